@@ -17,10 +17,6 @@ func (a Amount) Within(ceiling Amount) bool {
 	return a.Tokens <= ceiling.Tokens && a.Cost <= ceiling.Cost
 }
 
-func (a Amount) capped(ceiling Amount) Amount {
-	return Amount{min(a.Tokens, ceiling.Tokens), min(a.Cost, ceiling.Cost)}
-}
-
 // A Balance is the state of a ledger.
 type Balance struct {
 	// Spent is what settled attempts used.

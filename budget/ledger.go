@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ledger/state"
 	"github.com/retrywise-go/retrywise/internal/null"
 )
 
@@ -27,31 +27,30 @@ type Config struct {
 
 // A Ledger holds the balance of one budget and keeps it under its ceilings. Give the same Ledger
 // to each task and transport that should share it. It is safe for concurrent use.
-type Ledger struct {
-	config Config
+type Ledger state.Sealed[Config, Amount]
 
-	mu      sync.Mutex
-	period  period
-	balance Balance              // unused with a store
-	unknown map[AttemptID]Amount // unused with a store
-	owed    []settlement         // settlements that the store has yet to take
-	queue   *queue               // made when a caller first has to wait
-	waiting int
+func (l *Ledger) open() *state.Ledger[Config, Amount] {
+	return (*state.Sealed[Config, Amount])(l).Open()
 }
 
 // New returns an empty ledger, or the stored one of that name. An invalid setting fails the first
 // call that is charged to it.
 func New(c Config) *Ledger {
-	c.Zone = cmp.Or(c.Zone, time.UTC)
-	return &Ledger{config: c}
+	l := new(Ledger)
+	l.open().Config = c
+	if c.Window != Forever {
+		window, zone := c.Window, cmp.Or(c.Zone, time.UTC)
+		l.open().PeriodAt = func(now time.Time) state.Period { return window.periodAt(now, zone) }
+	}
+	return l
 }
 
 // Limits returns the ledger's ceilings.
-func (l *Ledger) Limits() Limits { return l.config.Limits }
+func (l *Ledger) Limits() Limits { return l.open().Config.Limits }
 
 // Validate returns an error that names the first invalid field of the ledger's Config, or nil.
 func (l *Ledger) Validate() error {
-	c := &l.config
+	c := &l.open().Config
 	if err := c.Limits.Validate(); err != nil {
 		return fmt.Errorf("Limits.%w", err)
 	}
@@ -67,39 +66,33 @@ func (l *Ledger) Validate() error {
 }
 
 // Balance returns the state of the current window.
-func (l *Ledger) Balance(ctx context.Context) (Balance, error) {
-	l.mu.Lock()
-	p, balance := l.roll(time.Now()), l.balance
-	l.mu.Unlock()
-	if l.config.Store == nil {
-		return balance, nil
+func (l *Ledger) Balance(ctx context.Context) (b Balance, err error) {
+	s := l.open()
+	if s.Config.Store == nil {
+		s.WithBook(time.Now(), func(book *state.Book[Amount], _ state.Period) { b = Balance(book.Balance()) })
+		return b, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
 	defer cancel()
-	if err := l.payOwed(ctx); err != nil {
+	if err := s.Backlog.Deliver(ctx); err != nil {
 		return Balance{}, err
 	}
-	return l.config.Store.Balance(ctx, l.storedName(p))
+	return s.Config.Store.Balance(ctx, s.Config.Name+s.Period(time.Now()).Suffix)
 }
 
 // SettleLate replaces the estimate for an attempt of the current window, whose outcome was
 // unknown, with what it really used. It reports whether it did: only the first delivery counts.
 // Inside a task, use the receipt's Settle, which also corrects the receipt and every other budget.
 func (l *Ledger) SettleLate(ctx context.Context, id AttemptID, used Amount) (bool, error) {
-	l.mu.Lock()
-	p := l.roll(time.Now())
-	l.mu.Unlock()
-	r := Reservation{ledger: l, period: p.label, attempt: id}
-	return r.SettleLate(ctx, used)
-}
-
-// roll starts a new window if one is due, and returns the current one. The caller holds mu.
-func (l *Ledger) roll(now time.Time) period {
-	if l.config.Window != Forever && !now.Before(l.period.end) {
-		l.period = l.config.Window.periodAt(now, l.config.Zone)
-		l.balance, l.unknown = Balance{}, nil
+	s := l.open()
+	period := s.Period(time.Now())
+	if s.Config.Store == nil {
+		return s.SettleLate(uint64(id), used), nil
 	}
-	return l.period
+	ctx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
+	defer cancel()
+	if err := s.Backlog.Deliver(ctx); err != nil {
+		return false, err
+	}
+	return s.Config.Store.Settle(ctx, s.Config.Name+period.Suffix, id, used, true)
 }
-
-func (l *Ledger) capped() bool { return l.config.Limits.Tokens > 0 || l.config.Limits.USD > 0 }

@@ -9,7 +9,6 @@
 package budget
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 )
@@ -27,8 +26,6 @@ type Limits struct {
 	Prices Prices
 }
 
-const defaultRepairShare = 0.2
-
 // Validate returns an error that names the first invalid field, or nil.
 func (l Limits) Validate() error {
 	switch {
@@ -43,23 +40,3 @@ func (l Limits) Validate() error {
 }
 
 func isAmount(usd float64) bool { return usd >= 0 && !math.IsInf(usd, 1) }
-
-// noCap stands for an absent cap. It is exact as a float64, which is all that some stores have.
-const noCap = 1 << 53
-
-// ceiling returns the most that may be charged, with or without the repair share.
-func (l Limits) ceiling(repair bool) Amount {
-	share := max(cmp.Or(l.RepairShare, defaultRepairShare), 0)
-	if repair {
-		share = 0
-	}
-	usable := func(n int64) int64 { return n - int64(math.Round(float64(n)*share)) }
-	c := Amount{Tokens: noCap, Cost: noCap}
-	if l.Tokens > 0 {
-		c.Tokens = usable(min(l.Tokens, noCap))
-	}
-	if l.USD > 0 {
-		c.Cost = Money(usable(int64(Dollars(l.USD))))
-	}
-	return c
-}

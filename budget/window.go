@@ -1,6 +1,10 @@
 package budget
 
-import "time"
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/ledger/state"
+)
 
 // A Window is the period after which a named budget starts again.
 type Window int
@@ -12,21 +16,12 @@ const (
 	Monthly               // it starts again on the first of each month
 )
 
-// A period is one day or month of a window. The zero period is the only one of Forever.
-type period struct {
-	label string
-	end   time.Time
-}
-
-func (w Window) periodAt(now time.Time, zone *time.Location) period {
+// periodAt returns the day or the month that now falls in.
+func (w Window) periodAt(now time.Time, zone *time.Location) state.Period {
 	now = now.In(zone)
 	year, month, day := now.Date()
-	switch w {
-	case Daily:
-		return period{now.Format(time.DateOnly), time.Date(year, month, day+1, 0, 0, 0, 0, zone)}
-	case Monthly:
-		return period{now.Format("2006-01"), time.Date(year, month+1, 1, 0, 0, 0, 0, zone)}
-	default:
-		return period{}
+	if w == Daily {
+		return state.Period{Suffix: now.Format("@2006-01-02"), End: time.Date(year, month, day+1, 0, 0, 0, 0, zone)}
 	}
+	return state.Period{Suffix: now.Format("@2006-01"), End: time.Date(year, month+1, 1, 0, 0, 0, 0, zone)}
 }

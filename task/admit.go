@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -94,7 +95,7 @@ func (c *Call) reserve(a *attempt) error {
 	if len(c.ledgers) == 0 {
 		return nil
 	}
-	need := budget.Need{
+	need := ledger.Need{
 		Attempt: a.id, Least: c.price.most(c.Input, least), Repair: c.repair,
 		Now: c.now, Until: earlier(c.now.Add(c.Policy.WaitLimit()), c.deadline),
 	}
@@ -102,8 +103,8 @@ func (c *Call) reserve(a *attempt) error {
 		need.OnWait = func() { c.waiting(WaitBudget, time.Time{}) }
 	}
 	need.Most = c.price.most(c.Input+c.margin(), most)
-	for _, ledger := range c.ledgers {
-		r, err := ledger.Reserve(c.ctx, need)
+	for _, l := range c.ledgers {
+		r, err := ledger.Reserve(c.ctx, l, need)
 		if err != nil {
 			return err
 		}

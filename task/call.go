@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
+	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
@@ -82,8 +83,8 @@ type progress struct {
 	// What the current attempt holds.
 	ticket       pace.Ticket
 	estimate     budget.Amount
-	reservations []budget.Reservation
-	inline       [2]budget.Reservation // saves an allocation
+	reservations []ledger.Reservation
+	inline       [2]ledger.Reservation // saves an allocation
 
 	current  *attempt
 	last     Result

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger"
 )
 
 // maxUnsettled bounds the memory of a task that never ends. Unknown attempts past it stay charged.
@@ -16,7 +17,7 @@ type unsettled struct {
 	attempt      Attempt
 	task         *Task
 	price        price
-	reservations []budget.Reservation
+	reservations []ledger.Reservation
 	observers    []Observer
 }
 

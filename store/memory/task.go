@@ -73,7 +73,7 @@ func (s *Store) Acquire(ctx context.Context, id, owner string, lease time.Durati
 		t.owner = owner
 		t.lease(now, lease)
 		if l != nil {
-			l.abandon(func(claim) bool { return true })
+			l.Abandon(func(time.Time) bool { return true })
 		}
 		return nil
 	})

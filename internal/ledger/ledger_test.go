@@ -1,4 +1,4 @@
-package budget_test
+package ledger_test
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/store/memory"
 )
@@ -19,24 +20,24 @@ var lastID atomic.Uint64
 
 func tokens(n int64) budget.Amount { return budget.Amount{Tokens: n} }
 
-func need(least, most int64) budget.Need {
+func need(least, most int64) ledger.Need {
 	now := time.Now()
-	return budget.Need{Attempt: budget.AttemptID(lastID.Add(1)), Least: tokens(least), Most: tokens(most), Now: now, Until: now.Add(time.Minute)}
+	return ledger.Need{Attempt: budget.AttemptID(lastID.Add(1)), Least: tokens(least), Most: tokens(most), Now: now, Until: now.Add(time.Minute)}
 }
 
-func reserve(t *testing.T, l *budget.Ledger, n budget.Need) budget.Reservation {
+func reserve(t *testing.T, l *budget.Ledger, n ledger.Need) ledger.Reservation {
 	t.Helper()
-	r, err := l.Reserve(t.Context(), n)
+	r, err := ledger.Reserve(t.Context(), l, n)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return r
 }
 
-func refused(t *testing.T, l *budget.Ledger, n budget.Need, after time.Duration) policy.Blocker {
+func refused(t *testing.T, l *budget.Ledger, n ledger.Need, after time.Duration) policy.Blocker {
 	t.Helper()
 	start := time.Now()
-	_, err := l.Reserve(t.Context(), n)
+	_, err := ledger.Reserve(t.Context(), l, n)
 	b, ok := policy.AsBlocker(err)
 	if !ok || b.Stop != policy.StopBudget || time.Since(start) != after {
 		t.Fatalf("got %v after %v, want a budget stop after %v", err, time.Since(start), after)
@@ -89,7 +90,7 @@ func TestCancelledWaiterLeavesTheQueue(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		go func() {
-			if _, err := l.Reserve(ctx, need(900, 900)); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := ledger.Reserve(ctx, l, need(900, 900)); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("got %v", err)
 			}
 		}()
@@ -98,6 +99,58 @@ func TestCancelledWaiterLeavesTheQueue(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		wantBalance(t, l, budget.Balance{Reserved: tokens(1000)})
 	})
+}
+
+func nested(least, most int64) ledger.Need {
+	n := need(least, most)
+	n.Nested = true
+	return n
+}
+
+func TestNestedAttemptNeverWaits(t *testing.T) {
+	eachLedger(t, budget.Daily, func(t *testing.T, l *budget.Ledger) {
+		outer := reserve(t, l, need(600, 600))
+		queued := make(chan error)
+		go func() {
+			_, err := ledger.Reserve(t.Context(), l, need(500, 500))
+			queued <- err
+		}()
+		synctest.Wait()
+
+		b := refused(t, l, nested(401, 401), 0)
+		if !strings.Contains(b.Reason, "has 400 left beside the calls in flight") || !b.ReadyAt.IsZero() {
+			t.Error(b)
+		}
+		start := time.Now()
+		side := reserve(t, l, nested(100, 4000))
+		if side.Amount != tokens(400) || time.Since(start) != 0 {
+			t.Errorf("reserved %v after %v, want the 400 that are free, at once", side.Amount, time.Since(start))
+		}
+		side.Settle(t.Context(), tokens(100), true)
+		outer.Settle(t.Context(), tokens(100), true)
+		if err := <-queued; err != nil {
+			t.Fatal(err)
+		}
+		wantBalance(t, l, budget.Balance{Spent: tokens(200), Reserved: tokens(500)})
+	})
+}
+
+func TestZeroLedgerCountsWithNoCap(t *testing.T) {
+	var l budget.Ledger
+	reserve(t, &l, need(5000, 5000)).Settle(t.Context(), tokens(70), true)
+	wantBalance(t, &l, budget.Balance{Spent: tokens(70)})
+}
+
+func TestStoredNames(t *testing.T) {
+	for window, name := range map[budget.Window]string{budget.Forever: "team", budget.Daily: "team@2000-01-01", budget.Monthly: "team@2000-01"} {
+		synctest.Test(t, func(t *testing.T) {
+			store := memory.New()
+			reserve(t, budget.New(budget.Config{Name: "team", Window: window, Store: store}), need(7, 7))
+			if b, err := store.Balance(t.Context(), name); b.Reserved != tokens(7) || err != nil {
+				t.Errorf("%s holds %+v, %v", name, b, err)
+			}
+		})
+	}
 }
 
 func TestUnknownStaysChargedUntilItIsSettledOnce(t *testing.T) {

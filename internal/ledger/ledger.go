@@ -1,0 +1,136 @@
+// Package ledger reserves what an attempt may cost on a [budget.Ledger], and settles it afterwards.
+//
+// An attempt that fits beside those in flight goes at once. One that would fit if they used less
+// than they reserved waits for them, in order. Any other is refused.
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger/state"
+)
+
+// A Need is what one attempt asks of a ledger.
+type Need struct {
+	Attempt budget.AttemptID
+	// Most is reserved if the budget has that much left; otherwise all that is left is, provided
+	// that it covers Least. The two differ by a margin of error, and for a call with no output cap.
+	Least, Most budget.Amount
+	// Repair lets the attempt use the repair share.
+	Repair bool
+	// Nested marks a call made from inside an attempt that holds a reservation. That attempt cannot
+	// settle until this one ends, and other holders may be waiting for it in another ledger or in a
+	// lane. So a nested attempt never waits: it goes ahead of the queue with what is free, or is refused.
+	Nested bool
+	// Now is the current time, and Until the time after which the attempt waits no longer.
+	Now, Until time.Time
+	// OnWait, if set, is called when the attempt starts to wait.
+	OnWait func()
+}
+
+// offer returns what n would reserve on top of b, and whether that is enough for it.
+func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (offer budget.Amount, enough bool) {
+	left := ceiling.Minus(b.Charged())
+	if n.Nested {
+		left = left.Minus(b.Reserved)
+	}
+	offer = budget.Amount{Tokens: min(n.Most.Tokens, left.Tokens), Cost: min(n.Most.Cost, left.Cost)}
+	return offer, n.Least.Within(offer)
+}
+
+// A Reservation is an amount set aside for one attempt. It must be settled exactly once.
+type Reservation struct {
+	Amount budget.Amount
+
+	ledger  *ledger
+	stored  string // the name of the period's ledger in the store, if there is a store
+	attempt budget.AttemptID
+}
+
+type ledger = state.Ledger[budget.Config, budget.Amount]
+
+// Reserve sets aside what need asks for. If that fits only once other attempts have settled, it
+// waits for them. The error is the context's, or a policy.Blocker that says what is left.
+func Reserve(ctx context.Context, l *budget.Ledger, need Need) (Reservation, error) {
+	opened := (*state.Sealed[budget.Config, budget.Amount])(l).Open()
+	if r, ok, err := try(ctx, opened, &need, need.Nested || opened.Queue.Empty()); ok || err != nil {
+		return r, err
+	}
+	if need.OnWait != nil {
+		need.OnWait()
+	}
+	return wait(ctx, opened, &need)
+}
+
+func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
+	head, news := l.Queue.Join()
+	defer l.Queue.Leave()
+	timeout := time.NewTimer(time.Until(n.Until))
+	defer timeout.Stop()
+
+	// A nil channel never fires: a waiter first wants the head, and then news of a settlement.
+	turn := head
+	var settled <-chan struct{}
+	var poll <-chan time.Time
+	for {
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-head }()
+			turn, settled = nil, news
+		case <-settled:
+		case <-poll:
+		case <-timeout.C:
+			return Reservation{}, waitedInVain(&l.Config)
+		case <-ctx.Done():
+			return Reservation{}, ctx.Err()
+		}
+		n.Now = time.Now()
+		if r, ok, err := try(ctx, l, n, true); ok || err != nil {
+			return r, err
+		}
+		if l.Config.Store != nil {
+			poll = time.After(storePoll) // other processes send no news
+		}
+	}
+}
+
+// try reserves without waiting. With neither ok nor an error, n must wait.
+func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err error) {
+	if l.Config.Store != nil {
+		return tryStore(ctx, l, n)
+	}
+	ceiling := ceilingOf(l.Config.Limits, n.Repair)
+	l.WithBook(n.Now, func(book *state.Book[budget.Amount], p state.Period) {
+		balance := budget.Balance(book.Balance())
+		switch offer, enough := n.offer(balance, ceiling); {
+		case !enough:
+			err = refusal(&l.Config, n, balance, p)
+		case itsTurn && balance.Fits(offer, ceiling):
+			book.Reserve(uint64(n.Attempt), offer, time.Time{})
+			r, ok = Reservation{Amount: offer, ledger: l, attempt: n.Attempt}, true
+		}
+	})
+	return r, ok, err
+}
+
+// Settle replaces the reservation with what the attempt used. If known is false, used is an
+// estimate that stays charged as unknown until [Reservation.SettleLate]. If a store fails to take
+// the settlement, the ledger delivers it before its next reservation.
+func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool) {
+	if r.ledger.Config.Store != nil {
+		r.settleStored(ctx, used, known)
+		return
+	}
+	r.ledger.Settle(uint64(r.attempt), used, known)
+}
+
+// SettleLate replaces an unknown outcome with what the attempt really used, and reports whether
+// it did. Only the first delivery counts.
+func (r Reservation) SettleLate(ctx context.Context, used budget.Amount) (bool, error) {
+	if r.ledger.Config.Store != nil {
+		return r.settleStoredLate(ctx, used)
+	}
+	return r.ledger.SettleLate(uint64(r.attempt), used), nil
+}

@@ -1,0 +1,59 @@
+package ledger
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger/state"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// refusal explains why waiting would not make room for n.
+func refusal(c *budget.Config, n *Need, balance budget.Balance, p state.Period) *policy.Blocker {
+	ceiling := ceilingOf(c.Limits, n.Repair)
+	left := ceiling.Minus(balance.Charged())
+	if n.Nested && n.Least.Within(left) {
+		return blocker(shortfall(c, n.Least, left.Minus(balance.Reserved))+" beside the calls in flight, one of which made this call",
+			"raise the budget, lower the output cap or run fewer calls at once")
+	}
+	b := blocker(shortfall(c, n.Least, left), "raise the budget, or lower the input or the output cap")
+	if balance.Charged().Plus(n.Least).Within(ceilingOf(c.Limits, true)) {
+		b.Reason += " outside its repair share"
+		b.Next = "raise the budget, or unlock that share with task.Repair"
+	}
+	if !p.End.IsZero() && n.Least.Within(ceiling) {
+		b.ReadyAt, b.ReadySource, b.Next = p.End, "the budget's window", "run again then"
+	}
+	return b
+}
+
+func shortfall(c *budget.Config, least, left budget.Amount) string {
+	needs, has := least.Cost.String(), max(left.Cost, 0).String()
+	if least.Tokens > left.Tokens {
+		needs, has = fmt.Sprint(least.Tokens, " tokens"), strconv.FormatInt(max(left.Tokens, 0), 10)
+	}
+	return fmt.Sprintf("needs %s, and %s has %s left", needs, title(c), has)
+}
+
+func waitedInVain(c *budget.Config) *policy.Blocker {
+	return blocker("waited in vain for other calls to settle on "+title(c),
+		"run fewer calls at once, lower the output cap or raise the budget")
+}
+
+func storeFailed(c *budget.Config, err error) *policy.Blocker {
+	b := blocker("cannot be charged to "+title(c)+", because its store failed: "+err.Error(), "run again when the store is back")
+	b.Class, b.Cause = policy.Unavailable, err
+	return b
+}
+
+func blocker(reason, next string) *policy.Blocker {
+	return &policy.Blocker{Stop: policy.StopBudget, Reason: reason, Next: next}
+}
+
+func title(c *budget.Config) string {
+	if c.Name == "" {
+		return "the budget"
+	}
+	return "the budget " + c.Name
+}
