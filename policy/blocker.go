@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/retrywise-go/retrywise/internal/classify"
 )
 
 // A Stop is the reason why nothing more was tried.
@@ -56,13 +58,11 @@ type Blocker struct { //nolint:errname // named for what it tells the caller, as
 	Cause error
 }
 
-const linePrefix = "retrywise: "
-
 // Error returns one line that says what happened and what to do next. The line ends in a tag
 // from which [AsBlocker] can rebuild the Blocker.
 func (b *Blocker) Error() string {
 	var s strings.Builder
-	s.WriteString(linePrefix + b.headline() + ": ")
+	s.WriteString(classify.StopPrefix + b.headline() + ": ")
 	s.WriteString(plain(strings.TrimSpace(b.Op + " " + cmp.Or(b.Reason, "stopped"))))
 	if !b.ReadyAt.IsZero() {
 		s.WriteString("; ready at " + b.readyText())
@@ -151,52 +151,4 @@ func plain(s string) string {
 		}
 		return r
 	}, s)
-}
-
-var linePattern = lazily(linePrefix +
-	`[a-z_]+: ([^;\[\n]*)(?:; ready at ([0-9T:.Z-]+))?(?:; ([^;\[\n]*))? \[stop=([a-z_]+)(?: class=([a-z_]+))? attempts=(\d+)\]`)
-
-// AsBlocker finds the stop in err: through wrapped and joined errors, or else from the Blocker's
-// own line, where a client has flattened it to text. A Blocker rebuilt from text has the stop,
-// class, attempts, ready time, reason and next step.
-func AsBlocker(err error) (*Blocker, bool) {
-	all, finite := flatten(err)
-	for _, e := range all {
-		if b := typedBlocker(e); b != nil {
-			return b, true
-		}
-	}
-	// Inner errors are read too, because a wrapper may hide their text.
-	for i := 0; finite && i < len(all); i++ {
-		if b := blockerInText(all[i]); b != nil {
-			return b, true
-		}
-	}
-	return nil, false
-}
-
-// typedBlocker is [errors.As] for err alone, without the errors under it.
-func typedBlocker(err error) (b *Blocker) {
-	switch err := err.(type) {
-	case *Blocker:
-		return err
-	case interface{ As(any) bool }:
-		guarded(func() { err.As(&b) })
-	}
-	return b
-}
-
-func blockerInText(err error) *Blocker {
-	text := textOf(err)
-	if !strings.Contains(text, linePrefix) {
-		return nil
-	}
-	m := linePattern().FindStringSubmatch(text)
-	if m == nil {
-		return nil
-	}
-	b := &Blocker{Reason: m[1], Next: m[3], Stop: Stop(m[4]), Class: Class(m[5]), Cause: err}
-	b.Attempts, _ = strconv.Atoi(m[6])
-	b.ReadyAt, _ = time.Parse(time.RFC3339, m[2]) // absent means unknown
-	return b
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 )
 
+var noon = time.Date(2026, 4, 8, 12, 0, 0, 0, time.UTC)
+
 type (
 	hidingError struct{ err error }
 	asError     struct{ b *Blocker }
@@ -68,4 +70,18 @@ func TestBlockerSaysWhatHappened(t *testing.T) {
 			t.Errorf("got %q, want it to start %q", b, want)
 		}
 	}
+}
+
+func FuzzBlockerLine(f *testing.F) {
+	f.Add(Failure{Class: Quota, ReadyAt: noon}.Blocker(StopTerminal, "m", 1).Error())
+	f.Fuzz(func(t *testing.T, text string) {
+		line := (&Blocker{Stop: StopBusy, Op: text, Next: text, Attempts: 2}).Error()
+		b, ok := AsBlocker(errors.New(line))
+		if !ok || b.Stop != StopBusy {
+			t.Fatalf("%q came back as %+v", line, b)
+		}
+		if b.Attempts != 2 || !b.ReadyAt.IsZero() {
+			t.Fatalf("%q came back as %+v", line, b)
+		}
+	})
 }

@@ -8,6 +8,8 @@
 // The package does no I/O and keeps no state. Time is an argument.
 package policy
 
+import "github.com/retrywise-go/retrywise/internal/classify"
+
 // A Class is a kind of failure. The empty Class is success.
 type Class string
 
@@ -28,7 +30,7 @@ const (
 var classes = [...]Class{Throttled, Unavailable, Truncated, Quota, Billing, Auth, Invalid, TooLarge, Content}
 
 // RateLimit reports whether c is a limit on the account, which another provider would not share.
-func (c Class) RateLimit() bool { return c == Throttled || c == Quota || c == Billing }
+func (c Class) RateLimit() bool { return classify.Class(c).RateLimit() }
 
 // Transient reports whether the same request may succeed after a short wait.
-func (c Class) Transient() bool { return c == Throttled || c == Unavailable || c == Truncated }
+func (c Class) Transient() bool { return classify.Class(c).Transient() }

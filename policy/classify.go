@@ -1,9 +1,10 @@
 package policy
 
 import (
-	"cmp"
 	"net/http"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/classify"
 )
 
 // A Reply is a server's answer, as far as it was read.
@@ -21,83 +22,77 @@ type Reply struct {
 // Classify reads a reply that arrived at now. A status below 400 gives the zero Failure unless
 // the reply carries an error; the Failure's Status is then the one that the error names, or 0.
 func (t Table) Classify(r Reply, now time.Time) Failure {
-	e, failed := readReply(r)
-	if !failed {
-		return Failure{}
-	}
-	if f := t.judge(e, now); f.Class != "" {
-		return f
-	}
-	// The server had accepted the request, so an error that says no more is the server's own.
-	return e.failure(&meaning{name: "error in reply", class: Unavailable}, now)
+	return failureFrom(t.classifier().Reply(classify.Reply(r), now))
 }
 
-// judge gives the zero Failure if no rule knows the evidence.
-func (t Table) judge(e *evidence, now time.Time) Failure {
+// ClassifyError reads a Go error from any library, which was returned at now. It looks through
+// wrapped and joined errors for, in order: a [Blocker], a reply or hint that the error exposes, a
+// network failure, and text that names an HTTP status. Of joined errors, one that is not transient
+// wins.
+//
+// The zero Failure means that err is nil, a cancellation, or none of these: an ordinary error,
+// which another attempt will not cure.
+func (t Table) ClassifyError(err error, now time.Time) Failure {
+	return failureFrom(t.classifier().GoError(err, now))
+}
+
+// NetworkFailure reads an error that came from an [http.RoundTripper] or from reading a reply's
+// body. An error that it does not know is a transient network failure. Nil and a cancellation
+// give the zero Failure.
+func NetworkFailure(err error) Failure {
+	return failureFrom(Table{}.classifier().Network(err))
+}
+
+// AsBlocker finds the stop in err: through wrapped and joined errors, or else from the Blocker's
+// own line, where a client has flattened it to text. A Blocker rebuilt from text has the stop,
+// class, attempts, ready time, reason and next step.
+func AsBlocker(err error) (*Blocker, bool) {
+	if b := classify.Find[*Blocker](err); b != nil {
+		return b, true
+	}
+	line, ok := classify.FindStopLine(err)
+	if !ok {
+		return nil, false
+	}
+	return &Blocker{
+		Stop: Stop(line.Stop), Class: Class(line.Class), Attempts: line.Attempts, ReadyAt: line.ReadyAt,
+		Reason: line.Reason, Next: line.Next, Cause: line.In,
+	}, true
+}
+
+// The rest of this file converts between our types and those of package classify, which cannot
+// import them.
+
+func (t Table) classifier() classify.Classifier {
+	c := classify.Classifier{Stop: stopIn}
 	for _, r := range t.Rules {
-		if r.matches(e) {
-			return e.failure(&meaning{name: r.Name, class: r.Class, shared: r.SharedPool, narrow: r.Narrow, fixed: true}, now)
+		rule := classify.Rule{
+			Name: r.Name, Class: classify.Class(r.Class), SharedPool: r.SharedPool, Narrow: r.Narrow,
+			Host: r.Host, Statuses: r.Statuses, Codes: r.Codes, Text: r.Text,
 		}
-	}
-	for i := range meanings {
-		if m := &meanings[i]; m.matches(e) {
-			return e.failure(m, now)
+		if match := r.Match; match != nil {
+			rule.Match = func(reply classify.Reply) bool { return match(Reply(reply)) }
 		}
-	}
-	return Failure{}
-}
-
-func (e *evidence) failure(m *meaning, now time.Time) Failure {
-	f := Failure{Class: m.class, Rule: m.name, Status: e.reply.Status, Code: e.safeCode(), SharedPool: m.shared, Narrow: m.narrow}
-	if f.Status < 400 {
-		f.Status = e.status
-	}
-	f.Silent = f.Class == Unavailable && f.Status == statusOriginTimeout
-
-	w := e.readWaits(now)
-	if !m.fixed {
-		f.Class = e.weigh(f.Class, w)
-	}
-	if f.Class.RateLimit() {
-		f.Limit = e.limit.Limit
-		f.Limit.Window = cmp.Or(f.Limit.Window, e.limit.refillWindow(w.body.wait))
-		f.Narrow = f.Narrow || e.says(oneCaller...)
-	}
-	if h := w.choose(f.Class); h.given() {
-		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source
-	}
-	return f
-}
-
-const (
-	// A limit that lifts within shortWait is a throttle, whatever it is called.
-	shortWait = time.Minute
-	// A limit that the error says will last for longWait is a quota, whatever it is called.
-	longWait = 15 * time.Minute
-	// A bare header says nothing of an allowance, so it takes a longer wait to mean a quota.
-	longHeaderWait = 4 * time.Hour
-)
-
-// weigh lets the length of the wait correct the kind of limit, because providers' words for
-// their limits are less reliable than their times.
-func (e *evidence) weigh(c Class, w waits) Class {
-	// "If you have just paid, try again in 2 minutes" is not a reset.
-	if c == Billing && w.body.given() && (w.body.wait >= longWait || e.says(phrase{"reset|renew|regain|until|重置"})) {
-		c = Quota
-	}
-	h := w.choose(c)
-	switch {
-	case c == Throttled && (w.body.wait >= longWait || h.wait >= longHeaderWait):
-		return Quota
-	case c == Throttled && h.wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}):
-		return Quota
-	case c == Throttled && e.limit.refillWindow(w.body.wait) == day && h.wait > shortWait:
-		return Quota
-	case c == Quota && h.given() && h.wait <= shortWait && !w.calendar.given():
-		// Gateways add a short Retry-After of their own to a daily limit that they relay.
-		if w.body.given() || e.limit.Window < day {
-			return Throttled
-		}
+		c.Rules = append(c.Rules, rule)
 	}
 	return c
+}
+
+func stopIn(err error) (classify.Failure, bool) {
+	b := classify.As[*Blocker](err)
+	if b == nil {
+		return classify.Failure{}, false
+	}
+	return classify.Failure{
+		Class: classify.Class(b.Class), ReadyAt: b.ReadyAt, ReadySource: b.ReadySource, Limit: classify.Limit{Window: b.Window},
+	}, true
+}
+
+func failureFrom(f classify.Failure) Failure {
+	return Failure{
+		Class: Class(f.Class), Rule: f.Rule, Status: f.Status, Code: f.Code,
+		ReadyAt: f.ReadyAt, ReadySource: f.ReadySource,
+		Limit:      Limit{Unit: Unit(f.Limit.Unit), Amount: f.Limit.Amount, Window: f.Limit.Window},
+		SharedPool: f.SharedPool, Narrow: f.Narrow, Silent: f.Silent, Unsent: f.Unsent,
+	}
 }

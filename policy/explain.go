@@ -3,7 +3,6 @@ package policy
 import (
 	"strconv"
 	"strings"
-	"time"
 )
 
 // Blocker returns the Blocker for an operation that stops with f as its last failure, after the
@@ -57,7 +56,7 @@ func (f Failure) phrase() string {
 		if f.Limit.Unit != "" {
 			allowance = string(f.Limit.Unit)
 		}
-		if f.Limit.Window == 24*time.Hour {
+		if f.Limit.Window == day {
 			allowance = "daily " + allowance
 		}
 		return "has used its " + allowance

@@ -3,10 +3,8 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // A Rule gives a class to the failures that meet all of its conditions. A condition left at its
@@ -43,20 +41,4 @@ func (r Rule) validate() error {
 		return errors.New("Match is nil and no other condition is set, so the rule would match every failure")
 	}
 	return nil
-}
-
-func (r Rule) matches(e *evidence) bool {
-	hasCode := func(code string) bool { return e.hasCode(terms(squash(code))) }
-	return (r.Host == "" || hostIn(e.reply.Host, r.Host)) &&
-		(len(r.Statuses) == 0 || slices.Contains(r.Statuses, e.reply.Status) || slices.Contains(r.Statuses, e.status)) &&
-		(len(r.Codes) == 0 || slices.ContainsFunc(r.Codes, hasCode)) &&
-		(r.Text == nil || r.Text.MatchString(e.text)) &&
-		(r.Match == nil || r.Match(e.reply))
-}
-
-// hostIn reports whether host is domain or lies under it.
-func hostIn(host, domain string) bool {
-	got, want := url.URL{Host: strings.ToLower(host)}, url.URL{Host: strings.ToLower(domain)}
-	return (want.Port() == "" || want.Port() == got.Port()) &&
-		strings.HasSuffix("."+got.Hostname(), "."+want.Hostname())
 }

@@ -103,8 +103,11 @@ func (b *Blocker) outcome() (status int, message string) {
 	}
 }
 
-// longestDay is a day on which the clocks go back.
-const longestDay = 25 * time.Hour
+const (
+	day = 24 * time.Hour
+	// longestDay is a day on which the clocks go back.
+	longestDay = 25 * time.Hour
+)
 
 // scope goes by the limit's window, and by the wait where that is longer or the window is unknown.
 func (b *Blocker) scope(wait time.Duration) scope {

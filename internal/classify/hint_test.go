@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import (
 	"net/http"
@@ -154,7 +154,7 @@ func TestClassAndWaitTogether(t *testing.T) {
 
 func TestMidnightPacificAllYear(t *testing.T) {
 	for now := noon; now.Before(noon.AddDate(1, 0, 0)); now = now.Add(13 * time.Hour) {
-		at := Table{}.Classify(geminiDay("5s"), now).ReadyAt
+		at := (Classifier{}).Reply(geminiDay("5s"), now).ReadyAt
 		if wait := at.Sub(now); at.In(pacific()).Format(time.TimeOnly) != "00:00:00" || wait <= 0 || wait > 25*time.Hour {
 			t.Fatalf("at %v: got %v", now, at)
 		}

@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import "github.com/retrywise-go/retrywise/internal/null"
 
@@ -24,9 +24,9 @@ func unwrap(err error) []error {
 	return inner
 }
 
-// flatten returns err and all the errors under it, outermost first. It reports false if they
+// walk returns err and all the errors under it, outermost first. It reports false if they
 // have no end; their Error methods may then recurse for ever, and must not be called.
-func flatten(err error) (all []error, finite bool) {
+func walk(err error) (all []error, finite bool) {
 	if null.Is(err) {
 		return nil, true
 	}
@@ -38,6 +38,32 @@ func flatten(err error) (all []error, finite bool) {
 		all = append(all, unwrap(all[i])...)
 	}
 	return all, true
+}
+
+// Find is [errors.AsType] for errors that may form a cycle, hold a nil pointer or panic. It returns
+// the zero T if there is none.
+func Find[T comparable](err error) (none T) {
+	all, _ := walk(err)
+	for _, e := range all {
+		if found := As[T](e); found != none {
+			return found
+		}
+	}
+	return none
+}
+
+// As is [Find] for err alone, without the errors under it.
+func As[T comparable](err error) T {
+	if found, ok := err.(T); ok {
+		return found
+	}
+	var none T
+	if err, ok := err.(interface{ As(any) bool }); ok {
+		var found T
+		guarded(func() { err.As(&found) })
+		return found
+	}
+	return none
 }
 
 // guarded calls the methods of someone else's error, many of which panic on a half-filled value.

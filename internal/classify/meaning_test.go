@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import (
 	"encoding/json"
@@ -33,7 +33,7 @@ func from(host string, r Reply) Reply {
 	return r
 }
 
-func classify(r Reply) Failure { return Table{}.Classify(r, noon) }
+func classify(r Reply) Failure { return (Classifier{}).Reply(r, noon) }
 
 // fixtures holds, under each built-in rule's name, replies that it must decide.
 var fixtures = map[string][]Reply{

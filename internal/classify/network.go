@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import (
 	"context"
@@ -15,19 +15,18 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 )
 
-// NetworkFailure reads an error that came from an [http.RoundTripper] or from reading a reply's
-// body. An error that it does not know is a transient network failure. Nil and a cancellation
-// give the zero Failure.
-func NetworkFailure(err error) Failure {
-	all, finite := flatten(err)
+// Network reads an error that came from an [http.RoundTripper] or from reading a reply's body, so
+// one that it does not know is a transient network failure.
+func (c Classifier) Network(err error) Failure {
+	all, finite := walk(err)
 	switch {
 	case !finite:
 		return Failure{Class: Unavailable, Rule: "network"}
 	case len(all) == 0, chainHas(all, context.Canceled):
 		return Failure{}
 	}
-	if b, ok := AsBlocker(err); ok {
-		return b.failure()
+	if f, ok := c.anyStop(err); ok {
+		return f
 	}
 	var failures []Failure
 	for _, chain := range branches(nil, err) {

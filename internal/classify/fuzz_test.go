@@ -1,10 +1,12 @@
-package policy
+package classify
 
 import (
 	"errors"
 	"slices"
 	"testing"
 )
+
+var classes = [...]Class{Throttled, Unavailable, Truncated, Quota, Billing, Auth, Invalid, TooLarge, Content}
 
 func checkFailure(t *testing.T, f Failure) {
 	t.Helper()
@@ -46,17 +48,16 @@ func FuzzWaits(f *testing.F) {
 func FuzzErrorText(f *testing.F) {
 	f.Add(`unexpected status code: 429: {"error":{"message":"retry in 2s","code":"rate_limit"}}`)
 	f.Add("rpc error: code = Unavailable desc = dial tcp: i/o timeout")
-	f.Add(Failure{Class: Quota, ReadyAt: noon}.Blocker(StopTerminal, "m", 1).Error())
+	f.Add(quotaStop)
 	f.Fuzz(func(t *testing.T, text string) {
 		err := errors.New(text)
-		got := Table{}.ClassifyError(err, noon)
-		if _, ours := AsBlocker(err); !ours {
+		got := (Classifier{}).GoError(err, noon)
+		if _, ours := FindStopLine(err); !ours {
 			checkFailure(t, got)
-			checkFailure(t, NetworkFailure(err))
+			checkFailure(t, (Classifier{}).Network(err))
 		}
-		line := (&Blocker{Stop: StopBusy, Op: text, Next: text, Attempts: 2}).Error()
-		if b, ok := AsBlocker(errors.New(line)); !ok || b.Stop != StopBusy || b.Attempts != 2 || !b.ReadyAt.IsZero() {
-			t.Fatalf("%q came back as %+v", line, b)
+		if status := NamedStatus(err); status != 0 && !errorStatus(status) || got.Status != 0 && got.Status != status {
+			t.Fatalf("NamedStatus is %d for %+v", status, got)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import (
 	"cmp"
@@ -8,50 +8,43 @@ import (
 	"time"
 )
 
-// ClassifyError reads a Go error from any library, which was returned at now. It looks through
-// wrapped and joined errors for, in order: a [Blocker], a reply or hint that the error exposes, a
-// network failure, and text that names an HTTP status. Of joined errors, one that is not transient
-// wins.
-//
-// The zero Failure means that err is nil, a cancellation, or none of these: an ordinary error,
-// which another attempt will not cure.
-func (t Table) ClassifyError(err error, now time.Time) Failure {
-	all, finite := flatten(err)
+// GoError reads an error from any library, which was returned at now. An ordinary error, a
+// cancellation and nil give the zero Failure.
+func (c Classifier) GoError(err error, now time.Time) Failure {
+	all, finite := walk(err)
 	if len(all) == 0 {
 		return Failure{}
 	}
 	if !finite {
-		if b, ok := AsBlocker(err); ok {
-			return b.failure()
+		if f, ok := c.typedStop(all); ok {
+			return f
 		}
-		f, _ := t.exposedFailure(expose(all[:maxDepth]), "", now)
+		f, _ := c.exposedFailure(expose(all[:maxDepth]), "", now)
 		return f
 	}
-	f, _ := t.classifyTree(err, now)
+	f, _ := c.classifyTree(err, now)
 	return f
 }
 
 // classifyTree reports whether it knew the error. A cancellation is known, and has no class.
-func (t Table) classifyTree(err error, now time.Time) (Failure, bool) {
+func (c Classifier) classifyTree(err error, now time.Time) (Failure, bool) {
 	chain, members := []error{err}, unwrap(err)
 	for len(members) == 1 {
 		chain, members = append(chain, members[0]), unwrap(members[0])
 	}
-	for _, e := range chain {
-		if b := typedBlocker(e); b != nil {
-			return b.failure(), true
-		}
+	if f, ok := c.typedStop(chain); ok {
+		return f, true
 	}
 	if len(members) == 0 {
-		if b, ok := AsBlocker(err); ok {
-			return b.failure(), true
+		if f, ok := c.anyStop(err); ok {
+			return f, true
 		}
 	}
 	x, text := expose(chain), textOf(err)
-	if f, ok := t.exposedFailure(x, text, now); ok {
+	if f, ok := c.exposedFailure(x, text, now); ok {
 		return f, true
 	}
-	if f, ok := t.classifyJoined(members, now); ok {
+	if f, ok := c.classifyJoined(members, now); ok {
 		return f, true
 	}
 	if chainHas(chain, context.Canceled) {
@@ -66,14 +59,14 @@ func (t Table) classifyTree(err error, now time.Time) (Failure, bool) {
 	} else if !strings.Contains(text, inner) {
 		text += "\n" + inner
 	}
-	f := t.textFailure(x, text, now)
+	f := c.textFailure(x, text, now)
 	return f, f.Class != ""
 }
 
-func (t Table) classifyJoined(members []error, now time.Time) (worst Failure, known bool) {
+func (c Classifier) classifyJoined(members []error, now time.Time) (worst Failure, known bool) {
 	unsent := true
 	for _, member := range members {
-		f, ok := t.classifyTree(member, now)
+		f, ok := c.classifyTree(member, now)
 		switch {
 		case !ok:
 			continue // often a sentinel that only labels its neighbour
@@ -89,24 +82,17 @@ func (t Table) classifyJoined(members []error, now time.Time) (worst Failure, kn
 	return worst, known
 }
 
-func (b *Blocker) failure() Failure {
-	if b.Class == "" {
-		return Failure{}
-	}
-	return Failure{Class: b.Class, Rule: "blocker", ReadyAt: b.ReadyAt, ReadySource: b.ReadySource, Limit: Limit{Window: b.Window}}
-}
-
 // exposedFailure classifies an error that exposes a status, or the body of an error in a stream.
-func (t Table) exposedFailure(x exposed, text string, now time.Time) (Failure, bool) {
+func (c Classifier) exposedFailure(x exposed, text string, now time.Time) (Failure, bool) {
 	var f Failure
 	switch {
 	case x.Status >= 400:
 		if len(x.Body) == 0 {
 			x.Body = x.envelope(text)
 		}
-		f = t.Classify(x.Reply, now)
+		f = c.Reply(x.Reply, now)
 	case len(x.Body) > 0:
-		f = t.Classify(x.Reply, now)
+		f = c.Reply(x.Reply, now)
 	}
 	return x.withHint(f, now), f.Class != ""
 }
@@ -118,6 +104,9 @@ const notAReply = -1
 const providerPhrases terms = "rate limit exceeded|rate limit reached|rate limited|too many requests|exceeded your current quota|" +
 	"insufficient quota|credit balance is too low|maximum context length|context length exceeded|prompt is too long|" +
 	"model is overloaded|overloaded error|rate limit error|throttling exception|invalid api key|incorrect api key"
+
+// ollamaBusy is in the text of Ollama's 503, whose status langchaingo's client drops.
+const ollamaBusy = "maximum pending requests exceeded"
 
 // Errors that name a status in their own way: gRPC's text, and langchaingo's codes.
 var (
@@ -139,7 +128,7 @@ var (
 
 // textFailure is the last resort. Prose is read only once something shows that the text is a
 // server's, because a tool's own errors talk of limits and timeouts too.
-func (t Table) textFailure(x exposed, text string, now time.Time) Failure {
+func (c Classifier) textFailure(x exposed, text string, now time.Time) Failure {
 	x.Status, x.Body = statusInText(clip(text)), []byte(text)
 	named, name := x.Status, x.llmCode
 	if m := grpcPattern().FindStringSubmatch(text); m != nil {
@@ -166,12 +155,14 @@ func (t Table) textFailure(x exposed, text string, now time.Time) Failure {
 	if x.Status == 0 && !x.fromSDK && !enveloped && !e.says(phrase{providerPhrases}) {
 		e.status = notAReply
 	}
-	f := t.judge(e, now)
+	f := c.judge(e, now)
 	if f.Class == "" {
 		f = unnamedFailure(e, name, x, now)
 	}
 	if f.Class != "" {
 		f.Status = named
+	} else if strings.Contains(text, ollamaBusy) {
+		f = Failure{Class: Unavailable, Rule: "server busy", Status: http.StatusServiceUnavailable}
 	}
 	return x.withHint(f, now)
 }

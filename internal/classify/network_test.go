@@ -1,4 +1,4 @@
-package policy
+package classify
 
 import (
 	"compress/gzip"
@@ -48,10 +48,10 @@ func TestNetworkFailuresOfARealClient(t *testing.T) {
 		}
 		req.Header.Set("X-Test", c.header)
 		_, err = plain.Client().Do(req)
-		if got := NetworkFailure(err); got != c.want {
+		if got := (Classifier{}).Network(err); got != c.want {
 			t.Errorf("NetworkFailure(%v) = %+v, want %+v", err, got, c.want)
 		}
-		if got := (Table{}).ClassifyError(err, noon); got != c.want {
+		if got := (Classifier{}).GoError(err, noon); got != c.want {
 			t.Errorf("ClassifyError(%v) = %+v, want %+v", err, got, c.want)
 		}
 	}
@@ -77,11 +77,11 @@ func TestUnsentOnlyWhenCertain(t *testing.T) {
 		{gzip.ErrHeader, Failure{Class: Unavailable, Rule: "network"}},
 		{&url.Error{URL: "/invalid header/connection refused", Err: errors.New("odd")}, Failure{Class: Unavailable, Rule: "network"}},
 	} {
-		if got := NetworkFailure(c.err); got != c.want {
+		if got := (Classifier{}).Network(c.err); got != c.want {
 			t.Errorf("%v: got %+v, want %+v", c.err, got, c.want)
 		}
 	}
-	if f := (Table{}).ClassifyError(errors.New("the server said: dial tcp: connection refused"), noon); f.Class != Unavailable || f.Unsent {
+	if f := (Classifier{}).GoError(errors.New("the server said: dial tcp: connection refused"), noon); f.Class != Unavailable || f.Unsent {
 		t.Errorf("relayed text: got %+v", f)
 	}
 }

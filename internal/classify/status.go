@@ -1,10 +1,11 @@
-package policy
+package classify
 
 import (
 	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Statuses that net/http does not name.
@@ -18,6 +19,25 @@ const (
 // errorStatus reports whether n is an HTTP error status in real use.
 func errorStatus(n int) bool {
 	return n >= 400 && http.StatusText(n) != "" || n == statusFlexFull || n == statusClientClosed || n >= 520 && n <= 530
+}
+
+// NamedStatus returns the HTTP error status that err names as a status, or 0. That is one which an
+// SDK's error type exposes, or a number in the text whose neighbouring words make it a status, as in
+// "status code: 500" or "tool answered 503". A mere number is not one: "order 429 not found".
+func NamedStatus(err error) int {
+	if f := (Classifier{}).GoError(err, time.Time{}); f.Status != 0 {
+		return f.Status
+	}
+	// A stop, a cancellation or a network failure decides the class, and may have a status beside it.
+	all, finite := walk(err)
+	if !finite {
+		return 0
+	}
+	status := expose(all).Status
+	for i := 0; status == 0 && i < len(all); i++ {
+		status = statusInText(clip(textOf(all[i])))
+	}
+	return status
 }
 
 // trueStatus sees through a 200, and through the catch-all statuses under which gateways relay
@@ -59,12 +79,18 @@ var (
 	statusEndPattern  = lazily(`^(?:$|[:,;)\]\n]|\.(?:\s|$)| [-({\[]| (?:from|for|on|after|when|while|error|response|status)\b)`)
 	ownStatusPattern  = lazily(`\b429\b`)
 	fractionPattern   = lazily(`^[.,-]\d`)
+
+	// A failed check says what it wanted and what it got, in either order.
+	wantedBeforePattern = lazily(`\b(?:must|should|want(?:s|ed)?|expect(?:s|ed|ing)?|need(?:s|ed)?|require[sd]?|at (?:most|least)|max(?:imum)?|min(?:imum)?|out of range|mismatch)\b[^\n]*\b(?:got|received)[\s:=]*$`)
+	wantedAfterPattern  = lazily(`^[,;]? \(?(?:but )?(?:want|expect|need|max|min|must|limit is)`)
+	// What shows that the check was of a reply's status.
+	wantedStatusPattern = lazily(`\b(?:want|expect)\w*:? (?:an? )?(?:20[0-6]|2xx)(?:$|[,;:)\n]| (?:ok|or|but|got|from)\b)|\b(?:status|https?|response|server|upstream)\b`)
 )
 
 // statusInText returns the first HTTP error status that prose names, or 0. A number is a status
 // only if the words around it say so.
 func statusInText(text string) int {
-	const reach, maxNumbers = 40, 32
+	const reach, maxNumbers = 64, 32
 	if m := requestLinePattern().FindStringSubmatch(text); m != nil {
 		if n, _ := strconv.Atoi(m[1]); errorStatus(n) {
 			return n
@@ -73,15 +99,30 @@ func statusInText(text string) int {
 	for _, at := range numberPattern().FindAllStringIndex(text, maxNumbers) {
 		n, _ := strconv.Atoi(text[at[0]:at[1]])
 		before, after := strings.ToLower(text[max(0, at[0]-reach):at[0]]), text[at[1]:min(len(text), at[1]+reach)]
-		if !errorStatus(n) || fractionPattern().MatchString(after) || strings.HasSuffix(before, "exit status ") {
-			continue
-		}
-		if statusLabelPattern().MatchString(before) || startsWithReason(after, n) ||
-			statusVerbPattern().MatchString(before) && statusEndPattern().MatchString(after) {
+		if errorStatus(n) && readsAsStatus(before, n, after) {
 			return n
 		}
 	}
 	return 0
+}
+
+// readsAsStatus judges the number n by the text around it. before is in lower case.
+func readsAsStatus(before string, n int, after string) bool {
+	switch {
+	case fractionPattern().MatchString(after), strings.HasSuffix(before, "exit status "):
+		return false
+	case statusLabelPattern().MatchString(before), startsWithReason(after, n):
+		return true
+	case failedCheck(before, strings.ToLower(after)):
+		return false
+	}
+	return statusVerbPattern().MatchString(before) && statusEndPattern().MatchString(after)
+}
+
+// failedCheck reports whether a number is the bad value in "must be at most 100, got 500".
+func failedCheck(before, after string) bool {
+	checked := wantedBeforePattern().MatchString(before) || wantedAfterPattern().MatchString(after)
+	return checked && !wantedStatusPattern().MatchString(before+"\n"+after)
 }
 
 func startsWithReason(text string, status int) bool {
@@ -90,5 +131,8 @@ func startsWithReason(text string, status int) bool {
 		// The other reasons are everyday words in lower case: "order 404 not found".
 		reason, text = strings.ToLower(reason), strings.Replace(strings.ToLower(text), "temporarily ", "", 1)
 	}
-	return reason != "" && strings.HasPrefix(text, reason) || strings.HasPrefix(text, "client error") || strings.HasPrefix(text, "server error")
+	if reason != "" && strings.HasPrefix(text, reason) {
+		return true
+	}
+	return strings.HasPrefix(text, "client error") || strings.HasPrefix(text, "server error")
 }

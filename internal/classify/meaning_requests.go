@@ -1,4 +1,4 @@
-package policy
+package classify
 
 const (
 	contextWindow terms = "context length|context window|context size|context limit|context tokens|context budget|model context|model len|sequence length|seq len|n ctx|上下文"

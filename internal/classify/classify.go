@@ -1,0 +1,108 @@
+package classify
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+)
+
+// A Classifier reads failures. The zero Classifier has only the built-in rules.
+type Classifier struct {
+	// Rules are tried in order before the built-in ones.
+	Rules []Rule
+	// Stop reports whether err itself, apart from what it wraps, is one of our stops, and gives the
+	// failure behind it. If Stop is nil, a stop is known only by its text.
+	Stop func(err error) (Failure, bool)
+}
+
+// A Reply is a server's answer, as far as it was read. Its fields are those of policy.Reply.
+type Reply struct {
+	Host    string
+	Status  int
+	Header  http.Header
+	Body    []byte
+	Request []byte
+}
+
+// Reply reads a reply that arrived at now. A healthy one gives the zero Failure.
+func (c Classifier) Reply(r Reply, now time.Time) Failure {
+	e, failed := readReply(r)
+	if !failed {
+		return Failure{}
+	}
+	if f := c.judge(e, now); f.Class != "" {
+		return f
+	}
+	// The server had accepted the request, so an error that says no more is the server's own.
+	return e.failure(&meaning{name: "error in reply", class: Unavailable}, now)
+}
+
+// judge gives the zero Failure if no rule knows the evidence.
+func (c Classifier) judge(e *evidence, now time.Time) Failure {
+	for _, r := range c.Rules {
+		if r.matches(e) {
+			return e.failure(&meaning{name: r.Name, class: r.Class, shared: r.SharedPool, narrow: r.Narrow, fixed: true}, now)
+		}
+	}
+	for i := range meanings {
+		if m := &meanings[i]; m.matches(e) {
+			return e.failure(m, now)
+		}
+	}
+	return Failure{}
+}
+
+func (e *evidence) failure(m *meaning, now time.Time) Failure {
+	f := Failure{Class: m.class, Rule: m.name, Status: e.reply.Status, Code: e.safeCode(), SharedPool: m.shared, Narrow: m.narrow}
+	if f.Status < 400 {
+		f.Status = e.status
+	}
+	f.Silent = f.Class == Unavailable && f.Status == statusOriginTimeout
+
+	w := e.readWaits(now)
+	if !m.fixed {
+		f.Class = e.weigh(f.Class, w)
+	}
+	if f.Class.RateLimit() {
+		f.Limit = e.limit.Limit
+		f.Limit.Window = cmp.Or(f.Limit.Window, e.limit.refillWindow(w.body.wait))
+		f.Narrow = f.Narrow || e.says(oneCaller...)
+	}
+	if h := w.choose(f.Class); h.given() {
+		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source
+	}
+	return f
+}
+
+const (
+	// A limit that lifts within shortWait is a throttle, whatever it is called.
+	shortWait = time.Minute
+	// A limit that the error says will last for longWait is a quota, whatever it is called.
+	longWait = 15 * time.Minute
+	// A bare header says nothing of an allowance, so it takes a longer wait to mean a quota.
+	longHeaderWait = 4 * time.Hour
+)
+
+// weigh lets the length of the wait correct the kind of limit, because providers' words for
+// their limits are less reliable than their times.
+func (e *evidence) weigh(c Class, w waits) Class {
+	// "If you have just paid, try again in 2 minutes" is not a reset.
+	if c == Billing && w.body.given() && (w.body.wait >= longWait || e.says(phrase{"reset|renew|regain|until|重置"})) {
+		c = Quota
+	}
+	h := w.choose(c)
+	switch {
+	case c == Throttled && (w.body.wait >= longWait || h.wait >= longHeaderWait):
+		return Quota
+	case c == Throttled && h.wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}):
+		return Quota
+	case c == Throttled && e.limit.refillWindow(w.body.wait) == day && h.wait > shortWait:
+		return Quota
+	case c == Quota && h.given() && h.wait <= shortWait && !w.calendar.given():
+		// Gateways add a short Retry-After of their own to a daily limit that they relay.
+		if w.body.given() || e.limit.Window < day {
+			return Throttled
+		}
+	}
+	return c
+}
