@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/null"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/pace"
@@ -56,14 +57,14 @@ func (l *Limits) validate() error {
 type meter struct {
 	name   string
 	limits Limits
-	lanes  *pace.Lanes
+	lanes  *lane.Lanes
 	// account tells this client from another of the same model, as we cannot see their keys.
 	account pace.Account
 }
 
 func newMeter(l Limits) *meter {
 	l.Observers = append(slices.Clip(l.Observers), replyObserver{})
-	return &meter{l.Name, l, pace.New(pace.Config{Limits: l.Pace, MaxWait: l.Policy.WaitLimit()}), pace.AccountOf(rand.Text())}
+	return &meter{l.Name, l, lane.New(lane.Config{Limits: l.Pace, MaxWait: l.Policy.WaitLimit()}), pace.AccountOf(rand.Text())}
 }
 
 // A meteredCall is the part of a call that a generation and an embedding share.

@@ -1,36 +1,26 @@
 package pace_test
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/pace"
-	"github.com/retrywise-go/retrywise/policy"
 )
 
-// What one call learns, all learn: once the balance is found empty, the next call stops unsent.
+// A function like this one, given to a transport as PaceFor, sets a limit for one API key alone.
+// It tells the key by its Account, since a lane never holds the key itself.
 func Example() {
-	lanes := pace.New(pace.Config{Limits: pace.Limits{RequestsPerMinute: 600}})
-	key := pace.Key{Host: "api.example.com", Account: pace.AccountOf("sk-example"), Model: "small"}
-
-	for range 2 {
-		ticket, err := lanes.Admit(context.Background(), pace.Request{Key: key, Input: 100})
-		if b, ok := policy.AsBlocker(err); ok {
-			fmt.Println("not sent:", b.Next)
-			continue
+	trial := pace.AccountOf("sk-example-trial")
+	paceFor := func(k pace.Key) pace.Limits {
+		if k.Account == trial {
+			return pace.Limits{RequestsPerMinute: 3}
 		}
-		fmt.Println("sent")
-		ticket.Report(pace.Result{Failure: policy.Failure{Class: policy.Billing, Status: 402}})
-		ticket.Done(budget.Usage{}, true)
+		return pace.Limits{}
 	}
 
-	for _, lane := range lanes.Snapshot() {
-		rate := lane.Rates[0]
-		fmt.Println(lane.Key.Model, "is", lane.State, "and limited to", rate.Amount, rate.Unit, "by", rate.Source)
-	}
+	key := pace.Key{Host: "api.example.com", Account: trial, Model: "small"}
+	fmt.Println(key)
+	fmt.Println(paceFor(key).RequestsPerMinute, "requests a minute")
 	// Output:
-	// sent
-	// not sent: add credit or change the plan
-	// small is closed and limited to 600 requests by settings
+	// api.example.com small account=f83c555ae6b7c545
+	// 3 requests a minute
 }

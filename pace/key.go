@@ -70,8 +70,3 @@ func word(s string) string {
 	}
 	return s
 }
-
-// clone keeps a lane from pinning, or changing with, the request that its key was cut from.
-func (k Key) clone() Key {
-	return Key{Host: strings.Clone(k.Host), Account: k.Account, Scope: strings.Clone(k.Scope), Model: strings.Clone(k.Model)}
-}

@@ -1,9 +1,7 @@
 package pace
 
 import (
-	"cmp"
 	"fmt"
-	"time"
 )
 
 // Limits are the limits that a user sets for a lane. A zero field is learned from the provider.
@@ -36,32 +34,4 @@ func (l Limits) Validate() error {
 		}
 	}
 	return nil
-}
-
-// or fills l's zero fields from def.
-func (l Limits) or(def Limits) Limits {
-	return Limits{
-		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
-		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
-		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
-		InFlight:          cmp.Or(l.InFlight, def.InFlight),
-	}
-}
-
-// Observed is what one reply says about the provider's limits. The zero Observed says nothing.
-type Observed struct {
-	Requests, Tokens Meter
-	// InputTokens and OutputTokens are for providers that limit the two apart.
-	InputTokens, OutputTokens Meter
-	// Counting is how the provider counts towards Tokens and InputTokens.
-	Counting Counting
-}
-
-// A Meter is one limit as it stood when the request arrived. It is unknown if Limit is zero.
-type Meter struct {
-	Limit, Remaining int64
-	// Window is the period of the limit. Zero means a minute, unless Reset shows it to be longer.
-	Window time.Duration
-	// Reset is how long until the whole limit is available again, or 0 if that is unknown.
-	Reset time.Duration
 }

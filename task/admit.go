@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/ledger"
-	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -130,7 +130,7 @@ func (c *Call) enterLane() (err error) {
 	if len(c.reservations) > 0 {
 		c.now = c.now.Add(time.Since(c.now)) // the budget may have made it wait
 	}
-	r := pace.Request{
+	r := lane.Request{
 		Key: c.Key, Now: c.now, Input: c.Input, Cap: c.Cap, Deadline: c.deadline,
 		Attempt: c.record.Number + 1, Last: c.onLastAttempt(),
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -101,14 +101,14 @@ func (c *Call) report() {
 		return
 	}
 	r := &c.last
-	result := pace.Result{Now: c.now, Failure: r.Failure, Limits: r.Limits}
+	result := lane.Result{Now: c.now, Failure: r.Failure, Limits: r.Limits}
 	if r.Failure.Class != "" {
 		if r.Failure.Status == 0 && c.interrupted() != nil {
 			return
 		}
 		result.Request = binary.BigEndian.Uint64(c.identify().Signature[:])
 	}
-	if hold := c.ticket.Report(result); hold != (pace.Hold{}) && c.observed() {
+	if hold := c.ticket.Report(result); hold != (lane.Hold{}) && c.observed() {
 		c.describeFailure()
 		c.emit(c.ctx, Event{Kind: LaneHeld, Until: hold.Until})
 	}

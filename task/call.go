@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
@@ -36,7 +37,7 @@ type Call struct {
 	// Operation is "chat", "embeddings" or another of OpenTelemetry's names.
 	Operation string
 	// Lanes, if not nil, paces the call in the lane Key.
-	Lanes *pace.Lanes
+	Lanes *lane.Lanes
 	Key   pace.Key
 	// Budget, if not nil, is spent from besides the task's budgets.
 	Budget *budget.Ledger
@@ -81,7 +82,7 @@ type progress struct {
 	doubt      bool    // one of its attempts may have changed state
 
 	// What the current attempt holds.
-	ticket       pace.Ticket
+	ticket       lane.Ticket
 	estimate     budget.Amount
 	reservations []ledger.Reservation
 	inline       [2]ledger.Reservation // saves an allocation
@@ -145,7 +146,7 @@ type Result struct {
 	Charge Charge
 	Usage  budget.Usage
 	// Limits is what the reply said of the provider's limits.
-	Limits pace.Observed
+	Limits lane.Observed
 
 	// Output is the reply to checkpoint if [Call.Saves], and AsksForTools whether it asks for tools.
 	Output       []byte

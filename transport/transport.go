@@ -17,6 +17,7 @@ import (
 	"net/http"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
@@ -30,7 +31,7 @@ type Transport struct {
 	config  Config
 	invalid error
 	routes  []route
-	lanes   *pace.Lanes
+	lanes   *lane.Lanes
 	alarms  alarms
 
 	calibration, roughCalibration wire.Calibration
@@ -46,7 +47,7 @@ func New(c Config) *Transport {
 	c.FirstOutputTimeout = cmp.Or(c.FirstOutputTimeout, defaultFirstOutputTimeout)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
 	t.config = c
-	t.lanes = pace.New(pace.Config{
+	t.lanes = lane.New(lane.Config{
 		ThrottleBackoff: c.Policy.Row(policy.Throttled).Backoff, OutageBackoff: c.Policy.Row(policy.Unavailable).Backoff,
 		Limits: c.Pace, LimitsFor: c.PaceFor, RetryRatio: c.RetryRatio, MaxWait: c.Policy.WaitLimit(), Store: c.Store,
 	})

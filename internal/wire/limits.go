@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/internal/lane"
 )
 
 // ReadLimits returns what the headers of a reply from host say about its limits, and how that
 // provider counts tokens. A limit counts only if both its size and its remainder are given.
-func ReadLimits(host string, h http.Header, now func() time.Time) pace.Observed {
+func ReadLimits(host string, h http.Header, now func() time.Time) lane.Observed {
 	var (
 		meters    [len(limitNames)]headerMeter
 		found     bool
@@ -41,7 +41,7 @@ func ReadLimits(host string, h http.Header, now func() time.Time) pace.Observed 
 	}
 
 	provider, known := limitProviderOf(host)
-	seen := pace.Observed{Counting: provider.counting}
+	seen := lane.Observed{Counting: provider.counting}
 	if !found {
 		return seen
 	}
@@ -58,25 +58,25 @@ func ReadLimits(host string, h http.Header, now func() time.Time) pace.Observed 
 		seen.Requests.Window = 24 * time.Hour
 	case !known && seen.Tokens.Limit > 0:
 		// Assuming a refund that does not come costs rejections. A lane notices one that does.
-		seen.Counting = pace.KeepsEstimate
+		seen.Counting = lane.KeepsEstimate
 	}
 	return seen
 }
 
 // keepScarcer keeps whichever of two limits on the same thing runs out first.
-func keepScarcer(kept *pace.Meter, m pace.Meter) {
+func keepScarcer(kept *lane.Meter, m lane.Meter) {
 	if kept.Limit == 0 || m.Remaining < kept.Remaining {
 		*kept = m
 	}
 }
 
-func finishAnthropicLimits(seen *pace.Observed) {
+func finishAnthropicLimits(seen *lane.Observed) {
 	seen.Counting = anthropicCounting
 	if seen.Tokens.Limit == seen.InputTokens.Limit+seen.OutputTokens.Limit {
-		seen.Tokens = pace.Meter{} // only the sum of the other two
+		seen.Tokens = lane.Meter{} // only the sum of the other two
 	}
 	// Its resets are times on another clock, so they must not be taken to reveal the window.
-	for _, m := range [...]*pace.Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
+	for _, m := range [...]*lane.Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
 		if m.Limit > 0 {
 			m.Window = time.Minute
 		}
@@ -85,7 +85,7 @@ func finishAnthropicLimits(seen *pace.Observed) {
 
 // A headerMeter gathers the three headers of one limit.
 type headerMeter struct {
-	pace.Meter
+	lane.Meter
 	hasRemaining bool
 }
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/internal/lane"
 )
 
 // limitNames lists the limits that headers name, as in x-ratelimit-remaining-NAME and
@@ -36,7 +36,7 @@ const (
 	limitsOutput
 )
 
-func (k limitKind) in(seen *pace.Observed) *pace.Meter {
+func (k limitKind) in(seen *lane.Observed) *lane.Meter {
 	switch k {
 	case limitsRequests:
 		return &seen.Requests
@@ -52,19 +52,19 @@ func (k limitKind) in(seen *pace.Observed) *pace.Meter {
 // A limitProvider is what a provider's headers leave unsaid.
 type limitProvider struct {
 	domain   string
-	counting pace.Counting
+	counting lane.Counting
 	// dailyRequests says that the plain "requests" headers describe a day.
 	dailyRequests bool
 }
 
-const anthropicCounting = pace.IgnoresCap | pace.IgnoresCacheReads
+const anthropicCounting = lane.IgnoresCap | lane.IgnoresCacheReads
 
 var limitProviders = [...]limitProvider{
-	{domain: "api.openai.com", counting: pace.LargerOfCap | pace.KeepsEstimate},
-	{domain: ".azure.com", counting: pace.KeepsEstimate},
+	{domain: "api.openai.com", counting: lane.LargerOfCap | lane.KeepsEstimate},
+	{domain: ".azure.com", counting: lane.KeepsEstimate},
 	{domain: "api.anthropic.com", counting: anthropicCounting},
-	{domain: "generativelanguage.googleapis.com", counting: pace.IgnoresOutput},
-	{domain: "api.groq.com", counting: pace.IgnoresCacheReads, dailyRequests: true},
+	{domain: "generativelanguage.googleapis.com", counting: lane.IgnoresOutput},
+	{domain: "api.groq.com", counting: lane.IgnoresCacheReads, dailyRequests: true},
 }
 
 func limitProviderOf(host string) (limitProvider, bool) {

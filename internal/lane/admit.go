@@ -1,14 +1,16 @@
-package pace
+package lane
 
 import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/retrywise-go/retrywise/pace"
 )
 
 // A Request asks to send one attempt. Only Key is required.
 type Request struct {
-	Key Key
+	Key pace.Key
 	// Now is the present time, if the caller has just read it.
 	Now time.Time
 	// Input is the estimated input in tokens, and Cap the output cap, or 0 if there is none.
@@ -19,6 +21,10 @@ type Request struct {
 	Attempt int
 	// Last says that one more throttle or outage would end the call.
 	Last bool
+	// Nested says that the call is made from inside an attempt that is in flight, which may hold
+	// the very place that the call would wait for. It is not held back by the cap on attempts in
+	// flight, nor by waiters who wait only for that cap. Rates and holds still apply.
+	Nested bool
 	// Deadline, if set, is the latest time to send.
 	Deadline time.Time
 	// Patience, if set, says that the call can go elsewhere. It stops with [policy.StopWait]
@@ -26,7 +32,7 @@ type Request struct {
 	// its turn under the limits that the user set.
 	Patience time.Time
 	// Store is used when [Config.Store] is nil.
-	Store Store
+	Store pace.Store
 	// OnWait, if set, is called once, without locks, if the call must wait. The time is an
 	// estimate, and held tells a hold from a queue.
 	OnWait func(until time.Time, held bool)
@@ -108,7 +114,7 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 	w := &waiter{demand: *d, since: now, decided: make(chan struct{})}
 	l.queue.push(w, again)
 	l.dispatch(now)
-	waits, held := w.queued(), l.state(now) != Open
+	waits, held := w.queued(), l.state(now) != pace.Open
 	until = later(until, l.wakeAt)
 	l.mu.Unlock()
 	if onWait := r.OnWait; waits && onWait != nil {

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -69,19 +70,19 @@ func TestClosedLaneSurvivesARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memoryStore{latency: time.Millisecond}
 		quota := policy.Failure{Class: policy.Quota, ReadyAt: time.Now().Add(8 * time.Hour), ReadySource: "midnight"}
-		attempt(t, pace.New(pace.Config{}), pace.Request{Store: store}, quota)
+		attempt(t, lane.New(lane.Config{}), lane.Request{Store: store}, quota)
 
-		restarted, p := pace.New(pace.Config{Store: store}), &provider{}
+		restarted, p := lane.New(lane.Config{Store: store}), &provider{}
 		if failed, _ := batch(restarted, p, 64, jobs(64, 1, 0, 0)); failed != 64 || p.sent() != 0 {
 			t.Errorf("%d failed, %d sent", failed, p.sent())
 		}
-		if b := stopped(t, restarted, pace.Request{}, policy.StopTerminal, policy.Quota); !b.ReadyAt.Equal(quota.ReadyAt) {
+		if b := stopped(t, restarted, lane.Request{}, policy.StopTerminal, policy.Quota); !b.ReadyAt.Equal(quota.ReadyAt) {
 			t.Errorf("ReadyAt %v", b.ReadyAt)
 		}
 
 		time.Sleep(time.Minute)
-		attempt(t, pace.New(pace.Config{Store: store}), pace.Request{}, policy.Failure{})
-		attempt(t, restarted, pace.Request{}, policy.Failure{})
+		attempt(t, lane.New(lane.Config{Store: store}), lane.Request{}, policy.Failure{})
+		attempt(t, restarted, lane.Request{}, policy.Failure{})
 		if store.record != "" {
 			t.Errorf("a reopened lane left %s", store.record)
 		}
@@ -90,28 +91,28 @@ func TestClosedLaneSurvivesARestart(t *testing.T) {
 
 func TestProcessesShareOneProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := pace.Config{Store: &memoryStore{}}
-		a, b := pace.New(config), pace.New(config)
+		config := lane.Config{Store: &memoryStore{}}
+		a, b := lane.New(config), lane.New(config)
 		if got := probeMinutes(t, noCredit, a, b); !slices.Equal(got, probeSchedule) {
 			t.Errorf("requests at minutes %v, want %v", got, probeSchedule)
 		}
 		// Each has read the record too lately to read it again, so the swap must decide.
-		admit(t, a, pace.Request{})
+		admit(t, a, lane.Request{})
 		time.Sleep(15*time.Minute - time.Second)
-		stopped(t, a, pace.Request{}, policy.StopTerminal, policy.Billing)
-		stopped(t, b, pace.Request{}, policy.StopTerminal, policy.Billing)
+		stopped(t, a, lane.Request{}, policy.StopTerminal, policy.Billing)
+		stopped(t, b, lane.Request{}, policy.StopTerminal, policy.Billing)
 		time.Sleep(time.Second)
-		admit(t, a, pace.Request{})
-		stopped(t, b, pace.Request{}, policy.StopTerminal, policy.Billing)
+		admit(t, a, lane.Request{})
+		stopped(t, b, lane.Request{}, policy.StopTerminal, policy.Billing)
 	})
 }
 
 func TestRecordFormat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const closed = `,"class":"quota","gap_ns":60000000000,"next_probe":"2000-01-01T00:01:00Z"}`
-		stopped(t, pace.New(pace.Config{Store: &memoryStore{record: `{"v":1` + closed}}), pace.Request{}, policy.StopTerminal, policy.Quota)
+		stopped(t, lane.New(lane.Config{Store: &memoryStore{record: `{"v":1` + closed}}), lane.Request{}, policy.StopTerminal, policy.Quota)
 		for _, unreadable := range []string{`{"v":2` + closed, "{", "null"} {
-			admit(t, pace.New(pace.Config{Store: &memoryStore{record: unreadable}}), pace.Request{})
+			admit(t, lane.New(lane.Config{Store: &memoryStore{record: unreadable}}), lane.Request{})
 		}
 	})
 }
@@ -119,7 +120,7 @@ func TestRecordFormat(t *testing.T) {
 func TestOpenLaneRarelyReadsTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memoryStore{}
-		batch(pace.New(pace.Config{Store: store}), &provider{latency: 10 * time.Millisecond}, 1, jobs(1000, 1, 0, 0))
+		batch(lane.New(lane.Config{Store: store}), &provider{latency: 10 * time.Millisecond}, 1, jobs(1000, 1, 0, 0))
 		if store.calls != 2 {
 			t.Errorf("%d store calls in ten seconds", store.calls)
 		}
@@ -129,17 +130,17 @@ func TestOpenLaneRarelyReadsTheStore(t *testing.T) {
 func TestPacingGoesOnWhenTheStoreHangs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &memoryPacer{memoryStore: memoryStore{latency: time.Hour}}
-		lanes := pace.New(pace.Config{Store: store, Limits: pace.Limits{RequestsPerMinute: 60}})
+		lanes := lane.New(lane.Config{Store: store, Limits: pace.Limits{RequestsPerMinute: 60}})
 		p := &provider{}
 		failed, took := batch(lanes, p, 8, jobs(120, 1, 0, 0))
 		if most := busiestMinute(p.arrivals, func(int) int64 { return 1 }); failed != 0 || took > 130*time.Second || most > 61 {
 			t.Errorf("%d failed in %v, with %d in one minute", failed, took, most)
 		}
 
-		attempt(t, lanes, pace.Request{}, noCredit)
+		attempt(t, lanes, lane.Request{}, noCredit)
 		time.Sleep(10 * time.Second)
 		store.latency = 0
-		stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Billing)
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
 		if store.record == "" {
 			t.Error("the closure was not saved once the store was back")
 		}
@@ -155,14 +156,14 @@ func TestProcessesShareSetLimits(t *testing.T) {
 		{pace.Limits{TokensPerMinute: 100_000}, 240 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			config := pace.Config{Limits: c.limits, Store: &memoryPacer{memoryStore: memoryStore{latency: time.Millisecond}}}
+			config := lane.Config{Limits: c.limits, Store: &memoryPacer{memoryStore: memoryStore{latency: time.Millisecond}}}
 			p, start := &provider{latency: 2 * time.Second, requests: requestBucket()}, time.Now()
 			if c.limits.TokensPerMinute > 0 {
 				p.requests, p.tokens = nil, &leakyBucket{perMinute: 100_000, size: 20_000}
 			}
 			var wg sync.WaitGroup
 			for seed := range uint64(4) {
-				wg.Go(func() { batch(pace.New(config), p, 16, jobs(100, seed, 0.2, 800)) })
+				wg.Go(func() { batch(lane.New(config), p, 16, jobs(100, seed, 0.2, 800)) })
 			}
 			wg.Wait()
 			if took := time.Since(start); p.rejected != 0 || took > c.ideal*100/88 {
@@ -174,12 +175,12 @@ func TestProcessesShareSetLimits(t *testing.T) {
 
 func TestProcessesShareHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := pace.Config{Store: &memoryPacer{}}
-		a, b := pace.New(config), pace.New(config)
-		attempt(t, a, pace.Request{}, throttle(time.Now(), 30*time.Second))
-		if waited := attempt(t, b, pace.Request{}, throttle(time.Now(), time.Hour)); waited != 30*time.Second {
+		config := lane.Config{Store: &memoryPacer{}}
+		a, b := lane.New(config), lane.New(config)
+		attempt(t, a, lane.Request{}, throttle(time.Now(), 30*time.Second))
+		if waited := attempt(t, b, lane.Request{}, throttle(time.Now(), time.Hour)); waited != 30*time.Second {
 			t.Errorf("the other process waited %v", waited)
 		}
-		stopped(t, a, pace.Request{}, policy.StopWait, policy.Throttled)
+		stopped(t, a, lane.Request{}, policy.StopWait, policy.Throttled)
 	})
 }

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -19,16 +20,16 @@ import (
 func TestTasksTakeTurnsWithRetriesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{InFlight: 1})
-		blocking, _ := admit(t, lanes, pace.Request{})
+		blocking, _ := admit(t, lanes, lane.Request{})
 		var order []string
 		var wg sync.WaitGroup
 		for _, c := range []struct {
 			name string
-			pace.Request
+			lane.Request
 		}{
-			{"a1", pace.Request{Turn: 1}}, {"a2", pace.Request{Turn: 1}}, {"a-retry", pace.Request{Turn: 1, Attempt: 2}},
-			{"b1", pace.Request{Turn: 2}}, {"b2", pace.Request{Turn: 2}}, {"c1", pace.Request{Turn: 3}},
-			{"c-last", pace.Request{Turn: 3, Attempt: 3, Last: true}},
+			{"a1", lane.Request{Turn: 1}}, {"a2", lane.Request{Turn: 1}}, {"a-retry", lane.Request{Turn: 1, Attempt: 2}},
+			{"b1", lane.Request{Turn: 2}}, {"b2", lane.Request{Turn: 2}}, {"c1", lane.Request{Turn: 3}},
+			{"c-last", lane.Request{Turn: 3, Attempt: 3, Last: true}},
 		} {
 			wg.Go(func() {
 				ticket, _ := admit(t, lanes, c.Request)
@@ -52,16 +53,16 @@ func TestDeadlineInALongQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{RequestsPerMinute: 30})
 		for range 200 {
-			go func() { _ = call(t.Context(), lanes, &provider{}, job{}, pace.Request{Turn: 1}) }()
+			go func() { _ = call(t.Context(), lanes, &provider{}, job{}, lane.Request{Turn: 1}) }()
 		}
 		synctest.Wait()
 		deadline := time.Now().Add(10 * time.Second)
-		b := stopped(t, lanes, pace.Request{Turn: 1, Deadline: deadline}, policy.StopDeadline, policy.Throttled)
+		b := stopped(t, lanes, lane.Request{Turn: 1, Deadline: deadline}, policy.StopDeadline, policy.Throttled)
 		if d := time.Until(b.ReadyAt); d < 400*time.Second || d > 410*time.Second {
 			t.Errorf("the batch's own call is told to come back in %v", d)
 		}
 		var told time.Time
-		_, waited := admit(t, lanes, pace.Request{Turn: 2, Deadline: deadline, OnWait: func(until time.Time, _ bool) { told = until }})
+		_, waited := admit(t, lanes, lane.Request{Turn: 2, Deadline: deadline, OnWait: func(until time.Time, _ bool) { told = until }})
 		if waited > 5*time.Second || time.Since(told).Abs() > time.Millisecond {
 			t.Errorf("another task's call waited %v, and was told a time %v ago", waited, time.Since(told))
 		}
@@ -70,15 +71,15 @@ func TestDeadlineInALongQueue(t *testing.T) {
 
 // behindAProtectedLastAttempt queues a last attempt for which the lane means to idle for 20 s, and
 // returns a function that reports whether it has been sent.
-func behindAProtectedLastAttempt(t *testing.T) (*pace.Lanes, func() bool) {
-	lanes := pace.New(pace.Config{ThrottleBackoff: 20 * time.Second})
-	attempt(t, lanes, pace.Request{}, throttle(time.Now(), time.Second))
-	admit(t, lanes, pace.Request{Turn: 1})
+func behindAProtectedLastAttempt(t *testing.T) (*lane.Lanes, func() bool) {
+	lanes := lane.New(lane.Config{ThrottleBackoff: 20 * time.Second})
+	attempt(t, lanes, lane.Request{}, throttle(time.Now(), time.Second))
+	admit(t, lanes, lane.Request{Turn: 1})
 	time.Sleep(5 * time.Second)
-	admit(t, lanes, pace.Request{Turn: 1})
+	admit(t, lanes, lane.Request{Turn: 1})
 	var sent atomic.Bool
 	go func() {
-		_, err := lanes.Admit(t.Context(), pace.Request{Key: testKey, Turn: 1, Attempt: 3, Last: true})
+		_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Turn: 1, Attempt: 3, Last: true})
 		sent.Store(err == nil)
 	}()
 	time.Sleep(5 * time.Second)
@@ -93,7 +94,7 @@ func TestNearDeadlineOvertakesALastAttempt(t *testing.T) {
 			if time.Since(start) > 150*time.Second {
 				t.Fatal("a flow of urgent calls starves the last attempt")
 			}
-			ticket, err := lanes.Admit(t.Context(), pace.Request{Key: testKey, Turn: 2, Deadline: time.Now().Add(10 * time.Second)})
+			ticket, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Turn: 2, Deadline: time.Now().Add(10 * time.Second)})
 			if err != nil && time.Since(start) < 100*time.Second {
 				t.Fatalf("after %v: %v", time.Since(start), err)
 			}
@@ -109,8 +110,8 @@ func TestNearDeadlineOvertakesALastAttempt(t *testing.T) {
 func TestDeadlinePassesInTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, start := limited(pace.Limits{InFlight: 1}), time.Now()
-		admit(t, lanes, pace.Request{})
-		_, err := lanes.Admit(t.Context(), pace.Request{Key: testKey, Deadline: start.Add(time.Hour)})
+		admit(t, lanes, lane.Request{})
+		_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Deadline: start.Add(time.Hour)})
 		if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopDeadline || time.Since(start) != time.Hour {
 			t.Errorf("Admit = %v after %v", err, time.Since(start))
 		}
@@ -118,11 +119,11 @@ func TestDeadlinePassesInTheQueue(t *testing.T) {
 }
 
 func TestLanesAreBounded(t *testing.T) {
-	lanes := pace.New(pace.Config{})
-	attempt(t, lanes, pace.Request{}, policy.Failure{Class: policy.Billing})
-	busy, _ := admit(t, lanes, pace.Request{Key: pace.Key{Model: "busy"}})
+	lanes := lane.New(lane.Config{})
+	attempt(t, lanes, lane.Request{}, policy.Failure{Class: policy.Billing})
+	busy, _ := admit(t, lanes, lane.Request{Key: pace.Key{Model: "busy"}})
 	for i := range 100_000 {
-		attempt(t, lanes, pace.Request{Key: pace.Key{Host: "z", Account: pace.AccountOf(strconv.Itoa(i))}}, policy.Failure{})
+		attempt(t, lanes, lane.Request{Key: pace.Key{Host: "z", Account: pace.AccountOf(strconv.Itoa(i))}}, policy.Failure{})
 	}
 	all := lanes.Snapshot()
 	if len(all) != 10_000 || all[0].InFlight != 1 || all[1].State != pace.Closed {
@@ -152,24 +153,24 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 	classes := []policy.Class{"", "", "", "", policy.Throttled, policy.Throttled, policy.Unavailable, policy.Invalid}
 	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
-			config := pace.Config{Limits: pace.Limits{RequestsPerMinute: int(seed%3) * 100, TokensPerMinute: int(seed%2) * 50_000, InFlight: int(seed % 5)}}
+			config := lane.Config{Limits: pace.Limits{RequestsPerMinute: int(seed%3) * 100, TokensPerMinute: int(seed%2) * 50_000, InFlight: int(seed % 5)}}
 			if seed%4 == 0 {
 				config.Store = &memoryPacer{}
 			}
-			lanes := pace.New(config)
+			lanes := lane.New(config)
 			var wg sync.WaitGroup
 			for worker := range uint64(12) {
 				random := rand.New(rand.NewPCG(seed, worker))
 				upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
-				meter := func() pace.Meter {
+				meter := func() lane.Meter {
 					limit := random.Int64N(3) * 5000
-					return pace.Meter{Limit: limit, Remaining: random.Int64N(limit+100) - 50, Reset: upTo(2 * time.Minute)}
+					return lane.Meter{Limit: limit, Remaining: random.Int64N(limit+100) - 50, Reset: upTo(2 * time.Minute)}
 				}
 				wg.Go(func() {
 					for range 40 {
 						time.Sleep(upTo(time.Second))
 						ctx, cancel := context.WithTimeout(t.Context(), upTo(time.Minute))
-						ticket, _ := lanes.Admit(ctx, pace.Request{
+						ticket, _ := lanes.Admit(ctx, lane.Request{
 							Key: testKey, Input: random.Int64N(3000), Cap: random.Int64N(3000), Turn: worker % 3,
 							Attempt: random.IntN(4), Last: random.IntN(8) == 0, Deadline: time.Now().Add(upTo(time.Minute)),
 						})
@@ -186,7 +187,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 							f.ReadyAt = time.Now().Add(upTo(5*time.Second) - time.Second)
 						}
 						if random.IntN(10) > 0 {
-							ticket.Report(pace.Result{Failure: f, Request: worker, Limits: pace.Observed{Requests: meter(), Tokens: meter()}})
+							ticket.Report(lane.Result{Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
 						}
 						ticket.Done(budget.Usage{Input: random.Int64N(3000), Output: random.Int64N(3000)}, random.IntN(3) > 0)
 					}
@@ -194,7 +195,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 			}
 			wg.Wait()
 			time.Sleep(time.Hour)
-			waited := attempt(t, lanes, pace.Request{Input: 10}, policy.Failure{})
+			waited := attempt(t, lanes, lane.Request{Input: 10}, policy.Failure{})
 			if s := lanes.Snapshot()[0]; s.State != pace.Open || s.Queued != 0 || s.InFlight != 0 || waited != 0 {
 				t.Errorf("seed %d: waited %v, and left %+v", seed, waited, s)
 			}

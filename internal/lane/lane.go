@@ -1,10 +1,12 @@
-package pace
+package lane
 
 import (
+	"cmp"
 	"math"
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -14,7 +16,7 @@ import (
 // It fits in 512 bytes, which is the most that the garbage collector scans in batches.
 type lane struct {
 	config  *Config
-	key     Key
+	key     pace.Key
 	invalid bool // set if its limits fail Validate
 	used    bool // since the search for a lane to drop last passed; guarded by the Lanes' lock
 
@@ -46,12 +48,22 @@ type lane struct {
 	retries    retryAllowance
 }
 
-func newLane(c *Config, key Key) *lane {
+func newLane(c *Config, key pace.Key) *lane {
 	limits := c.Limits
 	if c.LimitsFor != nil {
-		limits = c.LimitsFor(key).or(limits)
+		limits = withDefaults(c.LimitsFor(key), limits)
 	}
 	return &lane{config: c, key: key, set: newCeiling(limits), invalid: limits.Validate() != nil}
+}
+
+// withDefaults fills l's zero fields from def.
+func withDefaults(l, def pace.Limits) pace.Limits {
+	return pace.Limits{
+		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
+		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
+		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
+		InFlight:          cmp.Or(l.InFlight, def.InFlight),
+	}
 }
 
 // untilWoken is the delay of an attempt that waits for another to end, not for a time.

@@ -1,19 +1,20 @@
-package pace
+package lane
 
 import (
 	"context"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // drawShared reports whether the limits and holds that are shared between machines let t go.
-func (l *lane) drawShared(ctx context.Context, p Pacer, t *Ticket) bool {
-	var delay Delay
+func (l *lane) drawShared(ctx context.Context, p pace.Pacer, t *Ticket) bool {
+	var delay pace.Delay
 	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
-		delay, err = p.Pace(ctx, name, l.set.limits.draw(1, t.charged, false))
+		delay, err = p.Pace(ctx, name, drawFor(l.set.limits, 1, t.charged, false))
 		return err
 	})
-	if !ok || delay == (Delay{}) {
+	if !ok || delay == (pace.Delay{}) {
 		t.drawn = ok
 		return true
 	}
@@ -26,9 +27,9 @@ func (l *lane) drawShared(ctx context.Context, p Pacer, t *Ticket) bool {
 }
 
 // tell passes a hold or a correction to s, if it is a Pacer. The lane must be unlocked.
-func (l *lane) tell(s Store, d Draw) {
-	p, shared := s.(Pacer)
-	if !shared || d == (Draw{Force: true}) {
+func (l *lane) tell(s pace.Store, d pace.Draw) {
+	p, shared := s.(pace.Pacer)
+	if !shared || d == (pace.Draw{Force: true}) {
 		return
 	}
 	l.mu.Lock()
@@ -39,15 +40,15 @@ func (l *lane) tell(s Store, d Draw) {
 	})
 }
 
-// draw returns the Draw for so many requests and tokens. Shared tokens have a bucket but no
+// drawFor returns the Draw for so many requests and tokens. Shared tokens have a bucket but no
 // window, so its burst and a minute of its rate together stay within the limit.
-func (l Limits) draw(requests, tokens int64, force bool) Draw {
-	charge := func(n int64, perSecond, burst float64) Charge {
-		return Charge{Cost: seconds(float64(n) / perSecond), Slack: seconds(max(burst-float64(n), 0) / perSecond)}
+func drawFor(l pace.Limits, requests, tokens int64, force bool) pace.Draw {
+	charge := func(n int64, perSecond, burst float64) pace.Charge {
+		return pace.Charge{Cost: seconds(float64(n) / perSecond), Slack: seconds(max(burst-float64(n), 0) / perSecond)}
 	}
-	d := Draw{Force: force}
+	d := pace.Draw{Force: force}
 	if l.RequestsPerMinute > 0 {
-		perSecond, burst := l.requestPace()
+		perSecond, burst := requestPace(l)
 		d.Requests = charge(requests, perSecond, float64(burst))
 	}
 	if limit := float64(l.TokensPerMinute); limit > 0 {

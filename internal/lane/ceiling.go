@@ -1,25 +1,27 @@
-package pace
+package lane
 
 import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/retrywise-go/retrywise/pace"
 )
 
 const day = 24 * time.Hour
 
 // A ceiling enforces Limits. Its parts are nil where there is no limit.
 type ceiling struct {
-	limits           Limits
+	limits           pace.Limits
 	requests, tokens *bucket
 	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
 	minute, day *window
 }
 
-func newCeiling(l Limits) ceiling {
+func newCeiling(l pace.Limits) ceiling {
 	c := ceiling{limits: l}
 	if l.RequestsPerMinute > 0 {
-		c.requests = newBucket(l.requestPace())
+		c.requests = newBucket(requestPace(l))
 	}
 	if n := l.TokensPerMinute; n > 0 {
 		c.tokens = newBucket(float64(n)/60, max(n/8, 1))
@@ -34,7 +36,7 @@ func newCeiling(l Limits) ceiling {
 // requestPace returns a rate and a burst that together stay within the limit. Providers enforce a
 // minute's limit over a second or so, hence the small burst, and requests reach them unevenly,
 // hence the 2% left unused.
-func (l Limits) requestPace() (perSecond float64, burst int) {
+func requestPace(l pace.Limits) (perSecond float64, burst int) {
 	burst = max(l.RequestsPerMinute/120, 1)
 	return (0.98*float64(l.RequestsPerMinute) - float64(burst-1)) / 60, burst
 }

@@ -1,4 +1,4 @@
-package pace
+package lane
 
 import "github.com/retrywise-go/retrywise/budget"
 

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"context"
@@ -10,16 +10,17 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
 // pass takes one attempt through a lane. The clock is the caller's, as it is under a transport.
-func pass(tb testing.TB, lanes *pace.Lanes, key pace.Key, now time.Time, seen *pace.Observed) {
-	ticket, err := lanes.Admit(context.Background(), pace.Request{Key: key, Now: now, Input: 100, Cap: 100, Attempt: 1})
+func pass(tb testing.TB, lanes *lane.Lanes, key pace.Key, now time.Time, seen *lane.Observed) {
+	ticket, err := lanes.Admit(context.Background(), lane.Request{Key: key, Now: now, Input: 100, Cap: 100, Attempt: 1})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	ticket.Report(pace.Result{Now: now, Limits: *seen})
+	ticket.Report(lane.Result{Now: now, Limits: *seen})
 	ticket.Done(budget.Usage{Input: 100, Output: 50}, true)
 }
 
@@ -28,13 +29,13 @@ const plenty = 1 << 30
 var uncontended = []struct {
 	name   string
 	limits pace.Limits
-	seen   pace.Observed
+	seen   lane.Observed
 }{
 	{name: "no limit"},
 	{name: "set requests", limits: pace.Limits{RequestsPerMinute: plenty}},
 	{name: "set requests and tokens", limits: pace.Limits{RequestsPerMinute: plenty, TokensPerMinute: plenty}},
-	{name: "headers", seen: pace.Observed{
-		Requests: pace.Meter{Limit: plenty, Remaining: plenty - 1}, Tokens: pace.Meter{Limit: plenty, Remaining: plenty - 200},
+	{name: "headers", seen: lane.Observed{
+		Requests: lane.Meter{Limit: plenty, Remaining: plenty - 1}, Tokens: lane.Meter{Limit: plenty, Remaining: plenty - 200},
 	}},
 }
 
@@ -63,7 +64,7 @@ func BenchmarkAttempt(b *testing.B) {
 func BenchmarkLanes(b *testing.B) {
 	for _, n := range []int{1_000, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
-			lanes, now, seen := limited(pace.Limits{RequestsPerMinute: plenty}), time.Now(), &pace.Observed{}
+			lanes, now, seen := limited(pace.Limits{RequestsPerMinute: plenty}), time.Now(), &lane.Observed{}
 			key := testKey
 			for i := range n {
 				key.Account = pace.Account(i)
@@ -82,7 +83,7 @@ func BenchmarkQueue(b *testing.B) {
 	for _, n := range []int{1_000, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			lanes := limited(pace.Limits{InFlight: 1})
-			first, _ := lanes.Admit(b.Context(), pace.Request{Key: testKey})
+			first, _ := lanes.Admit(b.Context(), lane.Request{Key: testKey})
 			var left atomic.Int64
 			left.Store(int64(b.N))
 			finished := make(chan struct{})
@@ -90,12 +91,12 @@ func BenchmarkQueue(b *testing.B) {
 			for i := range n {
 				wg.Go(func() {
 					for more := true; more; {
-						ticket, _ := lanes.Admit(context.Background(), pace.Request{Key: testKey, Turn: uint64(i % 100)})
+						ticket, _ := lanes.Admit(context.Background(), lane.Request{Key: testKey, Turn: uint64(i % 100)})
 						n := left.Add(-1)
 						if more = n > 0; n == 0 {
 							close(finished)
 						}
-						ticket.Report(pace.Result{})
+						ticket.Report(lane.Result{})
 						ticket.Done(budget.Usage{}, true)
 					}
 				})

@@ -1,35 +1,37 @@
-// Package pace decides when each attempt may be sent.
+// Package lane decides when each attempt may be sent.
 //
 // Calls that share a host, an account and a model share a lane, and what one of them learns, all
 // learn. A lane that has seen no limit adds no delay. Otherwise an attempt waits its turn until
 // all of these allow it:
 //
-//   - the [Limits] that the user set, or that an error named;
+//   - the [pace.Limits] that the user set, or that an error named;
 //   - a forecast of the provider's own buckets, from its limit headers;
 //   - a rate found by adapting to throttles, where the provider gives neither;
 //   - any hold, which a throttle or an outage begins.
 //
 // A spent quota or an empty balance closes the lane, and calls stop unsent until a probe passes.
 //
-// Most programs only fill in [Limits] for a transport. To pace something else, call [Lanes.Admit]
-// before each attempt, and then [Ticket.Report] and [Ticket.Done]. Nothing runs in the background.
-package pace
+// Call [Lanes.Admit] before each attempt, and then [Ticket.Report] and [Ticket.Done]. Nothing runs
+// in the background.
+package lane
 
 import (
 	"cmp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // Config configures [Lanes]. The zero Config learns every limit from the provider.
 type Config struct {
 	// Limits apply to each lane on its own.
-	Limits Limits
+	Limits pace.Limits
 	// LimitsFor, if set, is asked when a lane is first used. Its non-zero fields override Limits.
-	LimitsFor func(Key) Limits
+	LimitsFor func(pace.Key) pace.Limits
 	// RetryRatio caps a lane's retries at this share of its calls, beyond a reserve of ten. Zero
 	// means no cap.
 	RetryRatio float64
@@ -39,8 +41,8 @@ type Config struct {
 	// ThrottleBackoff is the first hold after a throttle without a hint, and OutageBackoff half
 	// the first gap between the probes of an outage. The defaults are those of [policy.Table].
 	ThrottleBackoff, OutageBackoff time.Duration
-	// Store, if set, keeps closed lanes. If it is a [Pacer], it shares set limits and holds too.
-	Store Store
+	// Store, if set, keeps closed lanes. If it is a [pace.Pacer], it shares set limits and holds too.
+	Store pace.Store
 }
 
 const (
@@ -56,7 +58,7 @@ type Lanes struct {
 	latest atomic.Pointer[lane] // spares most programs the map and its lock
 
 	mu    sync.Mutex // taken before a lane's
-	byKey map[Key]*lane
+	byKey map[pace.Key]*lane
 	all   []*lane
 	hand  int // where in all the search for a lane to drop goes on
 }
@@ -66,11 +68,11 @@ func New(c Config) *Lanes {
 	c.MaxWait = policy.Table{MaxWait: c.MaxWait}.WaitLimit()
 	c.ThrottleBackoff = cmp.Or(c.ThrottleBackoff, policy.Table{}.Row(policy.Throttled).Backoff)
 	c.OutageBackoff = cmp.Or(c.OutageBackoff, policy.Table{}.Row(policy.Unavailable).Backoff)
-	return &Lanes{config: c, byKey: map[Key]*lane{}}
+	return &Lanes{config: c, byKey: map[pace.Key]*lane{}}
 }
 
 // lock returns the key's lane, locked.
-func (ls *Lanes) lock(key *Key, now time.Time) *lane {
+func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 	l := ls.latest.Load()
 	if l == nil || l.key != *key {
 		l = ls.find(key, now)
@@ -82,12 +84,12 @@ func (ls *Lanes) lock(key *Key, now time.Time) *lane {
 	return l
 }
 
-func (ls *Lanes) find(key *Key, now time.Time) *lane {
+func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 	ls.mu.Lock()
 	l := ls.byKey[*key]
 	if l == nil {
 		ls.mu.Unlock()
-		fresh := newLane(&ls.config, key.clone()) // runs the user's LimitsFor
+		fresh := newLane(&ls.config, cloneKey(*key)) // runs the user's LimitsFor
 		ls.mu.Lock()
 		l = ls.add(fresh, now)
 	} else {
@@ -119,7 +121,7 @@ func (ls *Lanes) dropOne(now time.Time) bool {
 		ls.hand = (ls.hand + 1) % len(ls.all)
 		l := ls.all[ls.hand]
 		l.mu.Lock()
-		drop := l.inFlight == 0 && l.queue.len == 0 && (i >= dropSearch || !l.used && l.state(now) == Open)
+		drop := l.inFlight == 0 && l.queue.len == 0 && (i >= dropSearch || !l.used && l.state(now) == pace.Open)
 		l.dropped, l.used = drop, false
 		l.mu.Unlock()
 		if drop {
@@ -131,4 +133,9 @@ func (ls *Lanes) dropOne(now time.Time) bool {
 		}
 	}
 	return false
+}
+
+// cloneKey keeps a lane from pinning, or changing with, the request that its key was cut from.
+func cloneKey(k pace.Key) pace.Key {
+	return pace.Key{Host: strings.Clone(k.Host), Account: k.Account, Scope: strings.Clone(k.Scope), Model: strings.Clone(k.Model)}
 }

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"slices"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -22,18 +23,18 @@ func TestClosedLaneCostsOneWave(t *testing.T) {
 		}
 		other := testKey
 		other.Model = "other"
-		attempt(t, lanes, pace.Request{Key: other}, policy.Failure{})
+		attempt(t, lanes, lane.Request{Key: other}, policy.Failure{})
 	})
 }
 
 func TestHeadersOfASpentQuotaDoNotOutlastIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
-		ticket, _ := lanes.Admit(t.Context(), pace.Request{Key: testKey})
-		ticket.Report(pace.Result{Failure: noCredit, Limits: pace.Observed{Requests: pace.Meter{Limit: 50, Reset: 9 * time.Hour}}})
+		ticket, _ := lanes.Admit(t.Context(), lane.Request{Key: testKey})
+		ticket.Report(lane.Result{Failure: noCredit, Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Reset: 9 * time.Hour}}})
 		ticket.Done(job{}.usage(), true)
 		time.Sleep(time.Minute)
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
 		if failed, took := batch(lanes, &provider{latency: 2 * time.Second}, 16, jobs(160, 1, 0, 0)); failed > 0 || took > 21*time.Second {
 			t.Errorf("%d failed in %v", failed, took)
 		}
@@ -41,11 +42,11 @@ func TestHeadersOfASpentQuotaDoNotOutlastIt(t *testing.T) {
 }
 
 // probeMinutes calls each set of lanes every ten seconds for an hour, and returns when requests left.
-func probeMinutes(t *testing.T, f policy.Failure, processes ...*pace.Lanes) (minutes []int) {
+func probeMinutes(t *testing.T, f policy.Failure, processes ...*lane.Lanes) (minutes []int) {
 	p, start := &provider{fault: always(f)}, time.Now()
 	for range 360 {
 		for _, lanes := range processes {
-			_ = call(t.Context(), lanes, p, job{}, pace.Request{}) // they all fail
+			_ = call(t.Context(), lanes, p, job{}, lane.Request{}) // they all fail
 		}
 		time.Sleep(10 * time.Second)
 	}
@@ -63,10 +64,10 @@ func TestProbesAtDoublingGaps(t *testing.T) {
 		if got := probeMinutes(t, noCredit, lanes); !slices.Equal(got, probeSchedule) {
 			t.Errorf("requests at minutes %v, want %v", got, probeSchedule)
 		}
-		probe, _ := admit(t, lanes, pace.Request{})
-		stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Billing)
-		probe.Report(pace.Result{})
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
+		probe, _ := admit(t, lanes, lane.Request{})
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
+		probe.Report(lane.Result{})
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
 	})
 }
 
@@ -75,8 +76,8 @@ func TestCallersAtReadyAtWaitForTheProbe(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{})
 			quota := policy.Failure{Class: policy.Quota, ReadyAt: time.Now().Add(30 * time.Second)}
-			attempt(t, lanes, pace.Request{}, quota)
-			b := stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Quota)
+			attempt(t, lanes, lane.Request{}, quota)
+			b := stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Quota)
 			time.Sleep(time.Until(b.ReadyAt))
 
 			p, wantFailed, wantSent := &provider{latency: time.Second, rejectLatency: time.Second}, 0, 20
@@ -93,30 +94,30 @@ func TestCallersAtReadyAtWaitForTheProbe(t *testing.T) {
 func TestProbeThatSettlesNothingIsRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
-		attempt(t, lanes, pace.Request{}, noCredit)
+		attempt(t, lanes, lane.Request{}, noCredit)
 		time.Sleep(time.Minute)
-		unsent, _ := admit(t, lanes, pace.Request{})
+		unsent, _ := admit(t, lanes, lane.Request{})
 		unsent.Unused()
-		cancelled, _ := admit(t, lanes, pace.Request{})
+		cancelled, _ := admit(t, lanes, lane.Request{})
 		cancelled.Done(budget.Usage{}, false)
-		attempt(t, lanes, pace.Request{}, unavailable)
-		attempt(t, lanes, pace.Request{}, noCredit)
-		stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Billing)
+		attempt(t, lanes, lane.Request{}, unavailable)
+		attempt(t, lanes, lane.Request{}, noCredit)
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
 	})
 }
 
 func TestStaleRepliesChangeNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
-		slowSuccess, _ := admit(t, lanes, pace.Request{})
-		slowRefusal, _ := admit(t, lanes, pace.Request{})
-		attempt(t, lanes, pace.Request{}, noCredit)
-		slowSuccess.Report(pace.Result{})
-		stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Billing)
+		slowSuccess, _ := admit(t, lanes, lane.Request{})
+		slowRefusal, _ := admit(t, lanes, lane.Request{})
+		attempt(t, lanes, lane.Request{}, noCredit)
+		slowSuccess.Report(lane.Result{})
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
 
 		time.Sleep(time.Minute)
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
-		slowRefusal.Report(pace.Result{Failure: noCredit})
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
+		slowRefusal.Report(lane.Result{Failure: noCredit})
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
 	})
 }

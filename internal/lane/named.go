@@ -1,8 +1,9 @@
-package pace
+package lane
 
 import (
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -20,7 +21,7 @@ func (l *lane) learnNamed(t *Ticket, limit policy.Limit, now time.Time) bool {
 		return false
 	}
 	perMinute := int(min(float64(limit.Amount)*float64(time.Minute)/float64(limit.Window), maxTokens))
-	var known Limits
+	var known pace.Limits
 	if l.named != nil {
 		known = l.named.limits
 	}

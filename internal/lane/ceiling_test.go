@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"context"
@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // admit returns a ticket, and how long it took to get.
-func admit(t *testing.T, lanes *pace.Lanes, r pace.Request) (*pace.Ticket, time.Duration) {
+func admit(t *testing.T, lanes *lane.Lanes, r lane.Request) (*lane.Ticket, time.Duration) {
 	t.Helper()
 	if r.Key == (pace.Key{}) {
 		r.Key = testKey
@@ -31,16 +32,16 @@ func admit(t *testing.T, lanes *pace.Lanes, r pace.Request) (*pace.Ticket, time.
 }
 
 // attempt makes one attempt that ends at once as f does, and returns how long it waited to go.
-func attempt(t *testing.T, lanes *pace.Lanes, r pace.Request, f policy.Failure) time.Duration {
+func attempt(t *testing.T, lanes *lane.Lanes, r lane.Request, f policy.Failure) time.Duration {
 	t.Helper()
 	ticket, waited := admit(t, lanes, r)
-	ticket.Report(pace.Result{Failure: f})
+	ticket.Report(lane.Result{Failure: f})
 	ticket.Done(budget.Usage{}, false)
 	return waited
 }
 
 // stopped returns the Blocker with which r must stop at once.
-func stopped(t *testing.T, lanes *pace.Lanes, r pace.Request, stop policy.Stop, class policy.Class) policy.Blocker {
+func stopped(t *testing.T, lanes *lane.Lanes, r lane.Request, stop policy.Stop, class policy.Class) policy.Blocker {
 	t.Helper()
 	r.Key = testKey
 	start := time.Now()
@@ -52,7 +53,7 @@ func stopped(t *testing.T, lanes *pace.Lanes, r pace.Request, stop policy.Stop, 
 	return *b
 }
 
-func limited(l pace.Limits) *pace.Lanes { return pace.New(pace.Config{Limits: l}) }
+func limited(l pace.Limits) *lane.Lanes { return lane.New(lane.Config{Limits: l}) }
 
 // busiestMinute returns the largest sum of amounts in any 60 seconds, both ends included.
 func busiestMinute(times []time.Time, amount func(i int) int64) (most int64) {
@@ -110,10 +111,10 @@ func TestSetTokenLimitHoldsAndIsUsed(t *testing.T) {
 func TestRequestLargerThanTheLimitIsSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{TokensPerMinute: 1000})
-		if waited := attempt(t, lanes, pace.Request{Input: 3000}, policy.Failure{}); waited != 0 {
+		if waited := attempt(t, lanes, lane.Request{Input: 3000}, policy.Failure{}); waited != 0 {
 			t.Errorf("it waited %v in an idle lane", waited)
 		}
-		if waited := attempt(t, lanes, pace.Request{Input: 3000}, policy.Failure{}); waited.Round(time.Second) != 3*time.Minute {
+		if waited := attempt(t, lanes, lane.Request{Input: 3000}, policy.Failure{}); waited.Round(time.Second) != 3*time.Minute {
 			t.Errorf("the next waited %v, want the 3m that the first cost", waited)
 		}
 	})
@@ -121,20 +122,20 @@ func TestRequestLargerThanTheLimitIsSent(t *testing.T) {
 
 func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 	used := budget.Usage{Input: 3000, CacheRead: 2400, Output: 600}
-	for counting, want := range map[pace.Counting]int64{
+	for counting, want := range map[lane.Counting]int64{
 		0:                                        3600,
-		pace.KeepsEstimate:                       9000,
-		pace.KeepsEstimate | pace.LargerOfCap:    6000,
-		pace.IgnoresOutput:                       3000,
-		pace.IgnoresCap | pace.IgnoresCacheReads: 1200,
+		lane.KeepsEstimate:                       9000,
+		lane.KeepsEstimate | lane.LargerOfCap:    6000,
+		lane.IgnoresOutput:                       3000,
+		lane.IgnoresCap | lane.IgnoresCacheReads: 1200,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{TokensPerMinute: 6000})
-			ticket, _ := admit(t, lanes, pace.Request{Input: 3000, Cap: 6000})
-			ticket.Report(pace.Result{Limits: pace.Observed{Counting: counting}})
+			ticket, _ := admit(t, lanes, lane.Request{Input: 3000, Cap: 6000})
+			ticket.Report(lane.Result{Limits: lane.Observed{Counting: counting}})
 			ticket.Done(used, true)
 			// The bucket holds 750, and regains 100 a second.
-			_, waited := admit(t, lanes, pace.Request{})
+			_, waited := admit(t, lanes, lane.Request{})
 			if got := 750 + int64(100*waited.Seconds()); got != want {
 				t.Errorf("Counting %05b was charged %d, want %d", counting, got, want)
 			}
@@ -145,9 +146,9 @@ func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 func TestRefundWakesTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{TokensPerMinute: 6000})
-		ticket, _ := admit(t, lanes, pace.Request{Input: 10, Cap: 5000})
+		ticket, _ := admit(t, lanes, lane.Request{Input: 10, Cap: 5000})
 		time.AfterFunc(time.Second, func() { ticket.Done(budget.Usage{Input: 10, Output: 10}, true) })
-		if _, waited := admit(t, lanes, pace.Request{Input: 100}); waited != time.Second {
+		if _, waited := admit(t, lanes, lane.Request{Input: 100}); waited != time.Second {
 			t.Errorf("waited %v, want 1s", waited)
 		}
 	})
@@ -165,25 +166,25 @@ func TestInFlight(t *testing.T) {
 func TestRequestsPerDay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, start := limited(pace.Limits{RequestsPerDay: 3}), time.Now()
-		unsent, _ := admit(t, lanes, pace.Request{})
+		unsent, _ := admit(t, lanes, lane.Request{})
 		unsent.Unused()
 		for range 3 {
-			attempt(t, lanes, pace.Request{}, policy.Failure{})
+			attempt(t, lanes, lane.Request{}, policy.Failure{})
 			time.Sleep(time.Hour)
 		}
-		b := stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Quota)
+		b := stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Quota)
 		if d := b.ReadyAt.Sub(start); d < 24*time.Hour || d > 24*time.Hour+15*time.Minute {
 			t.Errorf("ready %v after the first request", d)
 		}
 		time.Sleep(time.Until(b.ReadyAt))
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
-		stopped(t, lanes, pace.Request{}, policy.StopTerminal, policy.Quota)
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Quota)
 	})
 }
 
 func TestLimitsForOverridesOneLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lanes := pace.New(pace.Config{
+		lanes := lane.New(lane.Config{
 			Limits: pace.Limits{RequestsPerMinute: 60, TokensPerMinute: 900},
 			LimitsFor: func(k pace.Key) (l pace.Limits) {
 				if k.Model == "slow" {
@@ -193,7 +194,7 @@ func TestLimitsForOverridesOneLane(t *testing.T) {
 			},
 		})
 		for _, model := range []string{"slow", "fast"} {
-			attempt(t, lanes, pace.Request{Key: pace.Key{Model: model}}, policy.Failure{})
+			attempt(t, lanes, lane.Request{Key: pace.Key{Model: model}}, policy.Failure{})
 		}
 		var got []string
 		for _, s := range lanes.Snapshot() {
@@ -214,8 +215,8 @@ func TestValidateNamesTheField(t *testing.T) {
 		if err := l.Validate(); err == nil || !strings.HasPrefix(err.Error(), field) {
 			t.Errorf("%s: %v", field, err)
 		}
-		lanes := pace.New(pace.Config{LimitsFor: func(pace.Key) pace.Limits { return l }})
-		if _, err := lanes.Admit(t.Context(), pace.Request{Key: testKey}); err == nil || !strings.Contains(err.Error(), field) {
+		lanes := lane.New(lane.Config{LimitsFor: func(pace.Key) pace.Limits { return l }})
+		if _, err := lanes.Admit(t.Context(), lane.Request{Key: testKey}); err == nil || !strings.Contains(err.Error(), field) {
 			t.Errorf("%s for one lane: %v", field, err)
 		}
 	}
@@ -226,14 +227,14 @@ func TestCancelledWaitersLeaveNoDebt(t *testing.T) {
 	for seed := range uint64(10) {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{RequestsPerMinute: 30, TokensPerMinute: 48_000})
-			attempt(t, lanes, pace.Request{Input: 1000}, policy.Failure{})
+			attempt(t, lanes, lane.Request{Input: 1000}, policy.Failure{})
 			var wg sync.WaitGroup
 			cancels := make([]context.CancelFunc, 64)
 			for i := range cancels {
 				ctx, cancel := context.WithCancel(t.Context())
 				cancels[i] = cancel
 				wg.Go(func() {
-					r := pace.Request{Key: testKey, Input: 1000, Turn: uint64(i % 5), Attempt: i%3 + 1, Last: i%3 == 2}
+					r := lane.Request{Key: testKey, Input: 1000, Turn: uint64(i % 5), Attempt: i%3 + 1, Last: i%3 == 2}
 					if _, err := lanes.Admit(ctx, r); !errors.Is(err, context.Canceled) {
 						t.Errorf("Admit = %v", err)
 					}
@@ -244,7 +245,7 @@ func TestCancelledWaitersLeaveNoDebt(t *testing.T) {
 				cancels[i]()
 			}
 			wg.Wait()
-			if _, waited := admit(t, lanes, pace.Request{Input: 1000}); waited.Round(time.Second) != 2*time.Second {
+			if _, waited := admit(t, lanes, lane.Request{Input: 1000}); waited.Round(time.Second) != 2*time.Second {
 				t.Errorf("the next call waited %v, want one gap", waited)
 			}
 		})

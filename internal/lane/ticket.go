@@ -1,9 +1,10 @@
-package pace
+package lane
 
 import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -11,7 +12,7 @@ import (
 // goroutine at a time. The methods of the zero Ticket, and of one that has ended, do nothing.
 type Ticket struct {
 	lane       *lane
-	store      Store
+	store      pace.Store
 	number     uint64 // its place among the lane's attempts
 	sent       time.Time
 	input, cap int64
@@ -81,7 +82,7 @@ func (t *Ticket) Report(r Result) Hold {
 	l.unlockAndSave(t.store)
 
 	if f.Class == policy.Throttled && !h.Until.IsZero() {
-		l.tell(t.store, Draw{Hold: seconds(h.Until.Sub(now).Seconds())})
+		l.tell(t.store, pace.Draw{Hold: seconds(h.Until.Sub(now).Seconds())})
 	}
 	return h
 }
@@ -132,7 +133,7 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 	l.unlockAndSave(t.store)
 
 	if t.drawn && extra != 0 {
-		l.tell(t.store, l.set.limits.draw(0, extra, true))
+		l.tell(t.store, drawFor(l.set.limits, 0, extra, true))
 	}
 }
 
@@ -150,7 +151,7 @@ func (t *Ticket) Unused() {
 	l.unlockAndSave(t.store)
 
 	if t.drawn {
-		l.tell(t.store, l.set.limits.draw(-1, -t.charged, true))
+		l.tell(t.store, drawFor(l.set.limits, -1, -t.charged, true))
 	}
 }
 

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -14,7 +15,7 @@ import (
 var testKey = pace.Key{Host: "llm.test", Account: pace.AccountOf("sk-test"), Model: "m"}
 
 // call is the least retry loop that uses a lane as it is meant to be used.
-func call(ctx context.Context, lanes *pace.Lanes, p *provider, j job, r pace.Request) error {
+func call(ctx context.Context, lanes *lane.Lanes, p *provider, j job, r lane.Request) error {
 	var table policy.Table
 	failures := map[policy.Class]int{}
 	if r.Key == (pace.Key{}) {
@@ -27,7 +28,7 @@ func call(ctx context.Context, lanes *pace.Lanes, p *provider, j job, r pace.Req
 			return err
 		}
 		f, seen := p.send(j)
-		ticket.Report(pace.Result{Failure: f, Request: j.id, Limits: seen})
+		ticket.Report(lane.Result{Failure: f, Request: j.id, Limits: seen})
 		if f.Class == "" {
 			ticket.Done(j.usage(), true)
 			return nil
@@ -58,7 +59,7 @@ func jobs(n int, seed uint64, outputShare float64, outputCap int64) []job {
 }
 
 // batch runs the jobs on so many workers.
-func batch(lanes *pace.Lanes, p *provider, workers int, all []job) (failed int, took time.Duration) {
+func batch(lanes *lane.Lanes, p *provider, workers int, all []job) (failed int, took time.Duration) {
 	var (
 		next, failures atomic.Int64
 		wg             sync.WaitGroup
@@ -67,7 +68,7 @@ func batch(lanes *pace.Lanes, p *provider, workers int, all []job) (failed int, 
 	for range workers {
 		wg.Go(func() {
 			for i := next.Add(1); i <= int64(len(all)); i = next.Add(1) {
-				if call(context.Background(), lanes, p, all[i-1], pace.Request{}) != nil {
+				if call(context.Background(), lanes, p, all[i-1], lane.Request{}) != nil {
 					failures.Add(1)
 				}
 			}

@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"sync"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -43,7 +44,7 @@ func TestOneThrottleTeachesNoRate(t *testing.T) {
 		for _, workers := range []int{1, 50} {
 			synctest.Test(t, func(t *testing.T) {
 				lanes := limited(pace.Limits{})
-				attempt(t, lanes, pace.Request{}, throttle(time.Now(), hint))
+				attempt(t, lanes, lane.Request{}, throttle(time.Now(), hint))
 				p, start := &provider{}, time.Now()
 				_, took := batch(lanes, p, workers, jobs(200, 1, 0, 0))
 				if p.arrivals[0].Sub(start) < hint || took > hint+time.Second {
@@ -57,24 +58,24 @@ func TestOneThrottleTeachesNoRate(t *testing.T) {
 func TestHoldThatCannotBeWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, now := limited(pace.Limits{}), time.Now()
-		first, _ := admit(t, lanes, pace.Request{})
-		second, _ := admit(t, lanes, pace.Request{})
-		if h := first.Report(pace.Result{Failure: throttle(now, time.Minute)}); h != (pace.Hold{Until: now.Add(time.Minute)}) {
+		first, _ := admit(t, lanes, lane.Request{})
+		second, _ := admit(t, lanes, lane.Request{})
+		if h := first.Report(lane.Result{Failure: throttle(now, time.Minute)}); h != (lane.Hold{Until: now.Add(time.Minute)}) {
 			t.Errorf("hold %+v", h)
 		}
-		stopped(t, lanes, pace.Request{Deadline: now.Add(time.Second)}, policy.StopDeadline, policy.Throttled)
-		stopped(t, lanes, pace.Request{Patience: now.Add(time.Second)}, policy.StopWait, policy.Throttled)
+		stopped(t, lanes, lane.Request{Deadline: now.Add(time.Second)}, policy.StopDeadline, policy.Throttled)
+		stopped(t, lanes, lane.Request{Patience: now.Add(time.Second)}, policy.StopWait, policy.Throttled)
 
 		var wg sync.WaitGroup
 		for range 3 {
-			wg.Go(func() { stopped(t, lanes, pace.Request{}, policy.StopWait, policy.Throttled) })
+			wg.Go(func() { stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled) })
 		}
 		synctest.Wait()
-		second.Report(pace.Result{Failure: throttle(now, 2*time.Hour)})
+		second.Report(lane.Result{Failure: throttle(now, 2*time.Hour)})
 		wg.Wait()
 
 		time.Sleep(time.Hour)
-		if b := stopped(t, lanes, pace.Request{}, policy.StopWait, policy.Throttled); !b.ReadyAt.Equal(now.Add(2 * time.Hour)) {
+		if b := stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled); !b.ReadyAt.Equal(now.Add(2 * time.Hour)) {
 			t.Errorf("ReadyAt %v", b.ReadyAt)
 		}
 	})
@@ -84,9 +85,9 @@ func TestPrecautionDoesNotCostACallItsDeadline(t *testing.T) {
 	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1500 * time.Millisecond: time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{})
-			admit(t, lanes, pace.Request{})
-			attempt(t, lanes, pace.Request{Attempt: 2}, throttle(time.Now(), time.Second))
-			if _, waited := admit(t, lanes, pace.Request{Attempt: 3, Last: true, Deadline: time.Now().Add(deadline)}); waited != want {
+			admit(t, lanes, lane.Request{})
+			attempt(t, lanes, lane.Request{Attempt: 2}, throttle(time.Now(), time.Second))
+			if _, waited := admit(t, lanes, lane.Request{Attempt: 3, Last: true, Deadline: time.Now().Add(deadline)}); waited != want {
 				t.Errorf("with %v left it waited %v, want %v", deadline, waited, want)
 			}
 		})
@@ -97,15 +98,15 @@ func TestRefusalsThatTeachNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
 		for _, class := range []policy.Class{policy.Throttled, policy.Quota, policy.Billing} {
-			attempt(t, lanes, pace.Request{}, policy.Failure{Class: class, Narrow: true, ReadyAt: time.Now().Add(time.Minute)})
+			attempt(t, lanes, lane.Request{}, policy.Failure{Class: class, Narrow: true, ReadyAt: time.Now().Add(time.Minute)})
 		}
 		if s := lanes.Snapshot()[0]; s.State != pace.Open {
 			t.Errorf("after narrow refusals: %+v", s)
 		}
 		for range 20 {
-			attempt(t, lanes, pace.Request{}, policy.Failure{Class: policy.Throttled, SharedPool: true, ReadyAt: time.Now().Add(time.Second)})
+			attempt(t, lanes, lane.Request{}, policy.Failure{Class: policy.Throttled, SharedPool: true, ReadyAt: time.Now().Add(time.Second)})
 		}
-		attempt(t, lanes, pace.Request{}, policy.Failure{})
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
 		if s := lanes.Snapshot()[0]; len(s.Rates) != 0 {
 			t.Errorf("after a busy shared pool: %+v", s)
 		}
@@ -146,10 +147,10 @@ func TestNamedLimitThatIsRaisedIsOutgrown(t *testing.T) {
 func TestForecastOfAnEmptyDayStopsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
-		ticket, _ := admit(t, lanes, pace.Request{})
-		ticket.Report(pace.Result{Limits: pace.Observed{Requests: pace.Meter{Limit: 50, Window: 24 * time.Hour}}})
+		ticket, _ := admit(t, lanes, lane.Request{})
+		ticket.Report(lane.Result{Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Window: 24 * time.Hour}}})
 		ticket.Done(budget.Usage{}, true)
-		if _, waited := admit(t, lanes, pace.Request{}); waited != 0 {
+		if _, waited := admit(t, lanes, lane.Request{}); waited != 0 {
 			t.Errorf("waited %v, rather than let the provider say", waited)
 		}
 	})
@@ -172,7 +173,7 @@ func TestLastingFailureEndsEveryCall(t *testing.T) {
 				t.Errorf("%s: %d failed after %d requests in %v", name, failed, p.sent(), took)
 			}
 			time.Sleep(20 * time.Second)
-			attempt(t, lanes, pace.Request{}, policy.Failure{})
+			attempt(t, lanes, lane.Request{}, policy.Failure{})
 			if failed, took := batch(lanes, &provider{}, 64, jobs(500, 1, 0, 0)); failed != 0 || took > 15*time.Second {
 				t.Errorf("%s: after a good probe, %d failed in %v", name, failed, took)
 			}
@@ -245,14 +246,14 @@ func TestOutageUnderManyCallsOfOneRequest(t *testing.T) {
 
 func TestRetryRatio(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lanes := pace.New(pace.Config{RetryRatio: 0.25})
+		lanes := lane.New(lane.Config{RetryRatio: 0.25})
 		for range 8 {
-			attempt(t, lanes, pace.Request{Attempt: 1}, unavailable)
+			attempt(t, lanes, lane.Request{Attempt: 1}, unavailable)
 		}
 		for range 10 + 2 {
-			attempt(t, lanes, pace.Request{Attempt: 2}, unavailable)
+			attempt(t, lanes, lane.Request{Attempt: 2}, unavailable)
 		}
-		stopped(t, lanes, pace.Request{Attempt: 2}, policy.StopAttempts, policy.Unavailable)
-		attempt(t, lanes, pace.Request{Attempt: 1}, policy.Failure{})
+		stopped(t, lanes, lane.Request{Attempt: 2}, policy.StopAttempts, policy.Unavailable)
+		attempt(t, lanes, lane.Request{Attempt: 1}, policy.Failure{})
 	})
 }

@@ -1,10 +1,11 @@
-package pace
+package lane
 
 import (
 	"context"
 	"encoding/json"
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -65,7 +66,7 @@ func (l *lane) ask(ctx context.Context, exchange func(ctx context.Context, name 
 
 // refresh takes up what other processes have recorded. Until the first read has ended, every
 // caller makes its own, so that none slips into a lane that was closed before a restart.
-func (l *lane) refresh(ctx context.Context, s Store) {
+func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if l.link == nil {
 		l.link = &link{name: l.key.String(), unsaved: l.closure != nil}
 	}
@@ -104,7 +105,7 @@ func parseClosure(record string) *closure {
 }
 
 // unlockAndSave unlocks the lane, having first saved any change to its closure.
-func (l *lane) unlockAndSave(s Store) {
+func (l *lane) unlockAndSave(s pace.Store) {
 	if s != nil {
 		l.save(context.Background(), s)
 	}
@@ -112,7 +113,7 @@ func (l *lane) unlockAndSave(s Store) {
 }
 
 // save writes the lane's closure over whatever the store holds.
-func (l *lane) save(ctx context.Context, s Store) {
+func (l *lane) save(ctx context.Context, s pace.Store) {
 	const tries = 3
 	for k, try := l.link, 0; k.unsaved && !k.saving && try < tries; try++ {
 		if _, ok := l.swap(ctx, s); !ok {
@@ -123,7 +124,7 @@ func (l *lane) save(ctx context.Context, s Store) {
 
 // swap writes the lane's closure if no other process has changed the record. Otherwise it reads
 // what that process wrote.
-func (l *lane) swap(ctx context.Context, s Store) (swapped, ok bool) {
+func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 	k := l.link
 	old, record, keep := k.record, "", closureKeep
 	if c := l.closure; c != nil {
@@ -151,10 +152,10 @@ func (l *lane) swap(ctx context.Context, s Store) (swapped, ok bool) {
 
 // confirm asks the store's leave for a ticket that the lane has granted. If it is refused, the
 // ticket is taken back, and the lane has learned why. The lane must be unlocked.
-func (t *Ticket) confirm(ctx context.Context, s Store) bool {
+func (t *Ticket) confirm(ctx context.Context, s pace.Store) bool {
 	t.store = s
 	l := t.lane
-	pacer, shared := s.(Pacer)
+	pacer, shared := s.(pace.Pacer)
 	if !shared && !t.probe {
 		return true
 	}
@@ -173,7 +174,7 @@ func (t *Ticket) confirm(ctx context.Context, s Store) bool {
 }
 
 // claimProbe reports whether t is the one probe, among all processes, that is due.
-func (l *lane) claimProbe(ctx context.Context, s Store, t *Ticket) bool {
+func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
 	if l.closure == nil || l.closure.reopening(l.now) || l.link.saving {
 		return true
 	}

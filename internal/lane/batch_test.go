@@ -1,4 +1,4 @@
-package pace_test
+package lane_test
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -60,7 +61,7 @@ func (tr trial) run(t *testing.T) {
 				p.rejectLatency = time.Duration(seed%2) * 50 * time.Millisecond
 				p.spread = time.Duration(seed/2%2) * 500 * time.Millisecond
 				all := jobs(500, seed, tr.outputShare, tr.cap)
-				failed, took := batch(pace.New(pace.Config{Limits: tr.limits}), p, cmp.Or(tr.workers, 64), all)
+				failed, took := batch(lane.New(lane.Config{Limits: tr.limits}), p, cmp.Or(tr.workers, 64), all)
 				worst.failed = max(worst.failed, failed)
 				worst.rejected = max(worst.rejected, p.rejected)
 				slowdowns = append(slowdowns, took.Seconds()/tr.ideal(all))
