@@ -4,11 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"hash/maphash"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"unsafe"
 )
 
 // An Account stands for a credential without revealing it. The zero Account is no credential.
@@ -20,25 +17,10 @@ func AccountOf(secret string) Account {
 	if secret == "" {
 		return 0
 	}
-	quick := maphash.String(accountSeed, secret)
-	memo := &accountMemos[quick%uint64(len(accountMemos))]
-	if a := memo.account.Load(); a^memo.proof.Load() == quick {
-		return Account(a)
-	}
-	// A conversion would copy the secret to the heap. Sum256 only reads it.
-	sum := sha256.Sum256(unsafe.Slice(unsafe.StringData(secret), len(secret)))
-	a := binary.BigEndian.Uint64(sum[:])
-	memo.account.Store(a)
-	memo.proof.Store(a ^ quick)
-	return Account(a)
+	var buf [256]byte // keeps the copy of a usual API key off the heap
+	sum := sha256.Sum256(append(buf[:0], secret...))
+	return Account(binary.BigEndian.Uint64(sum[:]))
 }
-
-// accountMemos spare most calls the SHA-256, and keep no secret. A proof is the account xor a quick
-// hash of its secret, so a memo that is half written, or is another secret's, does not match.
-var (
-	accountMemos [64]struct{ account, proof atomic.Uint64 }
-	accountSeed  = maphash.MakeSeed()
-)
 
 // String returns the Account as 16 hexadecimal digits.
 func (a Account) String() string { return fmt.Sprintf("%016x", uint64(a)) }

@@ -3,27 +3,35 @@ package pace_test
 import (
 	"crypto/sha256"
 	"fmt"
-	"sync"
+	"strings"
 	"testing"
 
 	"github.com/retrywise-go/retrywise/pace"
 )
 
-// Stores keep accounts, so one must never depend on which others a process has met.
+// Stores keep lanes under their accounts, so the hash must never change.
 func TestAccountIsTheSecretsHash(t *testing.T) {
-	const secrets = 300 // enough to keep pushing each other out of any memo
-	var wg sync.WaitGroup
-	for worker := range 8 {
-		wg.Go(func() {
-			for i := range 20 * secrets {
-				secret := fmt.Sprint("sk-test-", (i/2+worker)%secrets)
-				sum := sha256.Sum256([]byte(secret))
-				if got, want := pace.AccountOf(secret).String(), fmt.Sprintf("%x", sum[:8]); got != want {
-					t.Errorf("%s has the account %s, want %s", secret, got, want)
-					return
-				}
-			}
-		})
+	for _, length := range []int{1, 51, 164, 256, 257, 4000} {
+		secret := strings.Repeat("k", length)
+		sum := sha256.Sum256([]byte(secret))
+		if got, want := pace.AccountOf(secret).String(), fmt.Sprintf("%x", sum[:8]); got != want {
+			t.Errorf("a secret of %d bytes has the account %s, want %s", length, got, want)
+		}
 	}
-	wg.Wait()
+}
+
+func TestKeysPrintApart(t *testing.T) {
+	seen := map[string]bool{}
+	for _, k := range []pace.Key{
+		{}, {Host: "a b"}, {Host: "a", Model: "b"}, {Model: "a"}, {Host: "a"}, {Scope: "a"}, {Host: `""`}, {Account: 1},
+	} {
+		if seen[k.String()] {
+			t.Errorf("%#v prints as another key does: %s", k, k)
+		}
+		seen[k.String()] = true
+	}
+	// Stores keep lanes under this name.
+	if got, want := (pace.Key{Host: "h", Model: "m\n", Account: pace.AccountOf("abc")}).String(), `h "m\n" account=ba7816bf8f01cfea`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 }

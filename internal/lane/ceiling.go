@@ -91,11 +91,6 @@ type bucket struct {
 	limiter   *rate.Limiter
 	perSecond float64
 	burst     int64
-	// While there is plenty, the Limiter is neither asked nor told. spare is a floor under its level,
-	// and untold is what has been taken from that in the millisecond before tellBy.
-	spare  float64
-	untold int64
-	tellBy time.Time
 }
 
 func newBucket(perSecond float64, burst int) *bucket {
@@ -104,41 +99,18 @@ func newBucket(perSecond float64, burst int) *bucket {
 
 // delay returns the time until n fits. More than the burst fits a full bucket.
 func (b *bucket) delay(n int64, now time.Time) time.Duration {
-	need := float64(min(n, b.burst))
-	if b.spare < need {
-		b.spare = b.level(now)
-	}
 	const roundingError = 1e-6
-	if need-b.spare < roundingError {
+	short := float64(min(n, b.burst)) - b.level(now)
+	if short < roundingError {
 		return 0
 	}
-	return seconds((need - b.spare) / b.perSecond)
+	return seconds(short / b.perSecond)
 }
 
-func (b *bucket) level(now time.Time) float64 {
-	b.tell(now)
-	return b.limiter.TokensAt(now)
-}
+func (b *bucket) level(now time.Time) float64 { return b.limiter.TokensAt(now) }
 
+// take removes n from the bucket, or refunds it if it is negative.
 func (b *bucket) take(n int64, now time.Time) {
-	if now.After(b.tellBy) {
-		b.tell(b.tellBy)
-		b.tellBy = now.Add(time.Millisecond)
-	}
-	b.spare = min(b.spare-float64(n), float64(b.burst))
-	if b.untold += n; b.untold < 0 || b.spare < float64(b.burst/2) {
-		b.tell(now)
-	}
-}
-
-func (b *bucket) tell(now time.Time) {
-	n := b.untold
-	if b.untold = 0; n == 0 {
-		return
-	}
-	if now.After(b.tellBy) {
-		now = b.tellBy
-	}
 	if n > b.burst { // the Limiter would refuse
 		b.limiter.SetBurstAt(now, int(n))
 		defer b.limiter.SetBurstAt(now, int(b.burst))

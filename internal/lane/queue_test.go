@@ -132,22 +132,6 @@ func TestLanesAreBounded(t *testing.T) {
 	busy.Unused()
 }
 
-func TestKeysPrintApart(t *testing.T) {
-	seen := map[string]bool{}
-	for _, k := range []pace.Key{
-		{}, {Host: "a b"}, {Host: "a", Model: "b"}, {Model: "a"}, {Host: "a"}, {Scope: "a"}, {Host: `""`}, {Account: 1},
-	} {
-		if seen[k.String()] {
-			t.Errorf("%#v prints as another key does: %s", k, k)
-		}
-		seen[k.String()] = true
-	}
-	// Stores keep lanes under this name.
-	if got, want := (pace.Key{Host: "h", Model: "m\n", Account: pace.AccountOf("abc")}).String(), `h "m\n" account=ba7816bf8f01cfea`; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 // Whatever happens, every call returns, and the lane ends up empty and able to heal.
 func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 	classes := []policy.Class{"", "", "", "", policy.Throttled, policy.Throttled, policy.Unavailable, policy.Invalid}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"github.com/retrywise-go/retrywise/internal/estimate"
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
@@ -97,7 +96,7 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 	choices := min(rr.choices*rr.prompts, maxChoices)
 	*r = Request{
 		Format:  f,
-		Model:   modelName(rr.model),
+		Model:   string(rr.model),
 		Stream:  rr.stream || e.streams,
 		Cap:     rr.cap * choices,
 		Choices: choices,
@@ -118,22 +117,6 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 	}
 	doubtful := e.common && !strings.HasSuffix(prefix, "/v1") && !rr.prompted(f)
 	return f != 0 && r.Model != "" && !doubtful
-}
-
-// modelNames holds the latest name of each length, since most programs use the same few.
-var modelNames [64]atomic.Pointer[string]
-
-// modelName returns a copy of name, which it seldom has to make.
-func modelName(name []byte) string {
-	if len(name) >= len(modelNames) {
-		return string(name)
-	}
-	latest := modelNames[len(name)].Load()
-	if latest == nil || *latest != string(name) {
-		latest = new(string(name))
-		modelNames[len(name)].Store(latest)
-	}
-	return *latest
 }
 
 // prompted reports whether the request has what a model call in format f cannot do without.
