@@ -17,8 +17,8 @@ type adaptive struct {
 	// recent has a bit for each of the last 64 attempts, the latest lowest, that is set if it met
 	// a throttle that nothing explains.
 	recent uint64
-	// hearing is how long after sending an attempt its throttle would have been heard.
-	hearing time.Duration
+	// throttleLag is how long after sending an attempt its throttle would have been heard.
+	throttleLag time.Duration
 	// usualSize is of a request's tokens.
 	usualSize average
 	// blamed counts the round's throttles that nothing explains.
@@ -76,7 +76,7 @@ func (a *adaptive) roomFor(size int64) time.Duration {
 	if a.accepted >= 1 {
 		gap = max(gap, a.elapsed/a.accepted)
 	}
-	return max(seconds(gaps*gap*max(float64(size)/max(a.usualSize.mean, 1), 1)), a.hearing)
+	return max(seconds(gaps*gap*max(float64(size)/max(a.usualSize.mean, 1), 1)), a.throttleLag)
 }
 
 // settled reports whether the pace has been tested a few times, and is near what was accepted.
@@ -88,7 +88,7 @@ func (a *adaptive) settled() bool {
 // cluster cannot bring several calls to their last attempt. A long queue can afford less of that.
 func (a *adaptive) spaceRetry(now time.Time, queued int) {
 	const affordable = 8 * time.Second
-	a.next = later(a.next, now.Add(min(a.hearing, affordable/time.Duration(max(queued, 1)))))
+	a.next = later(a.next, now.Add(min(a.throttleLag, affordable/time.Duration(max(queued, 1)))))
 }
 
 // sent counts an attempt that leaves when the lane has been idle for the given time.
@@ -104,11 +104,11 @@ func (a *adaptive) sent(size int64, now time.Time, idle time.Duration) {
 		a.next = later(a.next, now.Add(-min(timerSlack, gap))).Add(gap)
 		return
 	}
-	if idle > a.hearing {
+	if idle > a.throttleLag {
 		a.inWave = 0
 	}
 	if a.inWave++; a.inWave == a.wave {
-		a.wave, a.inWave, a.next = 2*a.wave, 0, now.Add(a.hearing)
+		a.wave, a.inWave, a.next = 2*a.wave, 0, now.Add(a.throttleLag)
 	}
 }
 
@@ -127,7 +127,7 @@ func (a *adaptive) grow(gap time.Duration) {
 
 // refused counts a throttle that took latency to hear, on the attempt sent back attempts ago.
 func (a *adaptive) refused(back uint64, latency time.Duration, blame bool) {
-	a.hearing = min(max(2*latency, a.hearing/2, 20*time.Millisecond), time.Second)
+	a.throttleLag = min(max(2*latency, a.throttleLag/2, 20*time.Millisecond), time.Second)
 	if a.wave == 0 {
 		a.wave = firstWave
 	}
@@ -218,5 +218,5 @@ func (a *adaptive) pace(rate float64, ramping bool) {
 }
 
 func (a *adaptive) unpace() {
-	*a = adaptive{hearing: a.hearing, usualSize: a.usualSize, wave: firstWave}
+	*a = adaptive{throttleLag: a.throttleLag, usualSize: a.usualSize, wave: firstWave}
 }

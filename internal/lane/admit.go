@@ -94,7 +94,7 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 	now := l.advance(r.Now)
 	stop := l.refusal(d, now)
 	if stop == nil && !again {
-		stop = l.countCall(d)
+		stop = l.retries.countCall(d, l.config.RetryRatio)
 	}
 	if stop == nil && l.queue.len == 0 && l.delay(d, now) == 0 {
 		l.grant(d, now, t)
@@ -114,7 +114,7 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 	w := &waiter{demand: *d, since: now, decided: make(chan struct{})}
 	l.queue.push(w, again)
 	l.dispatch(now)
-	waits, held := w.queued(), l.state(now) != pace.Open
+	waits, held := w.queued(), l.health.state(now) != pace.Open
 	until = later(until, l.wakeAt)
 	l.mu.Unlock()
 	if onWait := r.OnWait; waits && onWait != nil {
@@ -173,7 +173,7 @@ func (l *lane) withdraw(w *waiter) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if w.queued() {
-		l.decide(w, l.deadlineStop(time.Time{}))
+		l.decide(w, l.health.deadlineStop(time.Time{}))
 		l.dispatch(l.advance(time.Now()))
 	}
 }

@@ -55,9 +55,8 @@ func (c *closure) schedule(now time.Time) {
 }
 
 // close closes the lane. Attempts that were already in flight do not change its schedule.
-func (l *lane) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
-	l.forecast = nil // the closure has the last word, and no header may come to correct a forecast
-	if l.closure != nil && !t.probe || t.number < l.reopenedBy {
+func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
+	if h.closure != nil && !t.probe || t.number < h.reopenedBy {
 		return Hold{}
 	}
 	c := &closure{
@@ -67,35 +66,35 @@ func (l *lane) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
 	if f.ReadyAt.After(now) {
 		c.ReadyAt, c.ReadySource = f.ReadyAt, f.ReadySource
 	}
-	if l.closure != nil {
-		c.Gap = l.closure.Gap
+	if h.closure != nil {
+		c.Gap = h.closure.Gap
 	}
 	// The wall clock goes on while the machine sleeps, as the provider's does.
 	c.schedule(now.Round(0))
-	t.probe, l.closure = false, c
-	l.closureChanged()
+	t.probe, h.closure = false, c
+	h.closureChanged()
 	return Hold{Until: c.NextProbe, Closed: true}
 }
 
 // probeClosure notes that a probe leaves now.
-func (l *lane) probeClosure(now time.Time) {
-	l.closure.Gap = min(2*l.closure.Gap, longestClosedGap)
-	l.closure.schedule(now.Round(0))
-	l.closureChanged()
+func (h *health) probeClosure(now time.Time) {
+	h.closure.Gap = min(2*h.closure.Gap, longestClosedGap)
+	h.closure.schedule(now.Round(0))
+	h.closureChanged()
 }
 
 // endProbe lets another probe go, if t was one and has settled nothing.
-func (l *lane) endProbe(t *Ticket, now time.Time) {
-	if c := l.closure; c != nil && t.probe {
+func (h *health) endProbe(t *Ticket, now time.Time) {
+	if c := h.closure; c != nil && t.probe {
 		c.Gap, c.NextProbe = max(c.Gap/2, firstClosedGap), now.Round(0)
-		l.closureChanged()
+		h.closureChanged()
 	}
 	t.probe = false
 }
 
-func (l *lane) reopen(probe *Ticket) {
-	if l.closure != nil {
-		l.closure, l.reopenedBy = nil, probe.number
-		l.closureChanged()
+func (h *health) reopen(probe *Ticket) {
+	if h.closure != nil {
+		h.closure, h.reopenedBy = nil, probe.number
+		h.closureChanged()
 	}
 }

@@ -70,19 +70,19 @@ func (a *average) add(x float64) {
 }
 
 // tokensFor returns what d takes from a set or named limit when it is sent.
-func (l *lane) tokensFor(d *demand) int64 {
-	return l.counting.onArrival(loadOf(d.input, d.cap)) + int64(l.usualExcess.mean)
+func (r *rates) tokensFor(d *demand) int64 {
+	return r.counting.onArrival(loadOf(d.input, d.cap)) + int64(r.usualExcess.mean)
 }
 
 // tokensUsed returns what t takes from a set or named limit in the end. A provider that is only
 // believed to keep its estimate gives no refund, but may charge more until its headers show not.
-func (l *lane) tokensUsed(t *Ticket, u budget.Usage) int64 {
-	estimate, n := l.counting.onArrival(loadOf(t.input, t.cap)), l.counting.corrected(u)
-	if l.counting&KeepsEstimate != 0 && (n < estimate || l.forecast != nil && !l.forecast.gauges[tokenGauge].surcharges()) {
+func (r *rates) tokensUsed(t *Ticket, u budget.Usage) int64 {
+	estimate, n := r.counting.onArrival(loadOf(t.input, t.cap)), r.counting.corrected(u)
+	if r.counting&KeepsEstimate != 0 && (n < estimate || r.forecast != nil && !r.forecast.gauges[tokenGauge].surcharges()) {
 		n = estimate
 	}
 	if !t.refused {
-		l.usualExcess.add(float64(max(n-estimate, 0)))
+		r.usualExcess.add(float64(max(n-estimate, 0)))
 	}
 	return n
 }

@@ -38,27 +38,27 @@ type forecast struct {
 }
 
 // observe takes in what the reply to t said about limits.
-func (l *lane) observe(t *Ticket, seen *Observed) {
-	if seen.Requests.Limit <= 0 && seen.Tokens.Limit <= 0 && seen.InputTokens.Limit <= 0 && seen.OutputTokens.Limit <= 0 {
-		if l.forecast == nil && seen.Counting != 0 {
-			l.counting = seen.Counting
+func (r *rates) observe(t *Ticket, seen *Observed) {
+	if max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) <= 0 {
+		if r.forecast == nil && seen.Counting != 0 {
+			r.counting = seen.Counting
 		}
-		l.heard(t, !t.refused)
+		r.heard(t, !t.refused)
 		return
 	}
-	if l.forecast == nil {
-		l.forecast = &forecast{since: l.sent, batches: []batch{{at: l.lastSent, unheard: l.unheard}}}
+	if r.forecast == nil {
+		r.forecast = &forecast{since: r.sent, batches: []batch{{at: r.lastSent, unheard: r.unheard}}}
 	}
-	l.heard(t, false)
-	l.forecast.read(t, seen)
-	l.counting = l.forecast.believedCounting()
+	r.heard(t, false)
+	r.forecast.read(t, seen)
+	r.counting = r.forecast.believedCounting()
 }
 
 // heard stops waiting for t's reply. If unread, t was charged and no reading shows it.
-func (l *lane) heard(t *Ticket, unread bool) {
+func (r *rates) heard(t *Ticket, unread bool) {
 	size := loadOf(t.input, t.cap)
-	l.unheard.add(size, -1)
-	f := l.forecast
+	r.unheard.add(size, -1)
+	f := r.forecast
 	if f == nil {
 		return
 	}

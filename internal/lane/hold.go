@@ -23,102 +23,102 @@ type hold struct {
 	began   time.Time // when the round began
 	refused int       // throttles heard in the round
 
-	barren      int       // rounds in a row in which nothing was accepted
-	barrenSince time.Time // the first throttle of those rounds
-	blind       bool      // nothing says that the next attempt will pass
+	rejectedInARow int       // rounds in a row in which nothing was accepted
+	rejectedSince  time.Time // the first throttle of those rounds
+	blind          bool      // nothing says that the next attempt will pass
 
 	// A call that was throttled on a retry sleeps out its hint, plus jitter. The room that the
 	// hint promised is kept for it until then.
 	keptUntil time.Time
 }
 
-// throttled holds the lane for the throttle that t met, and learns from it.
-func (l *lane) throttled(t *Ticket, f *policy.Failure, now time.Time) Hold {
+// throttled holds the lane for the throttle that t met, and learns from it. A throttle that a known
+// limit explains is no reason to adapt the pace.
+func (h *health) throttled(t *Ticket, f *policy.Failure, explained bool, now time.Time) Hold {
 	if t.probe {
-		l.reopen(t) // a provider with no quota left would have said so
+		h.reopen(t) // a provider with no quota left would have said so
 	}
-	h := l.ensureHold(now)
-	explained := l.learnNamed(t, f.Limit, now) || l.forecast.throttled(t, f.ReadyAt.Sub(now))
-	fresh := !h.pending && t.number >= h.first
+	hold := h.ensureHold(now)
+	fresh := !hold.pending && t.number >= hold.first
 	if fresh {
-		if h.barren == 0 || h.adaptive.paced() && t.number > h.first+1 {
-			h.barren, h.barrenSince = 0, now
+		if hold.rejectedInARow == 0 || hold.adaptive.paced() && t.number > hold.first+1 {
+			hold.rejectedInARow, hold.rejectedSince = 0, now
 		}
-		h.pending = true
-		h.length /= 2
+		hold.pending = true
+		hold.length /= 2
 	}
-	h.refused++
-	h.adaptive.refused(l.sent-t.number, now.Sub(t.sent), !explained && !f.SharedPool)
+	hold.refused++
+	hold.adaptive.refused(h.sent-t.number, now.Sub(t.sent), !explained && !f.SharedPool)
 
 	wait := f.ReadyAt.Sub(now)
 	hinted := !f.ReadyAt.IsZero()
 	switch {
 	case hinted && t.mayReturn:
-		h.keptUntil = later(h.keptUntil, now.Add(wait+min(wait/10, time.Second)+time.Millisecond))
+		hold.keptUntil = later(hold.keptUntil, now.Add(wait+min(wait/10, time.Second)+time.Millisecond))
 	case !hinted && !fresh:
 		return Hold{} // one throttle speaks for everything that was already sent
 	case !hinted:
-		wait = l.unhintedHold()
+		wait = h.unhintedHold()
 	}
-	if fresh && h.barren > 0 && now.Sub(h.barrenSince) >= l.config.MaxWait {
-		l.giveUp(f, now)
+	if fresh && hold.rejectedInARow > 0 && now.Sub(hold.rejectedSince) >= h.config.MaxWait {
+		h.giveUp(f, now)
 	}
-	return l.holdFor(max(wait, 0), f, now)
+	return h.holdFor(max(wait, 0), f, now)
 }
 
-func (l *lane) ensureHold(now time.Time) *hold {
-	if l.hold == nil {
-		l.hold = &hold{began: now}
+func (h *health) ensureHold(now time.Time) *hold {
+	if h.hold == nil {
+		h.hold = &hold{began: now}
 	}
-	return l.hold
+	return h.hold
 }
 
 // heldUntil returns the end of the latest hold, or the zero time.
-func (l *lane) heldUntil() time.Time {
-	if l.hold == nil {
+func (h *health) heldUntil() time.Time {
+	if h.hold == nil {
 		return time.Time{}
 	}
-	return l.hold.until
+	return h.hold.until
 }
 
-func (l *lane) unhintedHold() time.Duration {
-	wait := l.config.ThrottleBackoff << min(l.hold.barren, maxDoublings)
-	if l.hold.barren == 0 { // others are being accepted, so a short pause may do
+func (h *health) unhintedHold() time.Duration {
+	wait := h.config.ThrottleBackoff << min(h.hold.rejectedInARow, maxDoublings)
+	if h.hold.rejectedInARow == 0 { // others are being accepted, so a short pause may do
 		pause := wait / 4
-		if l.hold.adaptive.paced() {
-			pause = 2 * l.hold.adaptive.gap()
+		if h.hold.adaptive.paced() {
+			pause = 2 * h.hold.adaptive.gap()
 		}
-		wait = min(wait, max(pause, l.hold.adaptive.hearing))
+		wait = min(wait, max(pause, h.hold.adaptive.throttleLag))
 	}
-	return min(wait, l.config.MaxWait)
+	return min(wait, h.config.MaxWait)
 }
 
 // holdFor holds the lane for at least wait, and returns the hold if that makes it longer.
-func (l *lane) holdFor(wait time.Duration, cause *policy.Failure, now time.Time) Hold {
-	h := l.ensureHold(now)
+func (h *health) holdFor(wait time.Duration, cause *policy.Failure, now time.Time) Hold {
+	hold := h.ensureHold(now)
 	until := now.Add(wait)
-	if !until.After(h.until) {
+	if !until.After(hold.until) {
 		return Hold{}
 	}
-	h.until, h.cause, h.length = until, *cause, max(h.length, wait)
+	hold.until, hold.cause, hold.length = until, *cause, max(hold.length, wait)
 	return Hold{Until: until}
 }
 
 // resume sums up the round once its hold is over. By then its throttles have been heard, so every
 // other attempt of the round was accepted, although its reply may be a long way off.
-func (l *lane) resume(now time.Time) {
-	h := l.hold
-	if !h.pending {
+func (h *health) resume(now time.Time) {
+	hold := h.hold
+	if !hold.pending {
 		return
 	}
-	accepted := max(int(l.sent+1-max(h.first, 1))-h.refused, 0)
-	if h.barren++; accepted > 0 {
-		h.barren = 0
+	accepted := max(int(h.sent+1-max(hold.first, 1))-hold.refused, 0)
+	if hold.rejectedInARow++; accepted > 0 {
+		hold.rejectedInARow = 0
 	}
-	h.adaptive.endRound(accepted, h.until.Sub(h.began))
+	hold.adaptive.endRound(accepted, hold.until.Sub(hold.began))
 	// A hint is trusted until one proves false.
-	h.blind = h.cause.ReadyAt.IsZero() || h.barren > 0
-	h.pending, h.first, h.began, h.refused = false, l.sent+1, now, 0
+	hold.blind = hold.cause.ReadyAt.IsZero() || hold.rejectedInARow > 0
+	hold.pending, hold.first, hold.began, hold.refused = false, h.sent+1, now, 0
 }
 
 // sent counts an attempt that leaves after the lane has been idle, with so many calls queued.
@@ -135,6 +135,6 @@ func (h *hold) sent(d *demand, now time.Time, idle time.Duration, queued int) {
 
 func (h *hold) succeeded(number uint64) {
 	if number >= h.first {
-		h.barren = 0
+		h.rejectedInARow = 0
 	}
 }

@@ -10,42 +10,34 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A lane joins the parts that can each delay an attempt, and lets its queue go when none does.
-// Its methods need mu held, unless they say otherwise.
-//
-// It fits in 512 bytes, which is the most that the garbage collector scans in batches.
+// A lane lets its queue go whenever its rates, its health and its cap on attempts in flight all
+// allow. Its methods, and those of its parts, need mu held unless they say otherwise.
 type lane struct {
 	config  *Config
 	key     pace.Key
 	invalid bool // set if its limits fail Validate
 	used    bool // since the search for a lane to drop last passed; guarded by the Lanes' lock
 
-	mu       sync.Mutex
-	dropped  bool
-	counting Counting  // how the provider is believed to count tokens
-	now      time.Time // never goes back, although callers read the clock before they get the lock
+	mu      sync.Mutex
+	dropped bool
+	now     time.Time // never goes back, although callers read the clock before they get the lock
+	traffic
+
+	rates   rates
+	health  health
+	retries retryAllowance
+	link    *link // nil until the lane meets a store
+
+	queue  queue
+	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
+	wakeAt time.Time
+}
+
+// traffic is what a lane has sent. The lane writes it, and its parts read it.
+type traffic struct {
+	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
 	lastSent time.Time
-	// Attempts are numbered from 1, in the order in which they are sent.
-	sent, lastGood uint64
-	inFlight       int
-	unheard        load    // attempts in flight whose fate is not yet known
-	usualExcess    average // of what a request is charged beyond its estimate
-
-	// Each of these is nil until the lane has a use for it.
-	named    *named    // limits that an error named
-	forecast *forecast // limits that headers gave
-	hold     *hold     // throttles, and the pace that they teach
-	outage   *outage
-	closure  *closure
-	link     *link
-	timer    *time.Timer // runs dispatch at wakeAt, and only while calls wait
-
-	set   ceiling // the user's limits
-	queue queue
-
-	wakeAt     time.Time
-	reopenedBy uint64 // the probe that last ended a closure
-	retries    retryAllowance
+	inFlight int
 }
 
 func newLane(c *Config, key pace.Key) *lane {
@@ -53,7 +45,10 @@ func newLane(c *Config, key pace.Key) *lane {
 	if c.LimitsFor != nil {
 		limits = withDefaults(c.LimitsFor(key), limits)
 	}
-	return &lane{config: c, key: key, set: newCeiling(limits), invalid: limits.Validate() != nil}
+	l := &lane{config: c, key: key, invalid: limits.Validate() != nil}
+	l.rates = rates{config: c, traffic: &l.traffic, set: newCeiling(limits)}
+	l.health = health{config: c, traffic: &l.traffic}
+	return l
 }
 
 // withDefaults fills l's zero fields from def.
@@ -72,64 +67,44 @@ const untilWoken = time.Duration(math.MaxInt64)
 // memory is how long a lane keeps what it has learned without fresh evidence.
 const memory = 5 * time.Minute
 
+// idle reports whether the lane has no calls in it.
+func (l *lane) idle() bool { return l.inFlight == 0 && l.queue.len == 0 }
+
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
 	if !now.After(l.now) {
 		return l.now
 	}
 	l.now = now
-	if l.named != nil && now.Sub(l.named.at) > memory {
-		l.outgrowNamed(now)
+	if l.rates.named != nil && now.Sub(l.rates.named.at) > memory {
+		// A lane that is still busy starts from the rate that the limits allowed, and adapts.
+		perSecond := l.rates.outgrowNamed(now)
+		if h := l.health.hold; h != nil && !h.adaptive.paced() {
+			h.adaptive.pace(perSecond, false)
+		}
 	}
-	if l.forecast != nil && l.queue.len == 0 && l.inFlight == 0 && now.Sub(l.lastSent) > memory {
-		l.forecast = nil
+	if l.rates.forecast != nil && l.idle() && now.Sub(l.lastSent) > memory {
+		l.rates.forecast = nil
 	}
 	// Forgetting the pace of a lane with a backlog would send the backlog all at once.
-	if l.hold != nil && l.queue.len == 0 && now.Sub(l.hold.until) > memory {
-		l.hold = nil
+	if l.health.hold != nil && l.queue.len == 0 && now.Sub(l.health.hold.until) > memory {
+		l.health.hold = nil
 	}
-	if l.outage != nil && l.outage.expired(now, l.config.MaxWait) {
-		l.outage = nil
+	if l.health.outage != nil && l.health.outage.expired(now, l.config.MaxWait) {
+		l.health.outage = nil
 	}
 	return now
 }
 
 // delay returns how long d must wait, if it is next.
 func (l *lane) delay(d *demand, now time.Time) time.Duration {
-	if limit := l.set.limits.InFlight; limit > 0 && l.inFlight >= limit {
+	if limit := l.rates.set.limits.InFlight; limit > 0 && l.inFlight >= limit {
 		return untilWoken
 	}
-	wait := max(l.set.delay(l.tokensFor(d), now), l.learnedDelay(d, now))
-	if l.hold != nil {
-		wait = max(wait, l.hold.until.Sub(now))
-		if wait == 0 {
-			l.resume(now)
-			wait = max(l.hold.adaptive.delay(now), l.lastAttemptDelay(d, now))
-		}
-	}
-	if l.outage.isProbing() {
-		wait = max(wait, l.outage.nextProbe.Sub(now), l.lastProbeDelay(d, now))
-	}
-	if l.closure != nil {
-		wait = max(wait, l.closure.NextProbe.Sub(now))
-	}
+	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.rates.learnedDelay(d, now))
+	wait = l.health.delay(d, wait, l.queue.len, now)
 	if l.link != nil {
 		wait = max(wait, l.link.roomAt.Sub(now))
-	}
-	return wait
-}
-
-// learnedDelay returns how long d must wait for the limits that the provider has stated.
-func (l *lane) learnedDelay(d *demand, now time.Time) (wait time.Duration) {
-	if l.named != nil {
-		wait = l.named.delay(l.tokensFor(d), now)
-	}
-	if l.forecast != nil {
-		longest := l.config.MaxWait
-		if !d.deadline.IsZero() {
-			longest = min(longest, d.deadline.Sub(now))
-		}
-		wait = max(wait, l.forecast.delay(loadOf(d.input, d.cap), now, longest, l.unheard.requests > 0))
 	}
 	return wait
 }
@@ -140,27 +115,10 @@ func (l *lane) grant(d *demand, now time.Time, t *Ticket) {
 	l.inFlight++
 	*t = Ticket{
 		lane: l, number: l.sent, sent: now, input: d.input, cap: d.cap,
-		charged: l.tokensFor(d), retry: d.attempt > 1, mayReturn: d.attempt > 1 && !d.last,
+		charged: l.rates.tokensFor(d), retry: d.attempt > 1, mayReturn: d.attempt > 1 && !d.last,
 	}
-	size := loadOf(d.input, d.cap)
-	l.unheard.add(size, 1)
-	l.set.take(t.charged, now)
-	if l.named != nil {
-		l.named.take(t.charged, now)
-	}
-	if l.forecast != nil {
-		l.forecast.sent(size, now)
-	}
-	if l.hold != nil {
-		l.hold.sent(d, now, now.Sub(l.lastSent), l.queue.len)
-	}
-	if l.outage.isProbing() {
-		l.outage.probe(now, l.config.OutageBackoff)
-	}
-	if l.closure != nil {
-		t.probe = true
-		l.probeClosure(now)
-	}
+	l.rates.take(t, now)
+	t.probe = l.health.noteSent(d, l.queue.len, now)
 	l.lastSent = now
 }
 
@@ -200,17 +158,17 @@ func (l *lane) dispatch(now time.Time) {
 // next returns the waiter to send next. An attempt that only tests the water falls to the call
 // that can best afford to lose it, unless another cannot afford to wait.
 func (l *lane) next(now time.Time) *waiter {
-	if l.hold != nil && !now.Before(l.hold.until) {
-		l.resume(now)
+	if l.health.hold != nil && !now.Before(l.health.hold.until) {
+		l.health.resume(now)
 	}
 	w := l.queue.head()
-	if l.outage.isProbing() {
+	if l.health.outage.isProbing() {
 		w = l.queue.freshest()
 	}
 	if urgent := l.overtaker(w, now); urgent != nil {
 		return urgent
 	}
-	if l.hold != nil && (l.hold.blind || l.hold.standsAside(w, now)) {
+	if l.health.hold != nil && (l.health.hold.blind || l.health.hold.standsAside(w, now)) {
 		return l.queue.freshest()
 	}
 	return w

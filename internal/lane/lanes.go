@@ -121,7 +121,8 @@ func (ls *Lanes) dropOne(now time.Time) bool {
 		ls.hand = (ls.hand + 1) % len(ls.all)
 		l := ls.all[ls.hand]
 		l.mu.Lock()
-		drop := l.inFlight == 0 && l.queue.len == 0 && (i >= dropSearch || !l.used && l.state(now) == pace.Open)
+		unwanted := !l.used && l.health.state(now) == pace.Open
+		drop := l.idle() && (i >= dropSearch || unwanted)
 		l.dropped, l.used = drop, false
 		l.mu.Unlock()
 		if drop {

@@ -23,22 +23,23 @@ func (l *lane) overtaker(w *waiter, now time.Time) *waiter {
 // bucket may still be charged for its output.
 func (h *hold) standsAside(w *waiter, now time.Time) bool {
 	const while, shortHint = 4 * time.Second, 10 * time.Second
-	return w.last && !h.adaptive.settled() && h.length < shortHint &&
-		now.Sub(w.since) < while && (w.deadline.IsZero() || w.deadline.Sub(now) > 4*while)
+	doubtful := !h.adaptive.settled() && h.length < shortHint
+	hasTime := now.Sub(w.since) < while && (w.deadline.IsZero() || w.deadline.Sub(now) > 4*while)
+	return w.last && doubtful && hasTime
 }
 
 // lastAttemptDelay protects the calls that one more throttle would end.
-func (l *lane) lastAttemptDelay(d *demand, now time.Time) time.Duration {
-	return d.affordable(l.precaution(d, now), now)
+func (h *health) lastAttemptDelay(d *demand, queued int, now time.Time) time.Duration {
+	return d.affordable(h.precaution(d, queued, now), now)
 }
 
 // lastProbeDelay keeps a last attempt from probing a young outage. A lane with few callers would
 // otherwise spend all their attempts on one that was about to end.
-func (l *lane) lastProbeDelay(d *demand, now time.Time) time.Duration {
-	if !d.last || !d.patience.IsZero() || l.outage.lasting {
+func (h *health) lastProbeDelay(d *demand, now time.Time) time.Duration {
+	if !d.last || !d.patience.IsZero() || h.outage.lasting {
 		return 0
 	}
-	grown := l.outage.began.Add(min(shortOutage*l.config.OutageBackoff, l.config.MaxWait))
+	grown := h.outage.began.Add(min(shortOutage*h.config.OutageBackoff, h.config.MaxWait))
 	return d.affordable(max(grown.Sub(now), 0), now)
 }
 
@@ -53,21 +54,21 @@ func (d *demand) affordable(wait time.Duration, now time.Time) time.Duration {
 
 // precaution lets a last attempt go only when the lane has been idle for long enough to have room
 // for it, even at a rate that is too high. Other attempts leave it the room that it was promised.
-func (l *lane) precaution(d *demand, now time.Time) time.Duration {
-	h := l.hold
+func (h *health) precaution(d *demand, queued int, now time.Time) time.Duration {
+	hold := h.hold
 	if !d.last {
-		return max(h.keptUntil.Sub(now), 0)
+		return max(hold.keptUntil.Sub(now), 0)
 	}
-	if l.queue.len <= 1 && l.inFlight == 0 && l.sent < h.first {
+	if queued <= 1 && h.inFlight == 0 && h.sent < hold.first {
 		return 0 // alone in the lane, it has had its own wait
 	}
 	const promisedIdle = 3 * time.Second
-	idle, since := h.adaptive.roomFor(d.input+d.cap), later(l.lastSent, h.until)
-	if !h.adaptive.settled() {
-		idle = max(idle, l.config.ThrottleBackoff)
+	idle, since := hold.adaptive.roomFor(d.input+d.cap), later(h.lastSent, hold.until)
+	if !hold.adaptive.settled() {
+		idle = max(idle, h.config.ThrottleBackoff)
 	}
-	if l.sent < h.first && !h.blind {
+	if h.sent < hold.first && !hold.blind {
 		idle = min(idle, promisedIdle) // nothing has been sent since the provider promised room
 	}
-	return max(min(idle, longestIdle, l.config.MaxWait)-now.Sub(since), 0)
+	return max(min(idle, longestIdle, h.config.MaxWait)-now.Sub(since), 0)
 }

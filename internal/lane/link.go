@@ -26,21 +26,12 @@ type link struct {
 	retryAt time.Time // when to try a failed store again
 	roomAt  time.Time // when the shared buckets will have room
 
-	record  string // as last seen in the store
-	unsaved bool   // the lane's closure is newer than that
-	saving  bool
-	edition int // counts changes, so that a slow read cannot undo one
+	record string // as last seen in the store
+	saving bool
 }
 
 // stale reports whether the record is due to be read. It allows a nil k.
 func (k *link) stale(now time.Time) bool { return k == nil || !now.Before(k.readAt) }
-
-func (l *lane) closureChanged() {
-	if l.link != nil {
-		l.link.unsaved = true
-		l.link.edition++
-	}
-}
 
 // ask runs one exchange with the store, and reports whether it worked. It unlocks the lane
 // meanwhile.
@@ -68,13 +59,14 @@ func (l *lane) ask(ctx context.Context, exchange func(ctx context.Context, name 
 // caller makes its own, so that none slips into a lane that was closed before a restart.
 func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if l.link == nil {
-		l.link = &link{name: l.key.String(), unsaved: l.closure != nil}
+		l.link = &link{name: l.key.String()}
+		l.health.unsaved = l.health.closure != nil
 	}
 	k := l.link
 	if now := l.advance(time.Now()); !k.readAt.IsZero() {
 		k.readAt = now.Add(storeInterval)
 	}
-	edition := k.edition
+	edition := l.health.edition
 	var record string
 	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
 		record, err = s.Closure(ctx, name)
@@ -83,9 +75,10 @@ func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if ctx.Err() == nil {
 		k.readAt = l.now.Add(storeInterval)
 	}
-	if ok && edition == k.edition && !k.unsaved && !k.saving && record != k.record {
-		k.record, l.closure = record, parseClosure(record)
-		k.edition++
+	overtaken := edition != l.health.edition || l.health.unsaved || k.saving
+	if ok && !overtaken && record != k.record {
+		k.record, l.health.closure = record, parseClosure(record)
+		l.health.edition++
 		l.turnAway(l.now)
 		l.dispatch(l.now)
 	}
@@ -115,7 +108,7 @@ func (l *lane) unlockAndSave(s pace.Store) {
 // save writes the lane's closure over whatever the store holds.
 func (l *lane) save(ctx context.Context, s pace.Store) {
 	const tries = 3
-	for k, try := l.link, 0; k.unsaved && !k.saving && try < tries; try++ {
+	for k, try := l.link, 0; l.health.unsaved && !k.saving && try < tries; try++ {
 		if _, ok := l.swap(ctx, s); !ok {
 			return
 		}
@@ -127,7 +120,7 @@ func (l *lane) save(ctx context.Context, s pace.Store) {
 func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 	k := l.link
 	old, record, keep := k.record, "", closureKeep
-	if c := l.closure; c != nil {
+	if c := l.health.closure; c != nil {
 		text, err := json.Marshal(c)
 		if err != nil {
 			return false, false
@@ -135,7 +128,7 @@ func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 		record = string(text)
 		keep += seconds(max(later(c.NextProbe, c.ReadyAt).Sub(l.now).Seconds(), 0))
 	}
-	k.unsaved, k.saving = false, true
+	l.health.unsaved, k.saving = false, true
 	ok = l.ask(ctx, func(ctx context.Context, name string) (err error) {
 		if swapped, err = s.SwapClosure(ctx, name, old, record, keep); err == nil && !swapped {
 			record, err = s.Closure(ctx, name)
@@ -145,8 +138,8 @@ func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 	if ok {
 		k.record = record
 	}
-	k.unsaved, k.saving = k.unsaved || !ok || !swapped, false
-	k.edition++
+	l.health.unsaved, k.saving = l.health.unsaved || !ok || !swapped, false
+	l.health.edition++
 	return swapped, ok
 }
 
@@ -161,7 +154,8 @@ func (t *Ticket) confirm(ctx context.Context, s pace.Store) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if (!t.probe || l.claimProbe(ctx, s, t)) && (!shared || l.drawShared(ctx, pacer, t)) {
+	claimed := !t.probe || l.claimProbe(ctx, s, t)
+	if claimed && (!shared || l.drawShared(ctx, pacer, t)) {
 		return true
 	}
 	l.takeBack(t, l.now)
@@ -175,12 +169,12 @@ func (t *Ticket) confirm(ctx context.Context, s pace.Store) bool {
 
 // claimProbe reports whether t is the one probe, among all processes, that is due.
 func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
-	if l.closure == nil || l.closure.reopening(l.now) || l.link.saving {
+	if l.health.closure == nil || l.health.closure.reopening(l.now) || l.link.saving {
 		return true
 	}
 	if swapped, ok := l.swap(ctx, s); swapped || !ok {
 		return true
 	}
-	t.probe, l.link.unsaved, l.closure = false, false, parseClosure(l.link.record)
+	t.probe, l.health.unsaved, l.health.closure = false, false, parseClosure(l.link.record)
 	return false
 }

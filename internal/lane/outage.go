@@ -46,14 +46,14 @@ func (o *outage) isProbing() bool { return o != nil && o.probing }
 func (o *outage) down() bool { return o.newCalls >= newCallProbes }
 
 // failed counts an attempt that found the provider unavailable.
-func (l *lane) failed(t *Ticket, r *Result, now time.Time) Hold {
-	if t.number < l.lastGood {
+func (h *health) failed(t *Ticket, r *Result, now time.Time) Hold {
+	if t.number < h.lastGood {
 		return Hold{}
 	}
-	if l.outage == nil {
-		l.outage = &outage{first: t.number, request: r.Request, began: now}
+	if h.outage == nil {
+		h.outage = &outage{first: t.number, request: r.Request, began: now}
 	}
-	o := l.outage
+	o := h.outage
 	o.failures++
 	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
 	o.varied = o.varied || r.Request != o.request || o.failures >= sameFailures
@@ -63,15 +63,15 @@ func (l *lane) failed(t *Ticket, r *Result, now time.Time) Hold {
 
 	before := o.nextProbe
 	// Attempts that are still unanswered may be succeeding, so most must have failed.
-	if !o.probing && o.varied && o.failures >= outageFailures && 2*uint64(o.failures) > l.sent-o.first {
+	if !o.probing && o.varied && o.failures >= outageFailures && 2*uint64(o.failures) > h.sent-o.first {
 		o.probing = true
-		o.probe(now, l.config.OutageBackoff)
+		o.probe(now, h.config.OutageBackoff)
 	}
 	if !o.probing {
 		return Hold{}
 	}
-	if !o.lasting && now.Sub(o.began) >= l.config.MaxWait {
-		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(l.config.OutageBackoff)
+	if !o.lasting && now.Sub(o.began) >= h.config.MaxWait {
+		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(h.config.OutageBackoff)
 	}
 	if o.nextProbe = later(o.nextProbe, r.Failure.ReadyAt); o.nextProbe.Equal(before) {
 		return Hold{}
@@ -86,8 +86,8 @@ func (o *outage) probe(now time.Time, backoff time.Duration) {
 }
 
 // giveUp treats a lane that has met nothing but throttles for MaxWait as one that is down.
-func (l *lane) giveUp(f *policy.Failure, now time.Time) {
-	l.outage = &outage{first: l.sent, began: now, latest: now, cause: *f, probing: true, lasting: true, newCalls: newCallProbes, nextProbe: now}
+func (h *health) giveUp(f *policy.Failure, now time.Time) {
+	h.outage = &outage{first: h.sent, began: now, latest: now, cause: *f, probing: true, lasting: true, newCalls: newCallProbes, nextProbe: now}
 }
 
 // expired reports whether no failure has continued the run for a long time.

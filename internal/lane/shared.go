@@ -11,7 +11,7 @@ import (
 func (l *lane) drawShared(ctx context.Context, p pace.Pacer, t *Ticket) bool {
 	var delay pace.Delay
 	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
-		delay, err = p.Pace(ctx, name, drawFor(l.set.limits, 1, t.charged, false))
+		delay, err = p.Pace(ctx, name, drawFor(l.rates.set.limits, 1, t.charged, false))
 		return err
 	})
 	if !ok || delay == (pace.Delay{}) {
@@ -21,7 +21,7 @@ func (l *lane) drawShared(ctx context.Context, p pace.Pacer, t *Ticket) bool {
 	l.link.roomAt = l.now.Add(delay.Wait)
 	if delay.Hold > 0 {
 		cause := policy.Failure{Class: policy.Throttled, ReadyAt: l.now.Add(delay.Hold), ReadySource: "a shared hold"}
-		l.holdFor(delay.Hold, &cause, l.now)
+		l.health.holdFor(delay.Hold, &cause, l.now)
 	}
 	return false
 }

@@ -29,35 +29,28 @@ func (ls *Lanes) Snapshot() []pace.Status {
 	return all
 }
 
-func (l *lane) state(now time.Time) pace.State {
-	switch {
-	case l.closure != nil:
-		return pace.Closed
-	case l.outage != nil && l.outage.down():
-		return pace.Down
-	case l.outage.isProbing(), now.Before(l.heldUntil()):
-		return pace.Held
-	}
-	return pace.Open
-}
-
 func (l *lane) status(now time.Time) pace.Status {
-	s := pace.Status{Key: l.key, State: l.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates()}
+	s := pace.Status{Key: l.key, State: l.health.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates.list()}
 	switch {
-	case l.closure != nil:
-		s.Class, s.ReadyAt, s.HeldUntil = l.closure.Class, l.closure.ReadyAt, l.closure.NextProbe
-	case l.outage.isProbing():
-		s.Class, s.ReadyAt, s.HeldUntil = l.outage.cause.Class, l.outage.cause.ReadyAt, later(l.outage.nextProbe, l.heldUntil())
+	case l.health.closure != nil:
+		s.Class, s.ReadyAt, s.HeldUntil = l.health.closure.Class, l.health.closure.ReadyAt, l.health.closure.NextProbe
+	case l.health.outage.isProbing():
+		s.Class, s.ReadyAt, s.HeldUntil = l.health.outage.cause.Class, l.health.outage.cause.ReadyAt, later(l.health.outage.nextProbe, l.health.heldUntil())
 	case s.State == pace.Held:
-		s.Class, s.ReadyAt, s.HeldUntil = l.hold.cause.Class, l.hold.cause.ReadyAt, l.hold.until
+		s.Class, s.ReadyAt, s.HeldUntil = l.health.hold.cause.Class, l.health.hold.cause.ReadyAt, l.health.hold.until
+	}
+	if h := l.health.hold; h != nil && h.adaptive.paced() {
+		limit := policy.Limit{Unit: policy.Requests, Amount: int64(math.Ceil(60 * h.adaptive.rate)), Window: time.Minute}
+		s.Rates = append(s.Rates, pace.Rate{Limit: limit, Source: pace.FromThrottles})
 	}
 	return s
 }
 
-func (l *lane) rates() (rates []pace.Rate) {
+// list returns the limits in force, apart from a pace that throttles have taught.
+func (r *rates) list() (all []pace.Rate) {
 	add := func(source pace.Source, unit policy.Unit, amount int64, window time.Duration) {
 		if amount > 0 {
-			rates = append(rates, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
+			all = append(all, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
 		}
 	}
 	addLimits := func(source pace.Source, limits pace.Limits) {
@@ -65,18 +58,15 @@ func (l *lane) rates() (rates []pace.Rate) {
 		add(source, policy.Tokens, int64(limits.TokensPerMinute), time.Minute)
 		add(source, policy.Requests, int64(limits.RequestsPerDay), day)
 	}
-	addLimits(pace.FromSettings, l.set.limits)
-	if l.forecast != nil {
+	addLimits(pace.FromSettings, r.set.limits)
+	if r.forecast != nil {
 		for k, unit := range [gaugeKinds]policy.Unit{policy.Requests, policy.Tokens, "input tokens", "output tokens"} {
-			g := &l.forecast.gauges[k]
+			g := &r.forecast.gauges[k]
 			add(pace.FromHeaders, unit, g.limit, cmp.Or(g.window, time.Minute))
 		}
 	}
-	if l.named != nil {
-		addLimits(pace.FromError, l.named.limits)
+	if r.named != nil {
+		addLimits(pace.FromError, r.named.limits)
 	}
-	if l.hold != nil {
-		add(pace.FromThrottles, policy.Requests, int64(math.Ceil(60*l.hold.adaptive.rate)), time.Minute)
-	}
-	return rates
+	return all
 }

@@ -10,23 +10,28 @@ import (
 // refusal returns why d must stop rather than wait, or nil.
 func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
 	if l.invalid {
-		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + l.set.limits.Validate().Error(), Next: "correct that setting"}
+		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + l.rates.set.limits.Validate().Error(), Next: "correct that setting"}
 	}
-	if c := l.closure; c != nil && now.Before(c.NextProbe) && !c.reopening(now) {
+	if c := l.health.closure; c != nil && now.Before(c.NextProbe) && !c.reopening(now) {
 		return c.failure().Blocker(policy.StopTerminal, "", 0)
 	}
-	if l.set.day != nil {
-		if wait := l.set.day.delay(1, now); wait > l.config.MaxWait {
+	if l.rates.set.day != nil {
+		if wait := l.rates.set.day.delay(1, now); wait > l.config.MaxWait {
 			return dailyLimitStop(now.Add(wait))
 		}
 	}
-	if h := l.hold; h != nil && now.Before(h.until) {
-		if stop := l.holdStop(d, h.until, now); stop != "" {
-			return h.cause.Blocker(stop, "", 0)
+	return l.health.pauseStop(d, now)
+}
+
+// pauseStop returns why d cannot sit out the hold or the outage that is in force, or nil.
+func (h *health) pauseStop(d *demand, now time.Time) *policy.Blocker {
+	if hold := h.hold; hold != nil && now.Before(hold.until) {
+		if stop := h.holdStop(d, hold.until, now); stop != "" {
+			return hold.cause.Blocker(stop, "", 0)
 		}
 	}
-	if o := l.outage; o.isProbing() && now.Before(o.nextProbe) {
-		stop := l.holdStop(d, o.nextProbe, now)
+	if o := h.outage; o.isProbing() && now.Before(o.nextProbe) {
+		stop := h.holdStop(d, o.nextProbe, now)
 		if o.down() || o.lasting && d.attempt > 1 {
 			stop = policy.StopWait
 		}
@@ -42,11 +47,11 @@ func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
 }
 
 // holdStop returns the stop of a call that cannot wait until the given time, or "".
-func (l *lane) holdStop(d *demand, until, now time.Time) policy.Stop {
+func (h *health) holdStop(d *demand, until, now time.Time) policy.Stop {
 	switch {
 	case !d.deadline.IsZero() && until.After(d.deadline):
 		return policy.StopDeadline
-	case until.Sub(now) > l.config.MaxWait, !d.patience.IsZero() && until.After(d.patience):
+	case until.Sub(now) > h.config.MaxWait, !d.patience.IsZero() && until.After(d.patience):
 		return policy.StopWait
 	}
 	return ""
@@ -58,9 +63,9 @@ func (l *lane) impatientStop(d, next *demand, now time.Time) *policy.Blocker {
 	if d.patience.IsZero() {
 		return nil
 	}
-	wait := l.learnedDelay(next, now)
-	if l.hold != nil {
-		wait = max(wait, l.hold.adaptive.delay(now), l.lastAttemptDelay(next, now))
+	wait := l.rates.learnedDelay(next, now)
+	if l.health.hold != nil {
+		wait = max(wait, l.health.hold.adaptive.delay(now), l.health.lastAttemptDelay(next, l.queue.len, now))
 	}
 	if wait == 0 || !now.Add(wait).After(d.patience) {
 		return nil
@@ -78,14 +83,14 @@ const paceSource = "the lane's pace"
 // certain: the hold, the set request limit, and the calls that are ahead.
 func (l *lane) earliestTurn(d *demand, now time.Time, front bool) time.Time {
 	at := now
-	if b := l.set.requests; b != nil {
+	if b := l.rates.set.requests; b != nil {
 		ahead := 0
 		if !front && d.attempt <= 1 {
 			ahead = l.queue.ahead(d.turn)
 		}
 		at = now.Add(seconds((float64(ahead+1) - b.level(now)) / b.perSecond))
 	}
-	return later(later(at, now), l.heldUntil())
+	return later(later(at, now), l.health.heldUntil())
 }
 
 // lateStop returns the stop of a call whose turn comes after its deadline, or nil.
@@ -93,11 +98,11 @@ func (l *lane) lateStop(d *demand, turn time.Time) *policy.Blocker {
 	if d.deadline.IsZero() || !turn.After(d.deadline) {
 		return nil
 	}
-	return l.deadlineStop(turn)
+	return l.health.deadlineStop(turn)
 }
 
 // deadlineStop is the stop of a call that runs out of time in the queue. Its turn may be unknown.
-func (l *lane) deadlineStop(turn time.Time) *policy.Blocker {
+func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 	b := &policy.Blocker{
 		Stop: policy.StopDeadline, Class: policy.Throttled, ReadyAt: turn,
 		Reason: "is paced, and the deadline comes before this call's turn",
@@ -106,8 +111,8 @@ func (l *lane) deadlineStop(turn time.Time) *policy.Blocker {
 	if !turn.IsZero() {
 		b.ReadySource = paceSource
 	}
-	if l.outage.isProbing() {
-		b.Class, b.Next = l.outage.cause.Class, "run again later"
+	if h.outage.isProbing() {
+		b.Class, b.Next = h.outage.cause.Class, "run again later"
 		b.Reason = "keeps failing, and the deadline comes before this call's turn"
 	}
 	return b
@@ -136,11 +141,11 @@ type retryAllowance struct {
 }
 
 // countCall charges d to the lane's allowance of retries, or returns why it cannot.
-func (l *lane) countCall(d *demand) *policy.Blocker {
-	switch r := &l.retries; {
-	case l.config.RetryRatio <= 0:
+func (r *retryAllowance) countCall(d *demand, ratio float64) *policy.Blocker {
+	switch {
+	case ratio <= 0:
 	case d.attempt <= 1:
-		r.earned = min(r.earned+l.config.RetryRatio, retrySavings)
+		r.earned = min(r.earned+ratio, retrySavings)
 	case r.earned+retryReserve >= 1:
 		r.earned--
 	default:

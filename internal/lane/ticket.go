@@ -10,6 +10,8 @@ import (
 
 // A Ticket is leave to send one attempt. It may be moved, but only one copy may be used, by one
 // goroutine at a time. The methods of the zero Ticket, and of one that has ended, do nothing.
+//
+// Tickets share nothing but their lane, so one call may hold several at once.
 type Ticket struct {
 	lane       *lane
 	store      pace.Store
@@ -56,26 +58,28 @@ func (t *Ticket) Report(r Result) Hold {
 		r.Now = time.Now()
 	}
 	f := &r.Failure
-	t.reported, t.refused = true, f.Class != "" && f.Class != policy.Truncated && (f.Status != 0 || f.Unsent)
+	noOutput := f.Class != "" && f.Class != policy.Truncated
+	t.reported, t.refused = true, noOutput && (f.Status != 0 || f.Unsent)
 
 	l.mu.Lock()
 	now := l.advance(r.Now)
-	l.observe(t, &r.Limits)
+	l.rates.observe(t, &r.Limits)
 	var h Hold
 	switch {
 	case f.Class == "":
-		l.succeeded(t)
+		l.health.succeeded(t)
 	case f.Narrow:
 	case f.Class == policy.Throttled:
-		h = l.throttled(t, f, now)
+		h = l.health.throttled(t, f, l.rates.throttled(t, f, now), now)
 	case f.Class == policy.Unavailable:
-		h = l.failed(t, &r, now)
+		h = l.health.failed(t, &r, now)
 	case f.Class == policy.Quota, f.Class == policy.Billing:
-		h = l.close(t, f, now)
+		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
+		h = l.health.close(t, f, now)
 	}
 	if f.Class != "" {
 		l.retries.cause = f.Class
-		l.endProbe(t, now)
+		l.health.endProbe(t, now)
 		l.turnAway(now)
 	}
 	l.dispatch(now)
@@ -85,19 +89,6 @@ func (t *Ticket) Report(r Result) Hold {
 		l.tell(t.store, pace.Draw{Hold: seconds(h.Until.Sub(now).Seconds())})
 	}
 	return h
-}
-
-func (l *lane) succeeded(t *Ticket) {
-	l.lastGood = max(l.lastGood, t.number)
-	if l.outage != nil && t.number > l.outage.first {
-		l.outage = nil
-	}
-	if l.hold != nil {
-		l.hold.succeeded(t.number)
-	}
-	if t.probe {
-		l.reopen(t)
-	}
 }
 
 // Done ends the attempt, whether or not it was reported. It frees its place in flight and, if
@@ -111,29 +102,30 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 	l.mu.Lock()
 	l.inFlight--
 	var extra int64
-	if (known || t.refused) && (l.set.tokens != nil || l.named != nil) {
-		extra = l.tokensUsed(t, used) - t.charged
+	countsTokens := l.rates.set.tokens != nil || l.rates.named != nil
+	if countsTokens && (known || t.refused) {
+		extra = l.rates.tokensUsed(t, used) - t.charged
 	}
 	// The lane's clock is as recent as the Report. It is read again only where it matters.
 	now := l.now
-	if !t.reported || l.queue.len > 0 || l.forecast != nil {
+	if !t.reported || l.queue.len > 0 || l.rates.forecast != nil {
 		now = l.advance(time.Now())
 	}
 	if !t.reported {
-		l.heard(t, true)
-		l.endProbe(t, now)
+		l.rates.heard(t, true)
+		l.health.endProbe(t, now)
 	}
 	if extra != 0 {
-		l.correct(t, extra, now)
+		l.rates.correct(t, extra, now)
 	}
-	if l.forecast != nil && known && !t.refused {
-		l.forecast.finished(loadOf(t.input, t.cap), used, now)
+	if l.rates.forecast != nil && known && !t.refused {
+		l.rates.forecast.finished(loadOf(t.input, t.cap), used, now)
 	}
 	l.dispatch(now)
 	l.unlockAndSave(t.store)
 
 	if t.drawn && extra != 0 {
-		l.tell(t.store, drawFor(l.set.limits, 0, extra, true))
+		l.tell(t.store, drawFor(l.rates.set.limits, 0, extra, true))
 	}
 }
 
@@ -151,7 +143,7 @@ func (t *Ticket) Unused() {
 	l.unlockAndSave(t.store)
 
 	if t.drawn {
-		l.tell(t.store, drawFor(l.set.limits, -1, -t.charged, true))
+		l.tell(t.store, drawFor(l.rates.set.limits, -1, -t.charged, true))
 	}
 }
 
@@ -159,20 +151,12 @@ func (l *lane) takeBack(t *Ticket, now time.Time) {
 	t.lane = nil
 	l.inFlight--
 	if !t.reported {
-		l.heard(t, false)
+		l.rates.heard(t, false)
 	}
-	l.endProbe(t, now)
-	l.correct(t, -t.charged, now)
-	l.set.returnRequest(t.sent, now)
-	if l.outage.isProbing() && t.number == l.sent {
-		l.outage.nextProbe = now
-	}
-}
-
-// correct changes the tokens that t is charged.
-func (l *lane) correct(t *Ticket, extra int64, now time.Time) {
-	l.set.correct(extra, t.sent, now)
-	if l.named != nil && t.number > l.named.since {
-		l.named.correct(extra, t.sent, now)
+	l.health.endProbe(t, now)
+	l.rates.correct(t, -t.charged, now)
+	l.rates.set.returnRequest(t.sent, now)
+	if l.health.outage.isProbing() && t.number == l.sent {
+		l.health.outage.nextProbe = now
 	}
 }
