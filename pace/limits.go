@@ -14,7 +14,8 @@ type Limits struct {
 	TokensPerMinute int
 	// RequestsPerDay holds over any 24 hours, within one process.
 	RequestsPerDay int
-	// InFlight is the most attempts that may be open at once, within one process.
+	// InFlight is the most attempts that may be open at once, within one process. A call made
+	// from inside an open attempt, as by a middleware, may exceed it: waiting could never end.
 	InFlight int
 }
 

@@ -23,7 +23,8 @@ type Request struct {
 	Last bool
 	// Nested says that the call is made from inside an attempt that is in flight, which may hold
 	// the very place that the call would wait for. It is not held back by the cap on attempts in
-	// flight, nor by waiters who wait only for that cap. Rates and holds still apply.
+	// flight, nor by waiters who wait only for that cap. Rates and holds still apply, and it counts
+	// as in flight once it is sent.
 	Nested bool
 	// Deadline, if set, is the latest time to send.
 	Deadline time.Time
@@ -43,7 +44,7 @@ type demand struct {
 	input, cap         int64
 	turn               uint64
 	attempt            int
-	last               bool
+	last, nested       bool
 	deadline, patience time.Time
 }
 
@@ -69,7 +70,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 	d := demand{
 		input: min(max(r.Input, 0), maxTokens), cap: min(max(r.Cap, 0), maxTokens),
 		turn: r.Turn, attempt: r.Attempt, last: r.Last && r.Attempt > 1,
-		deadline: r.Deadline, patience: r.Patience,
+		nested: r.Nested, deadline: r.Deadline, patience: r.Patience,
 	}
 	var t Ticket
 	for again := false; ; again = true {

@@ -96,9 +96,21 @@ func (l *lane) advance(now time.Time) time.Time {
 	return now
 }
 
+// full reports whether the lane has reached its cap on attempts in flight.
+func (l *lane) full() bool {
+	limit := l.rates.set.limits.InFlight
+	return limit > 0 && l.inFlight >= limit
+}
+
+// waitsForOthers reports whether d can only go when an attempt in flight has ended or is answered.
+// A nested call must not queue behind d then, since that attempt may be waiting for the nested call.
+func (l *lane) waitsForOthers(d *demand, now time.Time) bool {
+	return !d.nested && (l.full() || l.rates.learnedDelay(d, now) >= l.config.MaxWait)
+}
+
 // delay returns how long d must wait, if it is next.
 func (l *lane) delay(d *demand, now time.Time) time.Duration {
-	if limit := l.rates.set.limits.InFlight; limit > 0 && l.inFlight >= limit {
+	if l.full() && !d.nested {
 		return untilWoken
 	}
 	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.rates.learnedDelay(d, now))
@@ -127,6 +139,9 @@ func (l *lane) grant(d *demand, now time.Time, t *Ticket) {
 func (l *lane) dispatch(now time.Time) {
 	for l.queue.len > 0 {
 		w := l.next(now)
+		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.demand, now) {
+			w = first(&l.queue.nested)
+		}
 		if stop := l.refusal(&w.demand, now); stop != nil {
 			l.decide(w, stop)
 			continue

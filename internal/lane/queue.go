@@ -15,8 +15,9 @@ type waiter struct {
 	ticket  Ticket
 	stop    *policy.Blocker
 
-	line  *list.List
-	place *list.Element
+	line        *list.List
+	place       *list.Element
+	nestedPlace *list.Element
 }
 
 func (w *waiter) queued() bool { return w.line != nil }
@@ -43,6 +44,7 @@ type queue struct {
 	lasts    list.List // of *waiter
 	rotation list.List // of *turn
 	turns    map[uint64]*turn
+	nested   list.List // of *waiter: the nested ones again, in order of arrival
 	// soonest is no later than any waiter's deadline or patience. It is zero if none has either.
 	soonest time.Time
 }
@@ -61,6 +63,11 @@ func (q *queue) push(w *waiter, front bool) {
 	}
 	if w.place = w.line.PushBack(w); front {
 		w.line.MoveToFront(w.place)
+	}
+	if w.nested {
+		if w.nestedPlace = q.nested.PushBack(w); front {
+			q.nested.MoveToFront(w.nestedPlace)
+		}
 	}
 	q.len++
 	q.note(w)
@@ -91,6 +98,9 @@ func (q *queue) note(w *waiter) {
 func (q *queue) remove(w *waiter) {
 	w.line.Remove(w.place)
 	w.line, w.place = nil, nil
+	if w.nested {
+		q.nested.Remove(w.nestedPlace)
+	}
 	if t := q.turns[w.turn]; t != nil && t.len() == 0 {
 		q.rotation.Remove(t.place)
 		delete(q.turns, w.turn)

@@ -156,7 +156,8 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 						ctx, cancel := context.WithTimeout(t.Context(), upTo(time.Minute))
 						ticket, _ := lanes.Admit(ctx, lane.Request{
 							Key: testKey, Input: random.Int64N(3000), Cap: random.Int64N(3000), Turn: worker % 3,
-							Attempt: random.IntN(4), Last: random.IntN(8) == 0, Deadline: time.Now().Add(upTo(time.Minute)),
+							Attempt: random.IntN(4), Last: random.IntN(8) == 0, Nested: worker == 0,
+							Deadline: time.Now().Add(upTo(time.Minute)),
 						})
 						cancel()
 						if random.IntN(10) == 0 {

@@ -31,7 +31,9 @@ func (r *rates) learnedDelay(d *demand, now time.Time) (wait time.Duration) {
 		if !d.deadline.IsZero() {
 			longest = min(longest, d.deadline.Sub(now))
 		}
-		wait = max(wait, r.forecast.delay(loadOf(d.input, d.cap), now, longest, r.unheard.requests > 0))
+		// The reply that a nested call would await may be that of its own enclosing attempt.
+		awaited := r.unheard.requests > 0 && !d.nested
+		wait = max(wait, r.forecast.delay(loadOf(d.input, d.cap), now, longest, awaited))
 	}
 	return wait
 }

@@ -85,7 +85,7 @@ func (l *lane) earliestTurn(d *demand, now time.Time, front bool) time.Time {
 	at := now
 	if b := l.rates.set.requests; b != nil {
 		ahead := 0
-		if !front && d.attempt <= 1 {
+		if mayOvertake := front || d.nested || d.attempt > 1; !mayOvertake {
 			ahead = l.queue.ahead(d.turn)
 		}
 		at = now.Add(seconds((float64(ahead+1) - b.level(now)) / b.perSecond))
