@@ -112,10 +112,12 @@ func (b *Blocker) Report() string {
 
 // headline is the class when the provider's failure ended the call, and otherwise the stop.
 func (b *Blocker) headline() string {
-	if b.Class != "" && (b.Stop == StopTerminal || b.Stop == StopAttempts || b.Stop == StopWait) {
-		return string(b.Class)
+	switch b.Stop {
+	case StopTerminal, StopAttempts, StopWait:
+		return cmp.Or(string(b.Class), string(b.Stop))
+	default:
+		return string(b.Stop)
 	}
-	return string(b.Stop)
 }
 
 // readyText rounds up, so that a caller who comes back at the printed time is not early.

@@ -37,8 +37,12 @@ func (r Rule) validate() error {
 		return errors.New("Name is empty")
 	case !slices.Contains(classes[:], r.Class):
 		return fmt.Errorf("Class is unknown (%q)", r.Class)
-	case r.Host == "" && len(r.Statuses) == 0 && len(r.Codes) == 0 && r.Text == nil && r.Match == nil:
+	case !r.hasCondition():
 		return errors.New("Match is nil and no other condition is set, so the rule would match every failure")
 	}
 	return nil
+}
+
+func (r Rule) hasCondition() bool {
+	return slices.Contains([]bool{r.Host != "", len(r.Statuses) > 0, len(r.Codes) > 0, r.Text != nil, r.Match != nil}, true)
 }

@@ -116,7 +116,9 @@ func (b *Blocker) scope(wait time.Duration) scope {
 		return scopeLonger
 	case b.Window == day || wait > time.Hour:
 		return scopeDaily
-	case b.Class == Throttled && b.Stop != StopBudget, b.Window > 0 && (b.Window <= time.Hour || !b.ReadyAt.IsZero()):
+	case b.Class == Throttled && b.Stop != StopBudget:
+		return scopeShort
+	case b.Window > 0 && (b.Window <= time.Hour || !b.ReadyAt.IsZero()): // it lifts within the hour
 		return scopeShort
 	case b.ReadyAt.IsZero():
 		return scopeUnknown

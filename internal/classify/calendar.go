@@ -3,23 +3,20 @@ package classify
 import (
 	"sync"
 	"time"
-	_ "time/tzdata" // midnight Pacific must be right on a machine with no zone files
 )
 
-var pacific = sync.OnceValue(func() *time.Location {
-	zone, _ := time.LoadLocation("America/Los_Angeles") // embedded, so it cannot fail
-	return zone
-})
+var pacific = sync.OnceValue(func() *time.Location { return loadZone("America/Los_Angeles") })
 
 // calendarReset returns the reset of the allowances that their providers document as following
 // the calendar. Other daily limits refill continuously or at an unknown hour.
 func (e *evidence) calendarReset(now time.Time) hint {
 	window := e.limit.Window
+	calendarPeriod := window == day || window == week || window == month
 	switch {
 	case window == day && e.fromGoogle():
 		return hint{nextPeriod(now.In(pacific()), day).Sub(now), "the daily reset at midnight Pacific"}
 	case window == day && e.says(phrase{"free models per day|neurons|limit rpd"}), // OpenRouter and Cloudflare
-		(window == day || window == week || window == month) && e.says(openRouterKeyCap):
+		calendarPeriod && e.says(openRouterKeyCap):
 		return hint{nextPeriod(now.UTC(), window).Sub(now), "the reset at midnight UTC"}
 	}
 	return hint{}

@@ -86,23 +86,39 @@ const (
 // weigh lets the length of the wait correct the kind of limit, because providers' words for
 // their limits are less reliable than their times.
 func (e *evidence) weigh(c Class, w waits) Class {
-	// "If you have just paid, try again in 2 minutes" is not a reset.
-	if c == Billing && w.body.given() && (w.body.wait >= longWait || e.says(phrase{"reset|renew|regain|until|重置"})) {
+	if c == Billing && e.namesReset(w.body) {
 		c = Quota
 	}
-	h := w.choose(c)
-	switch {
-	case c == Throttled && (w.body.wait >= longWait || h.wait >= longHeaderWait):
+	switch h := w.choose(c); {
+	case c == Throttled && e.lastsLong(w, h.wait):
 		return Quota
-	case c == Throttled && h.wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}):
-		return Quota
-	case c == Throttled && e.limit.refillWindow(w.body.wait) == day && h.wait > shortWait:
-		return Quota
-	case c == Quota && h.given() && h.wait <= shortWait && !w.calendar.given():
-		// Gateways add a short Retry-After of their own to a daily limit that they relay.
-		if w.body.given() || e.limit.Window < day {
-			return Throttled
-		}
+	case c == Quota && h.given() && e.liftsSoon(w, h.wait):
+		return Throttled
 	}
 	return c
+}
+
+// namesReset tells a reset from "If you have just paid, try again in 2 minutes".
+func (e *evidence) namesReset(body hint) bool {
+	return body.given() && (body.wait >= longWait || e.says(phrase{"reset|renew|regain|until|重置"}))
+}
+
+// lastsLong reports whether a throttle with this wait is really a spent allowance.
+func (e *evidence) lastsLong(w waits, wait time.Duration) bool {
+	switch {
+	case w.body.wait >= longWait, wait >= longHeaderWait:
+		return true
+	case wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}):
+		return true
+	}
+	return wait > shortWait && e.limit.refillWindow(w.body.wait) == day
+}
+
+// liftsSoon reports whether a quota with this wait is really a throttle.
+func (e *evidence) liftsSoon(w waits, wait time.Duration) bool {
+	if wait > shortWait || w.calendar.given() {
+		return false
+	}
+	// Gateways add a short Retry-After of their own to a daily limit that they relay.
+	return w.body.given() || e.limit.Window < day
 }

@@ -19,10 +19,7 @@ const codeWords terms = "error|exception|fail|invalid|bad |not |no |missing|unkn
 func (e *evidence) safeCode() string {
 	const maxCode = 48
 	for _, code := range e.codes {
-		if len(code) > maxCode || !codePattern().MatchString(code) {
-			continue
-		}
-		if n, err := strconv.Atoi(code); err == nil && n < 600 || err != nil && !codeWords.in(words(code)) {
+		if len(code) > maxCode || !codePattern().MatchString(code) || !namesError(code) {
 			continue
 		}
 		if !bytes.Contains(bytes.ToLower(e.reply.Request), []byte(strings.ToLower(code))) {
@@ -30,4 +27,12 @@ func (e *evidence) safeCode() string {
 		}
 	}
 	return ""
+}
+
+// namesError is false for a number that only repeats the status, and for words that may be a secret.
+func namesError(code string) bool {
+	if n, err := strconv.Atoi(code); err == nil {
+		return n >= 600
+	}
+	return codeWords.in(words(code))
 }

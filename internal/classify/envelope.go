@@ -166,7 +166,10 @@ func failedChoice(choices gjson.Result) (part gjson.Result) {
 // or array of nothing else.
 func filled(v gjson.Result) bool {
 	set := func(v gjson.Result) bool {
-		return v.Str != "" || v.Num != 0 || v.Type == gjson.True || v.Type == gjson.JSON && len(v.Raw) > len("{}")
+		if v.Type == gjson.JSON {
+			return len(v.Raw) > len("{}")
+		}
+		return v.Str != "" || v.Num != 0 || v.Type == gjson.True
 	}
 	if v.Type != gjson.JSON {
 		return set(v)
@@ -176,5 +179,6 @@ func filled(v gjson.Result) bool {
 		found = set(member)
 		return !found
 	})
-	return found || !strings.HasSuffix(v.Raw, "}") && !strings.HasSuffix(v.Raw, "]")
+	whole := strings.HasSuffix(v.Raw, "}") || strings.HasSuffix(v.Raw, "]")
+	return found || !whole // what was cut off may have been the error
 }

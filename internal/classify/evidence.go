@@ -110,6 +110,7 @@ func newEvidence(r Reply) *evidence {
 	return e
 }
 
+// gather collects the fields and messages under v, which has the squashed key.
 func (e *evidence) gather(key string, v gjson.Result, depth int) {
 	if v.Type != gjson.JSON {
 		e.addField(key, v.String())
@@ -191,11 +192,13 @@ func (e *evidence) conclude() {
 	e.limit = e.readLimit()
 }
 
+// gatherCodes lists the error's codes, the most specific first.
 func (e *evidence) gatherCodes() {
 	const maxCodes = 16
 	add := func(code string) {
 		code = code[strings.LastIndexByte(code, '#')+1:] // AWS puts a namespace first
-		if code != "" && code != "error" && len(e.codes) < maxCodes && !slices.Contains(e.codes, code) {
+		telling := code != "" && code != "error"
+		if telling && len(e.codes) < maxCodes && !slices.Contains(e.codes, code) {
 			e.codes = append(e.codes, code)
 		}
 	}

@@ -132,7 +132,8 @@ func (x *exposed) readContent(v reflect.Value) {
 	}
 	// genai has no status if the body names none, nor has go-openai in a stream.
 	goOpenAI := fieldNamed(v, "HTTPStatusCode").IsValid() && fieldNamed(v, "Type").IsValid()
-	if x.Status == 0 && !goOpenAI && (!google || status != 0) {
+	statusless := goOpenAI || google && status == 0
+	if x.Status == 0 && !statusless {
 		return
 	}
 	x.fromSDK = true

@@ -56,7 +56,9 @@ func FuzzErrorText(f *testing.F) {
 			checkFailure(t, got)
 			checkFailure(t, (Classifier{}).Network(err))
 		}
-		if status := NamedStatus(err); status != 0 && !errorStatus(status) || got.Status != 0 && got.Status != status {
+		if status := NamedStatus(err); status != 0 && !errorStatus(status) {
+			t.Fatalf("%d is no error status", status)
+		} else if got.Status != 0 && got.Status != status {
 			t.Fatalf("NamedStatus is %d for %+v", status, got)
 		}
 	})

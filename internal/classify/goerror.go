@@ -63,6 +63,7 @@ func (c Classifier) classifyTree(err error, now time.Time) (Failure, bool) {
 	return f, f.Class != ""
 }
 
+// classifyJoined lets a failure that no retry cures win, then a cancellation, then the longest wait.
 func (c Classifier) classifyJoined(members []error, now time.Time) (worst Failure, known bool) {
 	unsent := true
 	for _, member := range members {
@@ -151,8 +152,7 @@ func (c Classifier) textFailure(x exposed, text string, now time.Time) Failure {
 	}
 	e.conclude()
 
-	enveloped := e.fields.get("message") != "" && len(e.codes) > 0
-	if x.Status == 0 && !x.fromSDK && !enveloped && !e.says(phrase{providerPhrases}) {
+	if x.Status == 0 && !x.fromSDK && !e.soundsLikeProvider() {
 		e.status = notAReply
 	}
 	f := c.judge(e, now)
@@ -165,6 +165,12 @@ func (c Classifier) textFailure(x exposed, text string, now time.Time) Failure {
 		f = Failure{Class: Unavailable, Rule: "server busy", Status: http.StatusServiceUnavailable}
 	}
 	return x.withHint(f, now)
+}
+
+// soundsLikeProvider reports whether text with no status quotes an error body or a provider's words.
+func (e *evidence) soundsLikeProvider() bool {
+	enveloped := e.fields.get("message") != "" && len(e.codes) > 0
+	return enveloped || e.says(phrase{providerPhrases})
 }
 
 // unnamedFailure classifies an error that has no counterpart among the statuses.
@@ -192,7 +198,8 @@ func unnamedFailure(e *evidence, name string, x exposed, now time.Time) Failure 
 // withHint adds the wait that the error gives through a method or field.
 func (x exposed) withHint(f Failure, now time.Time) Failure {
 	wait := cmp.Or(x.wait, x.at.Sub(now))
-	if (f.Class.Transient() || f.Class == Quota) && wait > 0 && wait <= maxHint && now.Add(wait).After(f.ReadyAt) {
+	curable, believable := f.Class.Transient() || f.Class == Quota, wait > 0 && wait <= maxHint
+	if curable && believable && now.Add(wait).After(f.ReadyAt) {
 		f.ReadyAt, f.ReadySource = now.Add(wait), "the error's RetryAfter"
 	}
 	return f

@@ -36,6 +36,7 @@ type waits struct {
 	calendar hint // the provider's documented reset
 }
 
+// choose returns the hint that counts for a failure of class c. A header of 0 yields to the body.
 func (w waits) choose(c Class) hint {
 	if w.header.wait == 0 && w.body.given() {
 		w.header = hint{}
@@ -124,11 +125,8 @@ func (c clock) spentReset(fs fields) (h hint) {
 		return !strings.Contains(f.key, "ratelimit") || !strings.Contains(f.key, "reset")
 	})
 	for _, f := range resets {
-		sibling := func(word string) string { return fs.get(terms(strings.Replace(f.key, "reset", word, 1))) }
-		remaining := sibling("remaining")
-		spent := remaining == "0" || sibling("status") == "rejected" && !strings.Contains(f.key, "overage")
 		wait, ok := c.parse(f.value, time.Second)
-		if !ok || wait == 0 || !spent && (remaining != "" || sibling("status") != "" || len(resets) > 1) {
+		if !ok || wait == 0 || !fs.spent(f.key, len(resets) == 1) {
 			continue
 		}
 		// OpenAI, Groq and Anthropic give the time of a full bucket, as a duration or a date. A retry
@@ -139,6 +137,20 @@ func (c clock) spentReset(fs fields) (h hint) {
 		h = later(h, hint{wait, source})
 	}
 	return h
+}
+
+// spent reports whether the limit whose reset is under resetKey has nothing left. Where no field
+// says, the only reset in a refusal is taken for that of the limit which was met.
+func (fs fields) spent(resetKey string, onlyReset bool) bool {
+	sibling := func(word string) string { return fs.get(terms(strings.Replace(resetKey, "reset", word, 1))) }
+	switch remaining, status := sibling("remaining"), sibling("status"); {
+	case remaining == "0":
+		return true
+	case status == "rejected":
+		return !strings.Contains(resetKey, "overage")
+	default:
+		return onlyReset && remaining == "" && status == ""
+	}
 }
 
 // parse reads a number of units, a Unix time in seconds or milliseconds, a Go or ISO 8601
@@ -175,6 +187,7 @@ func scaled(n float64, unit time.Duration) (time.Duration, bool) {
 	return 0, false
 }
 
+// until refuses a time that is past, or too far off to believe.
 func (c clock) until(t time.Time) (time.Duration, bool) {
 	wait := t.Sub(c.server)
 	if wait > maxHint {

@@ -131,6 +131,12 @@ func limitIn(sentence string) Limit {
 	return l
 }
 
+// exceedsWholeLimit reports whether one request asks for more tokens than a whole window allows.
+func (l namedLimit) exceedsWholeLimit() bool {
+	tokenRate := l.Unit == Tokens && l.Window != 0
+	return tokenRate && l.Amount > 0 && l.requested > l.Amount
+}
+
 // violatedQuota reads google.rpc.QuotaFailure and ErrorInfo. The longest window decides.
 func (e *evidence) violatedQuota() (l namedLimit) {
 	var quotas []Limit
@@ -154,8 +160,11 @@ func (e *evidence) violatedQuota() (l namedLimit) {
 		}
 	}
 	// Protobuf omits a zero value, and a model with no allowance violates all its quotas at once.
-	l.zero = l.zero || len(quotas) > 1 && len(amounts) == 0 && !e.mentions("limit: ") &&
-		slices.ContainsFunc(quotas, func(q Limit) bool { return q.Unit != l.Unit || q.Window != l.Window })
+	several := slices.ContainsFunc(quotas, func(q Limit) bool { return q.Unit != l.Unit || q.Window != l.Window })
+	noAmount := len(amounts) == 0 && !e.mentions("limit: ")
+	if len(quotas) > 1 && several && noAmount {
+		l.zero = true
+	}
 	return l
 }
 
@@ -183,6 +192,7 @@ func (e *evidence) spentWindow() (window time.Duration) {
 	return window
 }
 
+// windowIn returns the first period that the sentence names, such as "per 5 hours", or 0.
 func windowIn(sentence string) time.Duration {
 	for _, at := range windowPattern().FindAllStringSubmatchIndex(sentence, 4) {
 		count, period := int64(1), time.Duration(0)

@@ -38,7 +38,14 @@ func (m *meaning) matches(e *evidence) bool {
 	if m.codes == "" && m.says == nil && m.test == nil {
 		return true
 	}
-	return (e.hasCode(m.codes) || e.says(m.says...) || m.test != nil && m.test(e)) && !e.says(phrase{m.unless})
+	return m.shownBy(e) && !e.says(phrase{m.unless})
+}
+
+func (m *meaning) shownBy(e *evidence) bool {
+	if e.hasCode(m.codes) || e.says(m.says...) {
+		return true
+	}
+	return m.test != nil && m.test(e)
 }
 
 // ambiguous statuses are those that providers use for more than one class of failure.

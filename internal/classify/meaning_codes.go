@@ -25,10 +25,7 @@ var disguises = []meaning{
 	},
 	{
 		name: "request larger than the limit", class: TooLarge,
-		test: func(e *evidence) bool {
-			l := e.limit
-			return l.Unit == Tokens && l.Window != 0 && l.Amount > 0 && l.requested > l.Amount
-		},
+		test: func(e *evidence) bool { return e.limit.exceedsWholeLimit() },
 	},
 	{
 		name: "paid feature", class: Billing, narrow: true, fixed: true,
@@ -102,9 +99,12 @@ var shortMaximumPattern = lazily(`maximum length \d{1,4}\b`)
 // numbered matches the codes of Z.ai, MiniMax and Cloudflare.
 func numbered(zai, minimax, cloudflare terms) func(*evidence) bool {
 	return func(e *evidence) bool {
-		host := e.reply.Host
-		return e.hasCode(zai) && (hostIn(host, "z.ai") || hostIn(host, "bigmodel.cn")) ||
+		return e.hasCode(zai) && onZai(e) ||
 			e.hasCode(minimax) && e.fields.get("statusmsg") != "" ||
-			e.hasCode(cloudflare) && hostIn(host, "cloudflare.com")
+			e.hasCode(cloudflare) && hostIn(e.reply.Host, "cloudflare.com")
 	}
+}
+
+func onZai(e *evidence) bool {
+	return hostIn(e.reply.Host, "z.ai") || hostIn(e.reply.Host, "bigmodel.cn")
 }

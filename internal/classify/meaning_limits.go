@@ -51,7 +51,8 @@ var limitMeanings = []meaning{
 	{
 		name: "short window", class: Throttled, under: limiting,
 		test: func(e *evidence) bool {
-			return e.limit.Window > 0 && e.limit.Window < time.Hour && (e.status == http.StatusTooManyRequests || e.says(phrase{spent}))
+			short := e.limit.Window > 0 && e.limit.Window < time.Hour
+			return short && (e.status == http.StatusTooManyRequests || e.says(phrase{spent}))
 		},
 		unless: "request too large",
 	},
@@ -59,7 +60,9 @@ var limitMeanings = []meaning{
 		name: "long window", class: Quota,
 		test: func(e *evidence) bool {
 			w := e.limit.Window
-			return w >= time.Hour && (w < month || e.says(openRouterKeyCap, phrase{"included"})) && e.refusesUse()
+			// Other monthly limits may be spending caps, whose rules come first.
+			renews := w < month || e.says(openRouterKeyCap, phrase{"included"})
+			return w >= time.Hour && renews && e.refusesUse()
 		},
 	},
 	{

@@ -56,10 +56,13 @@ func chainHas(chain []error, target error) (found bool) {
 	for _, err := range chain {
 		guarded(func() {
 			matcher, ok := err.(interface{ Is(error) bool })
-			found = found || err == target || ok && matcher.Is(target)
+			found = err == target || ok && matcher.Is(target)
 		})
+		if found {
+			return true
+		}
 	}
-	return found
+	return false
 }
 
 func timedOut(chain []error) (found bool) {
@@ -87,6 +90,7 @@ func onNetwork(chain []error) bool {
 	})
 }
 
+// networkFailure reads one path through an error, from its outermost wrapper to its cause.
 func networkFailure(chain []error) Failure {
 	if name := permanentFault(chain); name != "" {
 		return Failure{Class: Invalid, Rule: name, Unsent: true}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -12,6 +13,7 @@ const (
 	spanPart  = `(\d+(?:\.\d+)?) ?(?:个|more )?(` + spanUnits + `)(?:\(s\))?`
 	span      = `((?:` + spanPart + `(?:,? and |,? )?)+)`
 	monthName = `(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*`
+	zoneName  = `(?:africa|america|antarctica|arctic|asia|atlantic|australia|brazil|canada|chile|etc|europe|indian|mexico|pacific|us)(?:/\w+(?:[+-]\w+)*)+`
 	comeBack  = `\b(?:re-?try(?:ing)?|try(?:ing)? (?:\w+ ){0,2}again|resets?|resetting|refresh(?:es|ed)?|renews?|renewed|available|resumes?|back|regain access|restored|lifts?|expires?|cool ?down|ready|replenish\w*)`
 )
 
@@ -31,7 +33,7 @@ var (
 	stampLeadPattern = lazily(`(?:` + comeBack + `|\buntil|将[在于]|重置时间|恢复时间)[^.\d]{0,24}$`)
 	stampPattern     = lazily(`(?:((?:\d{4}-)?\d\d-\d\d|\d\d? ` + monthName + ` \d{4}|` + monthName + ` \d\d?(?:st|nd|rd|th)?(?:,? \d{4})?)(?:t|,? at |,? ))?` +
 		`(?:(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?|(\d\d?) ?([ap]m)|(midnight))` +
-		`(?: ?\(?((?:utc|gmt)? ?[+-]\d\d?(?::?\d\d)?|z\b|utc|gmt|pacific|[pe][sd]?t\b|[a-z]+/[a-z_]+))?`)
+		`(?: ?\(?(` + zoneName + `|(?:utc|gmt)? ?[+-]\d\d?(?::?\d\d)?|z\b|utc|gmt|pacific|[pe][sd]?t\b))?`)
 	epochPattern   = lazily(`(?:limit reached\||\bresets? at:? )(\d{10}(?:\d{3})?)\b`)
 	offsetPattern  = lazily(`([+-])(\d\d?):?(\d\d)?$`)
 	ordinalPattern = lazily(`(\d)(?:st|nd|rd|th)?,?`)
@@ -101,7 +103,8 @@ func (e *evidence) parseStamp(stamp string, now time.Time) time.Time {
 	hour, _ := strconv.Atoi(m[2] + m[6]) // absent parts are 0
 	minute, _ := strconv.Atoi(m[3])
 	seconds, _ := strconv.ParseFloat(m[4], 64)
-	if zone == nil || hour > 23 || minute > 59 || seconds > 60 {
+	onClock := hour <= 23 && minute <= 59 && seconds <= 60
+	if zone == nil || !onClock {
 		return time.Time{}
 	}
 	switch m[5] + m[7] {
@@ -137,7 +140,11 @@ func (e *evidence) parseStamp(stamp string, now time.Time) time.Time {
 	return time.Time{}
 }
 
+// zoneNamed returns nil for a zone that is unknown.
 func (e *evidence) zoneNamed(name string) *time.Location {
+	if strings.Contains(name, "/") { // before offsets, since Etc/GMT+5 is five hours behind
+		return loadZone(name)
+	}
 	if m := offsetPattern().FindStringSubmatch(name); m != nil {
 		offset, _ := time.ParseDuration(m[1] + m[2] + "h" + cmp.Or(m[3], "0") + "m") // the pattern ensures the form
 		return time.FixedZone("", int(offset.Seconds()))
@@ -148,22 +155,11 @@ func (e *evidence) zoneNamed(name string) *time.Location {
 	case "pacific", "pt", "pst", "pdt":
 		return pacific()
 	case "et", "est", "edt":
-		name = "america/new_york"
-	case "":
-		// Z.ai's stamps, also when a gateway relays them.
-		if e.hasCode(zaiQuotas) || hostIn(e.reply.Host, "z.ai") || hostIn(e.reply.Host, "bigmodel.cn") ||
-			e.mentions("your limit will reset at 20|usage limit reached for the past|限额将在") {
-			return time.FixedZone("", 8*60*60)
-		}
-		return nil
+		return loadZone("America/New_York")
 	}
-	// Zone names are case-sensitive, and each of their words is capitalised.
-	proper := []byte(name)
-	for i, b := range proper {
-		if i == 0 || name[i-1] == '/' || name[i-1] == '_' {
-			proper[i] = b &^ ('a' - 'A')
-		}
+	// Z.ai's stamps name no zone. Its codes and wording identify them when a gateway relays them.
+	if onZai(e) || e.hasCode(zaiQuotas) || e.mentions("your limit will reset at 20|usage limit reached for the past|限额将在") {
+		return time.FixedZone("", 8*60*60)
 	}
-	zone, _ := time.LoadLocation(string(proper)) // nil if unknown
-	return zone
+	return nil
 }

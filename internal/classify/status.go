@@ -18,7 +18,9 @@ const (
 
 // errorStatus reports whether n is an HTTP error status in real use.
 func errorStatus(n int) bool {
-	return n >= 400 && http.StatusText(n) != "" || n == statusFlexFull || n == statusClientClosed || n >= 520 && n <= 530
+	registered := n >= 400 && http.StatusText(n) != ""
+	cloudflare := n >= 520 && n <= 530
+	return registered || cloudflare || is(statusFlexFull, statusClientClosed)(n)
 }
 
 // NamedStatus returns the HTTP error status that err names as a status, or 0. That is one which an
