@@ -8,12 +8,12 @@
 package fallback
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"slices"
 
+	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/null"
-	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -27,7 +27,7 @@ type Capabilities struct {
 
 // Covers reports whether c has each capability in needs.
 func (c Capabilities) Covers(needs Capabilities) bool {
-	return (c.StrictOutput || !needs.StrictOutput) && (c.Tools || !needs.Tools) && (c.Images || !needs.Images)
+	return failover.Capabilities(c).Covers(failover.Capabilities(needs))
 }
 
 // A Provider is one place where the work can be done.
@@ -52,6 +52,10 @@ type Plan struct {
 	// OnOutage also moves work on when a provider is unavailable or cuts its replies, and
 	// OnOverflow when the request is too large for it.
 	OnOutage, OnOverflow bool
+	// Retractable says that streamed output can be taken back, or is never shown as it arrives. The
+	// pipeline may then run again after a stream has delivered output. By default it stops there,
+	// since its user would see the text twice.
+	Retractable bool
 	// Observers are told of each fallback, besides the observers of the task.
 	Observers []task.Observer
 }
@@ -67,58 +71,26 @@ type Choice struct {
 
 // Validate returns an error that names the first invalid field, or nil.
 func (p *Plan) Validate() error {
-	if len(p.Providers) == 0 {
-		return errors.New("Providers is empty")
-	}
-	for i, provider := range p.Providers {
-		if provider.Name == "" {
-			return fmt.Errorf("Providers[%d].Name is empty", i)
-		}
-		if p.index(provider.Name) < i {
-			return fmt.Errorf("Providers[%d].Name repeats %q", i, provider.Name)
-		}
-	}
 	if slices.ContainsFunc(p.Observers, null.Is) {
 		return errors.New("Observers has a nil entry")
 	}
-	if p.Pin == "" {
-		return nil
-	}
-	if i := p.index(p.Pin); i < 0 {
-		return fmt.Errorf("Pin is %q, which is not among the Providers", p.Pin)
-	} else if !p.eligible(i) {
-		return fmt.Errorf("Pin is %q, which does not declare all that the work Needs", p.Pin)
-	}
-	return nil
+	return p.plan().Validate()
 }
 
-func (p *Plan) index(name string) int {
-	return slices.IndexFunc(p.Providers, func(provider Provider) bool { return provider.Name == name })
+func (p *Plan) plan() *failover.Plan {
+	plan := &failover.Plan{
+		Needs: failover.Capabilities(p.Needs), Pin: p.Pin, Retractable: p.Retractable,
+		Moves: failover.Moves{Outage: p.OnOutage, Overflow: p.OnOverflow},
+	}
+	for _, provider := range p.Providers {
+		plan.Providers = append(plan.Providers, failover.Provider{
+			Name: provider.Name, Label: provider.Label, Can: failover.Capabilities(provider.Can),
+		})
+	}
+	return plan
 }
 
-func (p *Plan) eligible(i int) bool { return i == 0 || p.Providers[i].Can.Covers(p.Needs) }
-
-// order lists the providers that could do the work, with the pinned one first.
-func (p *Plan) order() []int {
-	var order []int
-	for i, provider := range p.Providers {
-		if provider.Name == p.Pin {
-			order = slices.Insert(order, 0, i)
-		} else if p.eligible(i) {
-			order = append(order, i)
-		}
-	}
-	return order
-}
-
-// movesOn lists the classes that move work on.
-func (p *Plan) movesOn() []policy.Class {
-	classes := []policy.Class{policy.Throttled, policy.Quota, policy.Billing}
-	if p.OnOutage {
-		classes = append(classes, policy.Unavailable, policy.Truncated)
-	}
-	if p.OnOverflow {
-		classes = append(classes, policy.TooLarge)
-	}
-	return classes
-}
+// Pinned returns a copy of ctx whose calls stay with their first provider: they take no route, and
+// no plan moves them. Their stops name the alternate instead. A plan with a Pin does this for its
+// pipeline.
+func Pinned(ctx context.Context) context.Context { return failover.Pinned(ctx) }

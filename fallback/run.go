@@ -1,11 +1,15 @@
 package fallback
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -15,72 +19,99 @@ type Result[T any] struct {
 	Choice
 }
 
-// Run runs pipeline on the first provider of the plan that is not limited. Each try is a child
-// task of the task of ctx, so all share its deadline and budget. A provider whose lane is closed
-// costs no request, and gets the work back when it reopens.
+// Run runs pipeline on the first provider of the plan that is not limited. All its tries belong to
+// the task of ctx, and share that task's deadline and budget. A provider whose lane is closed costs no
+// request, and gets the work back when it reopens.
 //
 // While an alternate remains, a model call waits under two seconds for a limit to pass. Once the
-// pipeline has begun a write, there is no alternate, since a rerun would repeat it. The limit of a
-// tool, or of an embedding, moves nothing.
+// pipeline has begun a write, or a stream has delivered output, there is no alternate, since a rerun
+// would repeat it; see [Plan.Retractable]. The limit of a tool, or of an embedding, moves nothing.
 //
 // If the pipeline's error holds a real error beside a limit, Run returns the real one. If every
 // provider is limited, it returns the stop of the one that will be ready first.
 //
 // FellBack is also set if a route, or a plan inside the pipeline, stood in for the provider.
 func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Provider) (T, error)) (Result[T], error) {
+	if err := p.Validate(); err != nil {
+		return Result[T]{}, fmt.Errorf("retrywise: fallback.Plan.%w", err)
+	}
 	if p.Pin != "" {
 		ctx = Pinned(ctx)
 	}
-	var value T
-	var movedInside bool
-	choice, err := p.Resume(ctx, nil, func(c Choice, served task.Provider) error {
-		served.Reruns = true
-		var try *task.Task
-		receipt, err := task.RunImplicit(ctx, "on "+served.Name, func(ctx context.Context) (err error) {
-			try = task.From(ctx)
-			value, err = pipeline(task.WithProvider(ctx, served), c.Provider)
-			return p.restored(try, err)
+	plan := p.plan()
+	order, move := failover.Start(ctx, plan, loop.PositionOf(ctx).Memo("provider", nil))
+	for {
+		if move != nil {
+			loop.RecordMove(task.WithObservers(ctx, p.Observers...), *move)
+		}
+		var value T
+		offer := order.Offer(ctx, loop.OfferOf(ctx))
+		// Each try has a hard stop of its own, so that one provider's failure does not stop the next.
+		err := loop.Apart(ctx, scope.Config{}, func(ctx context.Context, try *scope.Scope) (err error) {
+			offer.Writes = try.Book
+			value, err = pipeline(loop.WithOffer(ctx, offer), p.choice(order).Provider)
+			return restoreStages(try, err, plan.Moves)
 		})
-		movedInside = err == nil && len(receipt.Fallbacks) > 0
-		wrote := try.Wrote()
-		return failure{error: err, final: wrote, elsewhere: func(l *limit) bool { return l.elsewhere(receipt, served, wrote) }}
-	})
-	if err != nil {
-		return Result[T]{Choice: choice}, err
+		if err == nil {
+			order.End(ctx, true, offer.Wrote())
+			choice := p.choice(order)
+			choice.FellBack = choice.FellBack || offer.Moved()
+			return Result[T]{value, choice}, nil
+		}
+		limit, err := sift(err, offer, plan.Moves)
+		if move = nil; limit != nil {
+			move, err = order.Leave(ctx, offer, limit)
+		}
+		if move == nil {
+			order.End(ctx, false, offer.Wrote())
+			return Result[T]{Choice: p.choice(order)}, err
+		}
 	}
-	choice.FellBack = choice.FellBack || movedInside
-	return Result[T]{value, choice}, nil
 }
 
-// restored restores the stop of each stage by itself, if any met a limit. Restored as a whole, the
-// error would become that one stop, which would hide the rest.
-func (p *Plan) restored(t *task.Task, err error) error {
+func (p *Plan) choice(order *failover.Order) Choice {
+	provider := p.Providers[order.Index()]
+	provider.Label = cmp.Or(provider.Label, provider.Name)
+	return Choice{Provider: provider, Index: order.Index(), FellBack: order.FellBack()}
+}
+
+// restoreStages restores the stop of each stage by itself, if any met a limit. Restored as a whole,
+// the error would become that one stop, which would hide the rest.
+func restoreStages(try *scope.Scope, err error, moves failover.Moves) error {
 	if err == nil {
 		return nil
 	}
 	parts := stages(err)
 	for i, part := range parts {
-		parts[i] = t.Restore(part)
+		parts[i] = try.Restore(part)
 	}
-	if len(parts) > 1 && slices.ContainsFunc(parts, func(part error) bool { return limitIn(part, p.movesOn(), "") != nil }) {
+	if len(parts) > 1 && slices.ContainsFunc(parts, func(part error) bool { return moves.Limit(part, "") != nil }) {
 		return errors.Join(parts...)
 	}
 	return err
 }
 
-// elsewhere reports whether the limit is not the provider's, going by the receipt of the try.
-func (l *limit) elsewhere(r *task.Receipt, served task.Provider, wrote bool) bool {
-	if !l.held {
-		// A provider whose calls are on the receipt would have left a stop.
-		return slices.ContainsFunc(r.Log, generates)
+// sift returns the limit that will pass last, if the provider's limits are all that went wrong.
+// Otherwise it returns the error to report, which leaves out any such limit, so that nobody waits in
+// vain for it to pass.
+func sift(err error, offer *failover.Offer, moves failover.Moves) (last *failover.Limit, _ error) {
+	var others []error
+	for _, stage := range stages(err) {
+		switch l := moves.Limit(stage, offer.Provider); {
+		case l == nil || offer.Foreign(l):
+			others = append(others, stage)
+		case last == nil || l.Outlasts(last):
+			last = l
+		}
 	}
-	if served.Alternate != "" && l.Alternate == "" && l.Class.RateLimit() && l.Op != "" && r.Calls > 0 && !wrote {
-		return true // the loop names the alternate in each limit that it would cure
+	switch {
+	case last == nil:
+		return nil, err
+	case len(others) == 0:
+		return last, nil
+	case len(others) == 1:
+		return nil, others[0]
+	default:
+		return nil, errors.Join(others...)
 	}
-	what := strings.TrimSpace(l.Op + " " + l.Reason) // a stop that was rebuilt from text has no Op
-	return slices.ContainsFunc(r.Log, func(a task.Attempt) bool {
-		return !generates(a) && a.Class == l.Class && strings.HasPrefix(what, a.Op+" ")
-	})
 }
-
-func generates(a task.Attempt) bool { return a.Model != "" && a.Operation != "embeddings" }

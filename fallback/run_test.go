@@ -421,14 +421,3 @@ func TestInvalidPlan(t *testing.T) {
 		}
 	}
 }
-
-func TestTryStopsAtFinal(t *testing.T) {
-	plan, tries := newRig().plan, 0
-	_, err := plan.Try(t.Context(), func(_ fallback.Choice, served task.Provider) error {
-		tries++
-		return fallback.Final(&policy.Blocker{Stop: policy.StopTerminal, Class: policy.Throttled, Op: "model", Alternate: served.Alternate})
-	})
-	if wantStop(t, err, policy.Throttled, ""); tries != 1 {
-		t.Errorf("%d tries", tries)
-	}
-}

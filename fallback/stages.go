@@ -3,11 +3,10 @@ package fallback
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/retrywise-go/retrywise/internal/classify"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -24,7 +23,10 @@ func stages(err error) []error {
 		}
 	}
 	if parts == nil {
-		if parts = unflatten(err.Error()); len(parts) < 2 {
+		for _, text := range classify.Unflatten(err.Error()) {
+			parts = append(parts, errors.New(text))
+		}
+		if len(parts) < 2 {
 			parts = []error{err}
 		}
 		return slices.DeleteFunc(parts, cancelled)
@@ -38,7 +40,7 @@ func stages(err error) []error {
 
 func cancelled(err error) bool {
 	_, stopped := policy.AsBlocker(err)
-	return !stopped && (errors.Is(err, context.Canceled) || strings.HasSuffix(err.Error(), context.Canceled.Error()))
+	return !stopped && (errors.Is(err, context.Canceled) || classify.SoundsCancelled(err.Error()))
 }
 
 // withoutLabels drops each sentinel that only names its neighbour, as in "%w: %w".
@@ -53,33 +55,8 @@ func withoutLabels(members []error, text string) []error {
 	return kept
 }
 
-// runsOn matches a line of JSON, a bullet or a sentence, which is how a provider's message goes on.
-// A Go error is none of these. Google's clients add lines of details.
-var runsOn = regexp.MustCompile(`^([^\pL]|$)|^\p{Lu}.*\.([\s,"]|$)|^(error details|Details|More details|Reason):`)
-
-// unflatten takes apart joined errors that were turned into text, one to a line.
-func unflatten(text string) []error {
-	var parts []string
-	for line := range strings.SplitSeq(text, "\n") {
-		last := len(parts) - 1
-		if last >= 0 && (heading(parts[last]) || runsOn.MatchString(line) && !recognised(errors.New(line))) {
-			parts[last] += "\n" + line
-		} else {
-			parts = append(parts, line)
-		}
-	}
-	errs := make([]error, len(parts))
-	for i, part := range parts {
-		errs[i] = errors.New(part)
-	}
-	return errs
-}
-
-// heading reports whether text only introduces what follows.
-func heading(text string) bool { return strings.HasSuffix(text, ":") && !recognised(errors.New(text)) }
-
 // recognised reports whether err holds a stop or names a status, and so is a failure of its own.
 func recognised(err error) bool {
 	_, stopped := policy.AsBlocker(err)
-	return stopped || policy.Table{}.ClassifyError(err, time.Now()).Status != 0
+	return stopped || classify.NamedStatus(err) != 0
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tmc/langchaingo/schema"
 	"github.com/tmc/langchaingo/tools"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 )
@@ -147,7 +148,7 @@ type runTool struct {
 
 func (t runTool) Call(ctx context.Context, input string) (string, error) {
 	r := t.run
-	if err := task.From(ctx).Err(); err != nil {
+	if err := loop.PositionOf(ctx).Scope.Book.Stopped(); err != nil {
 		return "", err
 	}
 	if !r.whole && cutJSON(input) {

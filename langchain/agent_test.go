@@ -15,6 +15,7 @@ import (
 	"github.com/tmc/langchaingo/llms"
 	"github.com/tmc/langchaingo/tools"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/langchain"
 	"github.com/retrywise-go/retrywise/llmtest"
 	"github.com/retrywise-go/retrywise/policy"
@@ -252,7 +253,7 @@ func TestNoToolStartsAfterAStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		for _, stop := range []func(context.Context){
-			func(ctx context.Context) { task.From(ctx).Stop(&policy.Blocker{Stop: policy.StopBusy}) },
+			func(ctx context.Context) { loop.PositionOf(ctx).Scope.Book.Stop(&policy.Blocker{Stop: policy.StopBusy}) },
 			func(context.Context) { cancel() },
 		} {
 			first := &spy{name: "first", do: func(ctx context.Context, _ int) (string, error) { stop(ctx); return "ok", nil }}

@@ -9,6 +9,8 @@ import (
 	"github.com/tmc/langchaingo/callbacks"
 	"github.com/tmc/langchaingo/chains"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -62,7 +64,15 @@ func (c *taskChain) Call(ctx context.Context, inputs map[string]any, options ...
 	if c.spec.ID != "" {
 		return nil, invalid("task.Spec.ID would be shared by every run of the chain: give it to task.Run, around one run")
 	}
-	outputs, receipt, err := runGuarded(ctx, c.Chain, c.spec, inputs, options)
+	spec := c.spec
+	if _, ok := c.Chain.(*agents.Executor); ok {
+		spec.ReplayToolCalls = true
+	}
+	var outputs map[string]any
+	receipt, err := task.Run(ctx, spec, func(ctx context.Context) (err error) {
+		outputs, err = callGuarded(ctx, c.Chain, inputs, options)
+		return err
+	})
 	if c.config.OnReceipt != nil {
 		c.config.OnReceipt(ctx, receipt)
 	}
@@ -80,23 +90,13 @@ func (c stepChain) Call(ctx context.Context, inputs map[string]any, options ...c
 	if _, ok := c.Chain.(*agents.Executor); !ok {
 		return callGuarded(ctx, c.Chain, inputs, options)
 	}
-	// An agent has a task of its own, as the steps beside it may run tools that are not guarded.
-	outputs, _, err := runGuarded(ctx, c.Chain, task.Spec{Name: chainStep(c.number)}, inputs, options)
-	return outputs, err
-}
-
-// runGuarded calls c as a task.
-func runGuarded(
-	ctx context.Context, c chains.Chain, s task.Spec, inputs map[string]any, options []chains.ChainCallOption,
-) (outputs map[string]any, r *task.Receipt, err error) {
-	if _, ok := c.(*agents.Executor); ok {
-		s.ReplayToolCalls = true
-	}
-	r, err = task.Run(ctx, s, func(ctx context.Context) (err error) {
-		outputs, err = callGuarded(ctx, c, inputs, options)
+	// An agent is set apart, as the steps beside it may run tools that are not guarded.
+	var outputs map[string]any
+	err := loop.Apart(ctx, scope.Config{ReplayToolCalls: true}, func(ctx context.Context, _ *scope.Scope) (err error) {
+		outputs, err = callGuarded(ctx, c.Chain, inputs, options)
 		return err
 	})
-	return outputs, r, err
+	return outputs, err
 }
 
 // callGuarded calls a guarded copy of c, inside a task.

@@ -24,6 +24,8 @@ type dialect struct {
 	jsonMode   bool
 	// blocks is set if it gives a choice for each block of one reply.
 	blocks bool
+	// verbatim is set if it sends each text as a string of its own, with nothing put before it.
+	verbatim bool
 	// noContext is set if it ignores its context.
 	noContext bool
 }
@@ -32,12 +34,12 @@ const clientsPath = "github.com/tmc/langchaingo/llms/"
 
 // dialects are listed by package. Any other client of langchaingo's reads none of these options.
 var dialects = map[string]dialect{
-	"openai":          {model: []string{"model", "client.Model"}, functions: true, tools: true, toolChoice: true, jsonMode: true},
-	"anthropic":       {model: []string{"model", "client.Model"}, tools: true, blocks: true},
-	"googleai":        {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true},
-	"googleai/vertex": {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true},
-	"ollama":          {model: []string{"options.model"}, jsonMode: true},
-	"mistral":         {model: []string{"clientOptions.model"}, functions: true, tools: true, noContext: true},
+	"openai":          {model: []string{"model", "client.Model"}, functions: true, tools: true, toolChoice: true, jsonMode: true, verbatim: true},
+	"anthropic":       {model: []string{"model", "client.Model"}, tools: true, blocks: true, verbatim: true},
+	"googleai":        {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true, verbatim: true},
+	"googleai/vertex": {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true, verbatim: true},
+	"ollama":          {model: []string{"options.model"}, jsonMode: true, verbatim: true},
+	"mistral":         {model: []string{"clientOptions.model"}, functions: true, tools: true, noContext: true, verbatim: true},
 	"bedrock":         {model: []string{"modelID"}, plainTools: true},
 }
 
@@ -60,8 +62,12 @@ func (d dialect) carries(o *llms.CallOptions) bool {
 	choice := o.ToolChoice != nil && o.ToolChoice != "auto" || o.FunctionCallBehavior == llms.FunctionCallBehaviorNone
 	_, cached := o.Metadata["CachedContentName"] // it is kept by the first provider
 	tools := d.tools && (!d.plainTools || !streams(o))
-	return !cached && (tools || len(functionsOf(o)) == 0) && (d.toolChoice || !choice) &&
-		(d.jsonMode || !o.JSONMode && o.ResponseMIMEType != "application/json")
+	jsonMode := o.JSONMode || o.ResponseMIMEType == "application/json"
+	switch {
+	case cached, !tools && len(functionsOf(o)) > 0, !d.toolChoice && choice, !d.jsonMode && jsonMode:
+		return false
+	}
+	return true
 }
 
 // needsOf returns what an alternate must declare, to stand in for m in this call.

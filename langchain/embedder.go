@@ -11,6 +11,8 @@ import (
 	"github.com/tmc/langchaingo/embeddings"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -73,46 +75,52 @@ func (e *embedder) call(ctx context.Context, kind string, texts []string, embed 
 	if e.invalid != nil {
 		return nil, invalid("langchain.Limits: " + e.invalid.Error())
 	}
-	c := &embedding{embed: embed, count: len(texts)}
-	e.meter.prepare(&c.meteredCall, e.meter.name, "embeddings", map[string][]string{kind: texts})
-	c.NoOutput = true
+	t := &embedding{embed: embed, count: len(texts)}
+	e.meter.aim(&t.metered, e.meter.name, "embeddings", map[string][]string{kind: texts})
+	t.Sender, t.Checkpoint, t.NoOutput = t, t, true
 	for _, text := range texts {
-		c.Input += estimateText(text)
+		t.Input += estimateText(text)
 	}
-	if err := c.Run(ctx, c); err != nil {
-		return nil, c.explain(err)
-	}
-	return c.vectors, nil
-}
-
-// An embedding is one batch, as the retry loop's operation.
-type embedding struct {
-	meteredCall
-	embed   func(context.Context) ([][]float32, error)
-	count   int
-	vectors [][]float32
-}
-
-func (c *embedding) Attempt(ctx context.Context, r *task.Result) { *r = c.attempt(ctx) }
-
-func (c *embedding) attempt(ctx context.Context) task.Result {
-	ctx, cancel := c.limit(ctx)
-	defer cancel()
-	vectors, err := c.embed(ctx)
-	if err == nil && len(vectors) != c.count {
-		err = fmt.Errorf("the embedder gave %d vectors for %d texts", len(vectors), c.count)
-	}
+	ctx = task.WithObservers(ctx, e.meter.limits.Observers...)
+	outcome, err := loop.Run(ctx, loop.Call{Kind: loop.Embedding, Effect: writes.ReadOnly, Targets: &t.Target})
+	last := answerOf[[][]float32](outcome)
 	if err != nil {
-		return c.failed(ctx, err)
+		return nil, t.explain(err, last.err, outcome.Covered)
 	}
-	c.vectors = vectors
-	r := task.Result{Charge: task.Estimated, Usage: budget.Usage{Input: c.Input}}
-	if c.Saves() {
+	return last.value, nil
+}
+
+// An embedding is the target of one batch.
+type embedding struct {
+	metered
+	embed func(context.Context) ([][]float32, error)
+	count int
+}
+
+// Covers takes any embedding below for this one, since an embedder runs no code of the caller's.
+func (*embedding) Covers(inner *loop.Target) bool { return inner.NoOutput }
+
+func (*embedding) Relays() bool { return false }
+
+func (t *embedding) Send(a *loop.Attempt) loop.Result {
+	ctx, cancel := limited(a)
+	defer cancel()
+	a.HandDown(t)
+	vectors, err := t.embed(ctx)
+	if err == nil && len(vectors) != t.count {
+		err = fmt.Errorf("the embedder gave %d vectors for %d texts", len(vectors), t.count)
+	}
+	r := loop.Result{Charge: loop.Estimated, Usage: budget.Usage{Input: t.Input}}
+	if err != nil {
+		r = t.failed(ctx, err)
+	} else if !a.Covered() && a.Saves() {
 		r.Output = encode(vectors)
 	}
+	r.Reply = &answer[[][]float32]{vectors, r.Err}
 	return r
 }
 
-func (c *embedding) Replay(output []byte) bool {
-	return json.Unmarshal(output, &c.vectors) == nil && len(c.vectors) == c.count
+func (t *embedding) Replay(output []byte) (loop.Result, bool) {
+	saved := new(answer[[][]float32])
+	return loop.Result{Reply: saved}, json.Unmarshal(output, &saved.value) == nil && len(saved.value) == t.count
 }

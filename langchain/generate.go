@@ -12,69 +12,47 @@ import (
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/task"
 )
 
-// A generation is one call to one client, as the retry loop's operation.
+// A generation is a call as one client is given it. It is the target of the call's attempts there.
 type generation struct {
-	meteredCall
+	metered
 	member   *member
+	asked    []llms.MessageContent // as the caller gave them
 	messages []llms.MessageContent
 	options  []llms.CallOption
 	resolved *llms.CallOptions
 	adapted  bool // the call was written for another client
 	relay    relay
-
-	resp     *llms.ContentResponse
-	replayed bool
-	broken   *task.Result // how a stream failed after it had begun
 }
 
-func newGeneration(m *member, messages []llms.MessageContent, options []llms.CallOption, alternate bool) *generation {
-	g := &generation{member: m, messages: messages, options: slices.Clip(options)}
+func newGeneration(c *modelCall, m *member, alternate bool) *generation {
+	g := &generation{member: m, asked: c.messages, messages: c.messages, options: slices.Clip(c.options)}
 	dropsFunctions := m.known && m.dialect.tools && !m.dialect.functions
 	if alternate {
-		g.options = forAlternate(options)
+		g.options = forAlternate(c.options)
 	}
-	if g.adapted = alternate || dropsFunctions && len(optionsOf(options).Functions) > 0; g.adapted {
-		g.messages, g.options = portable(messages), append(g.options, portableTools)
+	if g.adapted = alternate || dropsFunctions && len(optionsOf(c.options).Functions) > 0; g.adapted {
+		g.messages, g.options = portable(c.messages), append(g.options, portableTools)
 	}
 	o := optionsOf(g.options)
-	g.resolved, g.relay.chunk, g.relay.reasoning = o, o.StreamingFunc, o.StreamingReasoningFunc
-	m.prepare(&g.meteredCall, cmp.Or(o.Model, m.name), "chat", []any{g.messages, o})
+	g.resolved, g.relay.caller, g.relay.chunk, g.relay.reasoning = o, c.ctx, o.StreamingFunc, o.StreamingReasoningFunc
+	m.aim(&g.metered, cmp.Or(o.Model, m.name), "chat", []any{g.messages, o})
+	g.Sender, g.Checkpoint = g, g
 	g.Input, g.Cap = estimateInput(g.messages, o), int64(max(o.MaxTokens, 0))*int64(max(o.N, o.CandidateCount, 1))
 	return g
 }
 
-func (g *generation) run(ctx context.Context) (*llms.ContentResponse, error) {
-	ctx, w := watch(ctx)
-	err := g.Run(ctx, g)
-	if g.broken != nil && !g.Covered() {
-		err = g.Finish(*g.broken)
-	}
-	if g.replayed {
-		g.relay.replay(ctx, g.resp)
-	}
-	switch {
-	case g.relay.refusal() != nil:
-		return nil, g.relay.refusal()
-	case err != nil:
-		return nil, g.explain(err)
-	case (w.ending().capped || capped(g.resp)) && asksForTools(g.resp, g.resolved):
-		return nil, cutAction()
-	}
-	return g.resp, nil
-}
-
 var errNoResponse = errors.New("the model returned neither a response nor an error")
 
-func (g *generation) Attempt(ctx context.Context, r *task.Result) { *r = g.attempt(ctx) }
-
-func (g *generation) attempt(ctx context.Context) task.Result {
-	ctx, cancel := g.limit(ctx)
+func (g *generation) Send(a *loop.Attempt) loop.Result {
+	ctx, cancel := limited(a)
 	defer cancel()
-	resp, err := g.generate(ctx)
+	a.HandDown(g)
+	resp, err := g.generate(ctx, g.relay.attach(ctx, a))
+	a.Adopt(func(inner loop.Inner) bool { return g.answeredBy(inner, resp, err) })
 	switch {
 	case g.relay.refusal() != nil: // Google's client ends the stream there, and calls it a success
 		err = context.Canceled
@@ -84,30 +62,29 @@ func (g *generation) attempt(ctx context.Context) task.Result {
 	case streams(g.resolved) && ctx.Err() != nil:
 		err = ctx.Err()
 	}
-	var r task.Result
+	var r loop.Result
 	switch {
 	case err != nil:
 		r = g.failed(ctx, err)
-	case !g.Covered() && streams(g.resolved) && brokeOff(resp):
-		r = task.Result{Failure: cutStream, Charge: task.Unknown}
+	case !a.Covered() && streams(g.resolved) && brokeOff(resp):
+		r = loop.Result{Failure: cutStream, Charge: loop.Unknown}
 	default:
-		return g.accept(resp)
+		r = g.accept(a, resp)
 	}
-	if g.Covered() || !g.relay.begun() && g.relay.refusal() == nil {
-		return r
+	r.Reply = &answer[*llms.ContentResponse]{resp, r.Err}
+	if r.Begun = g.relay.begun() || g.relay.refusal() != nil; r.Begun && r.Failed() {
+		r.Charge, r.Usage = loop.Unknown, budget.Usage{Input: g.Input, Output: g.relay.tokens()}
+		if r.Failure.Status == 0 && r.Failure.Class == policy.Invalid {
+			r.Failure = cutStream
+		}
 	}
-	r.Charge, r.Usage = task.Unknown, budget.Usage{Input: g.Input, Output: g.relay.tokens()}
-	if r.Failure.Status == 0 && r.Failure.Class == policy.Invalid {
-		r.Failure = cutStream
-	}
-	g.broken = &r
-	return task.Result{Open: true}
+	return r
 }
 
 // generate calls the client. One that ignores its context is left behind when that ends, and finishes
 // unheard.
-func (g *generation) generate(ctx context.Context) (*llms.ContentResponse, error) {
-	options := append(slices.Clip(g.options), g.relay.attach(ctx))
+func (g *generation) generate(ctx context.Context, stream llms.CallOption) (*llms.ContentResponse, error) {
+	options := append(slices.Clip(g.options), stream)
 	if !g.member.dialect.noContext {
 		return g.member.llm.GenerateContent(ctx, g.messages, options...)
 	}
@@ -133,20 +110,18 @@ func (g *generation) generate(ctx context.Context) (*llms.ContentResponse, error
 	}
 }
 
-func (g *generation) accept(resp *llms.ContentResponse) task.Result {
+func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Result {
 	if g.adapted {
 		g.member.dialect.conform(resp)
 	}
-	g.resp, g.err = resp, nil
-	if g.Covered() {
-		return task.Result{}
+	if a.Covered() {
+		return loop.Result{}
 	}
-	r := task.Result{Charge: task.Reported}
+	r := loop.Result{Charge: loop.Reported, Capped: capped(resp)}
 	if r.Usage, _ = usageOf(resp); r.Usage.Tokens() == 0 {
-		r.Charge, r.Usage = task.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
+		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
 	}
-	g.Capped = capped(resp)
-	if g.Saves() {
+	if a.Saves() {
 		r.Output, r.AsksForTools = saveResponse(resp), asksForTools(resp, g.resolved)
 	}
 	return r
@@ -173,12 +148,11 @@ func saveResponse(resp *llms.ContentResponse) []byte {
 	return b.Bytes()
 }
 
-func (g *generation) Replay(output []byte) bool {
+func (g *generation) Replay(output []byte) (loop.Result, bool) {
 	resp := new(llms.ContentResponse)
 	if gob.NewDecoder(bytes.NewReader(output)).Decode(resp) != nil {
-		return false
+		return loop.Result{}, false
 	}
-	g.resp, g.replayed = resp, true
-	g.Capped = capped(resp)
-	return true
+	g.relay.replay(resp)
+	return loop.Result{Reply: &answer[*llms.ContentResponse]{value: resp}, Capped: capped(resp), Begun: g.relay.begun()}, true
 }

@@ -15,13 +15,14 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tmc/langchaingo/callbacks"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 )
@@ -43,6 +44,7 @@ type Handler struct {
 
 	mu           sync.Mutex
 	started      *task.Task
+	book         *writes.Book    // started's
 	stop         *policy.Blocker // of the latest call to end
 	outcome      task.Outcome    // of the latest chain to end, until the next call
 	chains, open int
@@ -62,7 +64,9 @@ func NewHandler(rt http.RoundTripper, s task.Spec) *Handler {
 		t, err := task.Start(s)
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.started = t
+		if h.started = t; t != nil {
+			h.book = loop.PositionOf(t.Context(context.Background())).Scope.Book
+		}
 		return t, err
 	})
 	return h
@@ -81,7 +85,7 @@ func (h *Handler) Receipt() *task.Receipt {
 	}
 	r := h.started.Receipt()
 	r.Blocker = h.stop
-	if b, ok := policy.AsBlocker(h.started.Err()); ok {
+	if b, ok := policy.AsBlocker(h.book.Stopped()); ok {
 		r.Blocker = b
 	}
 	switch {
@@ -138,22 +142,22 @@ func (h *Handler) observe(e task.Event) {
 	}
 	b := e.Blocker
 	h.mu.Lock()
-	t := h.started
+	book := h.book
 	h.stop, h.outcome = b, ""
 	h.mu.Unlock()
 	switch {
 	case b == nil || b.Alternate != "":
 	case b.Stop == policy.StopBudget && b.Class == policy.Unavailable: // its store may come back
 	case b.Stop == policy.StopBudget && b.ReadyAt.IsZero():
-		t.Stop(b)
-	case b.Stop == policy.StopTerminal || b.Stop == policy.StopRepeat || b.Attempts == 0:
+		book.Stop(b)
+	case b.Stop == policy.StopTerminal, b.Stop == policy.StopRepeat, b.Attempts == 0:
 		// It concerns one request, or a lane that keeps the other calls back by itself.
 	case b.Stop == policy.StopAttempts || !b.Class.RateLimit():
 		until := e.Time.Add(longestPause)
 		if b.ReadyAt.After(e.Time) && b.ReadyAt.Before(until) {
 			until = b.ReadyAt
 		}
-		t.Pause(b, until)
+		book.Pause(b, until)
 	}
 }
 
@@ -163,18 +167,15 @@ type jobTransport struct{ h *Handler }
 func (j jobTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	format := wire.Match(req.Method, req.URL.Path)
 	ctx := req.Context()
-	t, label := task.From(ctx), ""
-	if t.Implicit() {
-		var err error
-		if t, err = j.h.job(); err != nil {
+	label := ""
+	if s := loop.PositionOf(ctx).Scope; s == nil || !s.Asked {
+		t, err := j.h.job()
+		if err != nil {
 			if req.Body != nil {
 				req.Body.Close()
 			}
 			// As an error of RoundTrip, langchaingo's OpenAI client would call this a network error.
 			return deliver.Stop(req, format, invalid(strings.TrimPrefix(err.Error(), "retrywise: ")), nil)
-		}
-		if found, ok := ctx.Value(jobKey{}).(*atomic.Pointer[task.Task]); ok {
-			found.Store(t)
 		}
 		ctx, label = t.Context(ctx), j.h.chainLabel()
 	}
@@ -182,7 +183,7 @@ func (j jobTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if pad, ok := readScratchpad(req); ok {
 			label = pad.label()
 			if b := pad.circle(); b != nil {
-				t.Stop(b)
+				loop.PositionOf(ctx).Scope.Book.Stop(b)
 			}
 		}
 		if label != "" {
@@ -194,19 +195,6 @@ func (j jobTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (j jobTransport) CloseIdleConnections() {
 	(&http.Client{Transport: j.h.next}).CloseIdleConnections()
-}
-
-type jobKey struct{}
-
-// relayToJob returns an observer that puts fallbacks on the receipt of the job, if any, that the calls
-// under the returned context join. A job begins below a [Model], which cannot see it.
-func relayToJob(ctx context.Context) (context.Context, task.Observer) {
-	job := new(atomic.Pointer[task.Task])
-	return context.WithValue(ctx, jobKey{}, job), task.Hook(func(e task.Event) {
-		if t := job.Load(); t != nil {
-			task.FellBack(t.Context(ctx), e.Fallback)
-		}
-	})
 }
 
 // invalid is the stop for a setting that is wrong.

@@ -3,17 +3,20 @@ package langchain
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/null"
 	"github.com/retrywise-go/retrywise/internal/redact"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
@@ -64,86 +67,98 @@ type meter struct {
 
 func newMeter(l Limits) *meter {
 	l.Observers = append(slices.Clip(l.Observers), replyObserver{})
-	return &meter{l.Name, l, lane.New(lane.Config{Limits: l.Pace, MaxWait: l.Policy.WaitLimit()}), pace.AccountOf(rand.Text())}
+	return &meter{l.Name, l, lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), pace.AccountOf(rand.Text())}
 }
 
-// A meteredCall is the part of a call that a generation and an embedding share.
-type meteredCall struct {
-	task.Call
-	account pace.Account
-	request any   // all that the reply depends on
-	err     error // the last attempt's
+// A metered is the part of a target that a generation and an embedding share.
+type metered struct {
+	loop.Target
+	request any // all that the reply depends on
 }
 
-func (m *meter) prepare(c *meteredCall, model, operation string, request any) {
-	l := &m.limits
-	c.Op, c.Model, c.Operation, c.Effect = model, model, operation, task.ReadOnly
-	c.Policy, c.Observers, c.Budget = &l.Policy, l.Observers, l.Budget
-	c.Lanes, c.Key = m.lanes, pace.Key{Account: m.account, Model: model}
-	c.account, c.request = m.account, request
+func (m *meter) aim(t *metered, model, operation string, request any) {
+	t.Op, t.Model, t.Operation, t.request = model, model, operation, request
+	t.Policy, t.Budget = &m.limits.Policy, m.limits.Budget
+	t.Lanes, t.Key = m.lanes, pace.Key{Account: m.account, Model: model}
 }
 
-func (c *meteredCall) Fingerprint() (resume.Fingerprint, bool) {
-	f, err := resume.FingerprintOf([]any{c.Model, c.request})
+func (t *metered) Fingerprint() (resume.Fingerprint, bool) {
+	f, err := resume.FingerprintOf([]any{t.Model, t.request})
 	return f, err == nil
 }
 
-func (c *meteredCall) Identify() task.Identity {
-	f, _ := c.Fingerprint() // zero is a request that cannot be read
-	return task.Identity{Signature: f, Prompt: f, Credential: c.account}
+func (t *metered) Identify(loop.Effort) writes.Identity {
+	f, _ := t.Fingerprint() // zero is a request that cannot be read
+	id := writes.Identity{Signature: f, Prompt: f}
+	binary.BigEndian.PutUint64(id.Variant[:], uint64(t.Key.Account))
+	return id
 }
 
-// limit gives an attempt the call's deadline, which a job's context does not carry.
-func (c *meteredCall) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	if deadline := c.Deadline(); !deadline.IsZero() {
-		return context.WithDeadline(ctx, deadline)
+// An answer is what one attempt of a wrapped client returned.
+type answer[T any] struct {
+	value T
+	err   error
+}
+
+func (*answer[T]) Discard() {}
+
+// answerOf returns the last answer of a call, which is zero if it made no attempt.
+func answerOf[T any](o loop.Outcome) *answer[T] {
+	if a, ok := o.Reply.(*answer[T]); ok {
+		return a
 	}
-	return context.WithCancel(ctx)
+	return &answer[T]{}
 }
 
-// ollamaBusy is in the text of Ollama's 503, whose status langchaingo's client drops.
-const ollamaBusy = "maximum pending requests exceeded"
+// limited gives an attempt its call's deadline, which a job's context does not carry.
+func limited(a *loop.Attempt) (context.Context, context.CancelFunc) {
+	if deadline := a.GivesUpAt(); !deadline.IsZero() {
+		return context.WithDeadline(a, deadline)
+	}
+	return context.WithCancel(a)
+}
+
+// tellsOf reports whether a client's error is the stop of a call that it made.
+func tellsOf(err error, inner loop.Inner) bool {
+	var stops blame.Memory
+	stops.Note(inner.Stop)
+	return inner.Stop != nil && stops.Find(err) == inner.Stop
+}
 
 // failed judges an attempt that ended in err.
-func (c *meteredCall) failed(ctx context.Context, err error) task.Result {
+func (t *metered) failed(ctx context.Context, err error) loop.Result {
 	if ctx.Err() != nil {
-		c.err = interrupted(ctx, err)
-		return task.Result{Failure: policy.Failure{Class: policy.Unavailable, Rule: "interrupted"}, Err: c.err, Charge: task.Unknown}
+		return loop.Result{Failure: policy.Failure{Class: policy.Unavailable, Rule: "interrupted"}, Err: interrupted(ctx, err), Charge: loop.Unknown}
 	}
-	c.err = err
-	r := task.Result{Failure: c.Policy.ClassifyError(err, time.Now()), Err: err}
+	r := loop.Result{Failure: t.Policy.ClassifyError(err, time.Now()), Err: err}
 	_, r.Final = policy.AsBlocker(err) // a transport that our context did not reach has had its attempts
 	f := &r.Failure
-	switch {
-	case f.Class != "":
-	case strings.Contains(err.Error(), ollamaBusy):
-		*f = policy.Failure{Class: policy.Unavailable, Rule: "server busy", Status: http.StatusServiceUnavailable}
-	default:
+	if f.Class == "" {
 		*f = policy.Failure{Class: policy.Invalid, Rule: "unknown error"}
 	}
-	if (f.Class == policy.Unavailable || f.Class == policy.Truncated) && f.Status == 0 && !f.Unsent {
-		r.Charge = task.Unknown
+	if noReply := f.Status == 0 && !f.Unsent; noReply && (f.Class == policy.Unavailable || f.Class == policy.Truncated) {
+		r.Charge = loop.Unknown
 	}
 	return r
 }
 
-// explain returns the loop's error as the caller should see it.
-func (c *meteredCall) explain(err error) error {
+// explain returns the loop's error as the caller should see it. last is the client's own, or nil.
+func (t *metered) explain(err, last error, covered bool) error {
 	b, stopped := policy.AsBlocker(err)
 	switch {
 	case !stopped && errors.Is(err, context.DeadlineExceeded):
-		b = policy.Failure{}.Blocker(policy.StopDeadline, c.Op, 1)
+		b = policy.Failure{}.Blocker(policy.StopDeadline, t.Op, 1)
 		b.Cause = err
 		return b
-	case !stopped || c.Covered() || c.err == nil || !errors.Is(err, c.err):
+	case !stopped, covered, last == nil, !errors.Is(err, last):
 		return err
 	}
-	if _, ours := policy.AsBlocker(c.err); ours {
-		return c.err
+	if _, ours := policy.AsBlocker(last); ours {
+		return last
 	}
 	// The client's words are all that says what was wrong with a request, but may repeat it.
-	words := redact.Credentials(c.err.Error())
-	if strings.Contains(b.Error(), words) || redact.Quotes([]byte(words), encode(c.request), nil) {
+	words := redact.Credentials(last.Error())
+	if strings.Contains(b.Error(), words) || redact.Quotes([]byte(words), encode(t.request), nil) {
 		return err
 	}
 	return fmt.Errorf("%w: %s", err, redact.Printable(words))

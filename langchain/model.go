@@ -10,6 +10,9 @@ import (
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/retrywise-go/retrywise/fallback"
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -36,7 +39,8 @@ type Alternate struct {
 	// Provider's Name defaults to the model's. A call goes to the alternate only if Can declares all
 	// that the call needs, and if its client would really send the call's tools and JSON mode.
 	fallback.Provider
-	// Model may come from [Model], to have Limits of its own. Its own alternates are not used.
+	// Model may come from [Model], to have Limits of its own. Its observers then see the whole call,
+	// and its own alternates are not used.
 	Model llms.Model
 }
 
@@ -51,23 +55,26 @@ type Alternate struct {
 // its tools, and stops the Mistral client, which takes no context or http.Client, at a deadline.
 func Model(m llms.Model, c ModelConfig) llms.Model {
 	out := &model{config: c, members: []*member{newMember(m, c.Limits)}}
-	out.providers = []fallback.Provider{{Name: cmp.Or(c.Provider, out.members[0].name)}}
+	out.providers = []failover.Provider{{Name: cmp.Or(c.Provider, out.members[0].name)}}
 	out.invalid = c.validate()
 	if m == nil {
 		out.invalid = errors.New("has no model to wrap")
 	}
 	for i, a := range c.Fallback {
-		next := newMember(a.Model, Limits{Policy: c.Policy, Budget: c.Budget, Observers: c.Observers})
+		next := newMember(a.Model, Limits{Policy: c.Policy, Budget: c.Budget})
 		switch own := a.Model.(type) {
 		case nil:
 			out.invalid = fmt.Errorf("Fallback[%d].Model is nil", i)
 		case *model:
 			next, out.invalid = own.members[0], cmp.Or(out.invalid, own.invalid)
 		}
-		a.Name = cmp.Or(a.Name, next.name)
-		out.members, out.providers = append(out.members, next), append(out.providers, a.Provider)
+		provider := failover.Provider{Name: cmp.Or(a.Name, next.name), Label: a.Label, Can: failover.Capabilities(a.Can)}
+		out.members, out.providers = append(out.members, next), append(out.providers, provider)
 	}
-	if err := (&fallback.Plan{Providers: out.providers, Pin: c.Pin}).Validate(); out.invalid == nil && err != nil {
+	for _, member := range out.members {
+		out.observers = append(out.observers, member.limits.Observers...)
+	}
+	if err := (&failover.Plan{Providers: out.providers, Pin: c.Pin}).Validate(); out.invalid == nil && err != nil {
 		out.invalid = fmt.Errorf("Fallback: %w", err)
 	}
 	return out
@@ -76,7 +83,8 @@ func Model(m llms.Model, c ModelConfig) llms.Model {
 type model struct {
 	config    ModelConfig
 	members   []*member // the model, and then its alternates
-	providers []fallback.Provider
+	providers []failover.Provider
+	observers []task.Observer // of all the members
 	invalid   error
 }
 
@@ -86,17 +94,20 @@ type member struct {
 	llm     llms.Model
 	dialect dialect
 	known   bool
+	// clientModel is the model that the client asks for by itself, if that is known.
+	clientModel string
 }
 
 func newMember(m llms.Model, l Limits) *member {
 	client := m
-	if own, ok := m.(*model); ok {
-		client = own.members[0].llm
+	if wrapped, ok := m.(*model); ok {
+		client = wrapped.members[0].llm
 	}
 	d, known := dialectOf(client)
-	l.Name = cmp.Or(l.Name, firstText(client, d.model...), fmt.Sprintf("%T", client))
+	own := firstText(client, d.model...)
+	l.Name = cmp.Or(l.Name, own, fmt.Sprintf("%T", client))
 	d.noContext = d.noContext && client == m
-	return &member{newMeter(l), withoutOwnRetries(m), d, known}
+	return &member{newMeter(l), withoutOwnRetries(m), d, known, own}
 }
 
 func (m *model) Call(ctx context.Context, prompt string, options ...llms.CallOption) (string, error) {
@@ -110,40 +121,60 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 	if m.invalid != nil {
 		return nil, invalid("langchain.ModelConfig: " + m.invalid.Error())
 	}
+	c := &modelCall{ctx: ctx, messages: messages, options: options, members: m.members}
 	if m.config.Pin != "" {
 		ctx = fallback.Pinned(ctx) // or a route of the transport would replace it
 	}
-	if len(m.members) == 1 {
-		return newGeneration(m.members[0], messages, options, false).run(ctx)
-	}
-	plan, members := m.planFor(messages, optionsOf(options))
-	ctx, toJob := relayToJob(ctx)
-	plan.Observers = append([]task.Observer{toJob}, m.config.Observers...)
-	var resp *llms.ContentResponse
-	choice, err := plan.Resume(ctx, messages, func(c fallback.Choice, served task.Provider) (err error) {
-		g := newGeneration(members[c.Index], messages, options, c.Index > 0)
-		if resp, err = g.run(task.WithProvider(ctx, served)); err != nil && g.relay.begun() {
-			return fallback.Final(err)
+	call := loop.Call{Kind: loop.Generation, Effect: writes.ReadOnly, Targets: c}
+	if len(m.members) > 1 {
+		call.Plan, c.members = m.planFor(messages, optionsOf(options))
+		if err := call.Plan.Validate(); err != nil {
+			return nil, invalid("langchain.ModelConfig: " + err.Error())
 		}
-		return err
-	})
-	if err != nil {
-		return nil, err
+		call.Memo = loop.PositionOf(ctx).Memo("provider", messages) // each client has its own checkpoints
 	}
-	for _, c := range choices(resp) {
-		info := map[string]any{}
-		maps.Copy(info, c.GenerationInfo)
-		info[providerKey], info[fellBackKey], c.GenerationInfo = choice.Provider.Name, choice.FellBack, info
+	c.generations = make([]*generation, len(c.members))
+	ctx, w := watch(task.WithObservers(ctx, m.observers...))
+	outcome, err := loop.Run(ctx, call)
+
+	g, last := c.generations[outcome.Provider], answerOf[*llms.ContentResponse](outcome)
+	resp := last.value
+	switch {
+	case g.relay.refusal() != nil:
+		return nil, g.relay.refusal()
+	case err != nil:
+		return nil, g.explain(err, last.err, outcome.Covered)
+	case (w.ending().capped || capped(resp)) && asksForTools(resp, g.resolved):
+		return nil, cutAction()
+	case call.Plan != nil:
+		disclose(resp, call.Plan.Providers[outcome.Provider].Name, outcome.FellBack)
 	}
 	return resp, nil
 }
 
+// A modelCall is one call of a [Model], with the clients that could answer it.
+type modelCall struct {
+	ctx      context.Context
+	messages []llms.MessageContent
+	options  []llms.CallOption
+
+	members     []*member
+	generations []*generation // by member, each made when the call first comes to it
+}
+
+func (c *modelCall) Target(i int) *loop.Target {
+	if c.generations[i] == nil {
+		c.generations[i] = newGeneration(c, c.members[i], i > 0)
+	}
+	return &c.generations[i].Target
+}
+
 // planFor returns the plan for one call, and the member behind each of its providers.
-func (m *model) planFor(messages []llms.MessageContent, o *llms.CallOptions) (*fallback.Plan, []*member) {
+func (m *model) planFor(messages []llms.MessageContent, o *llms.CallOptions) (*failover.Plan, []*member) {
 	c := &m.config
-	plan := &fallback.Plan{
-		Needs: needsOf(m.members[0].llm, messages, o), Pin: c.Pin,
-		OnOutage: c.FallbackOnOutage, OnOverflow: c.FallbackOnOverflow,
+	plan := &failover.Plan{
+		Needs: failover.Capabilities(needsOf(m.members[0].llm, messages, o)), Pin: c.Pin,
+		Moves: failover.Moves{Outage: c.FallbackOnOutage, Overflow: c.FallbackOnOverflow},
 	}
 	var members []*member
 	for i, member := range m.members {
@@ -152,6 +183,15 @@ func (m *model) planFor(messages []llms.MessageContent, o *llms.CallOptions) (*f
 		}
 	}
 	return plan, members
+}
+
+// disclose says in each choice who answered.
+func disclose(resp *llms.ContentResponse, provider string, fellBack bool) {
+	for _, c := range choices(resp) {
+		info := map[string]any{}
+		maps.Copy(info, c.GenerationInfo)
+		info[providerKey], info[fellBackKey], c.GenerationInfo = provider, fellBack, info
+	}
 }
 
 // The keys in each choice's GenerationInfo.

@@ -5,10 +5,15 @@ import (
 	"sync"
 
 	"github.com/tmc/langchaingo/llms"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 // A relay passes a call's chunks to the caller's streaming funcs, and keeps count.
 type relay struct {
+	// caller is the context that the funcs are given, as it is without us. A model call that they make
+	// is then a call of its own.
+	caller    context.Context
 	chunk     func(ctx context.Context, chunk []byte) error
 	reasoning func(ctx context.Context, reasoning, chunk []byte) error
 
@@ -17,26 +22,35 @@ type relay struct {
 	err   error // with which the caller ended the stream
 }
 
-// attach returns the option that streams one attempt through r. It never switches streaming on.
-func (r *relay) attach(attempt context.Context) llms.CallOption {
+// attach returns the option that streams an attempt through r, until live ends. a is nil for a
+// replay. It never switches streaming on.
+func (r *relay) attach(live context.Context, a *loop.Attempt) llms.CallOption {
+	if r.chunk == nil && r.reasoning == nil {
+		return func(*llms.CallOptions) {}
+	}
+	ctx := unwatched(loop.Beside(r.caller, a))
 	pass := func(size int, deliver func() error) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		// After the attempt, an error would leave the Mistral client's reader blocked for ever.
-		if r.err == nil && attempt.Err() == nil {
-			r.bytes += size
-			r.err = deliver()
+		if r.err != nil || live.Err() != nil {
+			return r.err
 		}
+		if a != nil && size > 0 {
+			a.Deliver()
+		}
+		r.bytes += size
+		r.err = deliver()
 		return r.err
 	}
 	return func(o *llms.CallOptions) {
 		if r.chunk != nil {
-			o.StreamingFunc = func(ctx context.Context, chunk []byte) error {
+			o.StreamingFunc = func(_ context.Context, chunk []byte) error {
 				return pass(len(chunk), func() error { return r.chunk(ctx, chunk) })
 			}
 		}
 		if r.reasoning != nil {
-			o.StreamingReasoningFunc = func(ctx context.Context, reasoning, chunk []byte) error {
+			o.StreamingReasoningFunc = func(_ context.Context, reasoning, chunk []byte) error {
 				return pass(len(reasoning)+len(chunk), func() error { return r.reasoning(ctx, reasoning, chunk) })
 			}
 		}
@@ -44,14 +58,14 @@ func (r *relay) attach(attempt context.Context) llms.CallOption {
 }
 
 // replay streams a checkpointed response, as one chunk.
-func (r *relay) replay(ctx context.Context, resp *llms.ContentResponse) {
-	o := optionsOf([]llms.CallOption{r.attach(ctx)})
+func (r *relay) replay(resp *llms.ContentResponse) {
+	o := optionsOf([]llms.CallOption{r.attach(r.caller, nil)})
 	for _, c := range choices(resp) { // the relay keeps any error
 		if o.StreamingFunc != nil {
-			_ = o.StreamingFunc(ctx, []byte(c.Content))
+			_ = o.StreamingFunc(r.caller, []byte(c.Content))
 		}
 		if o.StreamingReasoningFunc != nil {
-			_ = o.StreamingReasoningFunc(ctx, []byte(c.ReasoningContent), []byte(c.Content))
+			_ = o.StreamingReasoningFunc(r.caller, []byte(c.ReasoningContent), []byte(c.Content))
 		}
 	}
 }

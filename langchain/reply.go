@@ -32,6 +32,9 @@ func watch(ctx context.Context) (context.Context, *replyWatch) {
 	return context.WithValue(ctx, watchKey{}, w), w
 }
 
+// unwatched returns a copy of ctx whose model calls no watch learns of.
+func unwatched(ctx context.Context) context.Context { return context.WithValue(ctx, watchKey{}, nil) }
+
 func watchOf(ctx context.Context) *replyWatch {
 	w, _ := ctx.Value(watchKey{}).(*replyWatch)
 	return w

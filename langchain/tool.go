@@ -10,6 +10,7 @@ import (
 
 	"github.com/tmc/langchaingo/tools"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
@@ -78,7 +79,7 @@ func (t *tool) run(ctx context.Context, input string) (output string, failed boo
 		return t.step(ctx, input)
 	}
 	// Only the same words of a failure lead a resumed agent to the write that it made after them.
-	memo := task.MemoOf(ctx, t.Name(), input)
+	memo := loop.PositionOf(ctx).Memo(t.Name(), input)
 	if memo.Binding {
 		memo.Keep(true)
 		return memo.Value, true, nil

@@ -9,7 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/retrywise-go/retrywise/internal/checkpoint"
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/resume"
 )
 
@@ -31,11 +32,6 @@ type Item struct {
 	Err     error
 }
 
-type batchItem struct {
-	id    string
-	scope *checkpoint.Scope
-}
-
 // Each runs work for each item as a child task of the task of ctx, and returns their outcomes in
 // order. An item's failure or hard stop leaves the others alone. Once ctx ends, the items that have
 // not started fail without running.
@@ -48,9 +44,9 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 	if err := b.validate(); err != nil {
 		return nil, fmt.Errorf("retrywise: task.Batch.%w", err)
 	}
-	at := placeOf(ctx)
-	if at.task == nil {
-		_, err = RunImplicit(ctx, "batch", func(ctx context.Context) (err error) {
+	at := loop.PositionOf(ctx)
+	if at.Scope == nil {
+		err = loop.Apart(ctx, scope.Config{}, func(ctx context.Context, _ *scope.Scope) (err error) {
 			outcomes, err = Each(ctx, b, items, work)
 			return err
 		})
@@ -59,17 +55,17 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 	fingerprints := make([]resume.Fingerprint, len(items))
 	for i, item := range items {
 		// Without a store, items that have no fingerprint are told apart by their order.
-		if fingerprints[i], err = resume.FingerprintOf(item); err != nil && at.scope.Stored() {
+		if fingerprints[i], err = resume.FingerprintOf(item); err != nil && at.Stored() {
 			return nil, fmt.Errorf("%w (item %d)", err, i)
 		}
 	}
-	scopes := at.scope.Items(ctx, fingerprints)
+	checkpoints := at.Checkpoints.Items(ctx, fingerprints)
 
-	b.Item.implicit = !b.Item.limits()
 	outcomes = make([]Item, len(items))
 	inParallel(cmp.Or(b.Concurrency, defaultConcurrency), len(items), func(i int) {
-		item := &batchItem{at.task.spec.ID + "/" + strconv.Itoa(i), scopes[i]}
-		outcomes[i].Receipt, outcomes[i].Err = run(ctx, b.Item, item, func(ctx context.Context) error {
+		item := b.Item.config()
+		item.ID, item.Item, item.Asked = at.Scope.ID+"/"+strconv.Itoa(i), checkpoints[i], b.Item.limits()
+		outcomes[i].Receipt, outcomes[i].Err = run(ctx, &b.Item, item, func(ctx context.Context) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}

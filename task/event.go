@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/null"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -80,38 +82,27 @@ func (h *hook) Observe(ctx context.Context, e Event) context.Context {
 	return ctx
 }
 
-func emit(ctx context.Context, t *Task, observers []Observer, e Event) context.Context {
+// WithObservers returns a copy of ctx whose calls, steps and tasks are also seen by these observers,
+// inside a task or not. A nil observer is left out.
+func WithObservers(ctx context.Context, observers ...Observer) context.Context {
 	if len(observers) == 0 {
 		return ctx
 	}
-	e.Time = time.Now()
-	if t != nil {
-		e.Task, e.TaskName = t.spec.ID, t.spec.Name
-		if t.parent != nil {
-			e.Parent = t.parent.spec.ID
-		}
-	}
-	for _, o := range observers {
-		if o != nil {
-			ctx = o.Observe(ctx, e)
-		}
-	}
-	return ctx
-}
-
-func (t *Task) emit(ctx context.Context, e Event) context.Context {
-	return emit(ctx, t, t.spec.Observers, e)
+	outer := recorderOf(ctx)
+	return loop.WithRecorder(ctx, &recorder{outer.task, union(outer.observers, observers)})
 }
 
 // union returns a and what b adds to it, without changing either.
 func union(a, b []Observer) []Observer {
-	if len(a) == 0 {
-		return b
-	}
 	for _, o := range b {
-		if !reflect.ValueOf(o).Comparable() || !slices.Contains(a, o) {
+		if !null.Is(o) && !has(a, o) {
 			a = append(slices.Clip(a), o)
 		}
 	}
 	return a
+}
+
+// has reports whether o is among the observers. One that cannot be compared never is.
+func has(observers []Observer, o Observer) bool {
+	return len(observers) > 0 && reflect.ValueOf(o).Comparable() && slices.Contains(observers, o)
 }

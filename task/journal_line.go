@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/retrywise-go/retrywise/internal/journal"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/redact"
 )
 
@@ -24,8 +25,8 @@ func journalLine(ctx context.Context, e *Event) (journal.Line, bool) {
 		}
 	case AttemptEnded:
 		journalAttempt(&l, a)
-		if try := placeOf(ctx).step; try != nil {
-			l.Within = try.id
+		if try := loop.TryOf(ctx); try != nil {
+			l.Within = try.ID
 		}
 	case UsageSettled:
 		journalAttempt(&l, a)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/internal/ledger"
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 // maxUnsettled bounds the memory of a task that never ends. Unknown attempts past it stay charged.
@@ -14,11 +14,9 @@ const maxUnsettled = 10_000
 
 // An unsettled attempt has an unknown outcome, and what is needed to settle it later.
 type unsettled struct {
-	attempt      Attempt
-	task         *Task
-	price        price
-	reservations []ledger.Reservation
-	observers    []Observer
+	attempt  Attempt
+	bill     loop.Bill
+	recorder *recorder
 }
 
 // Settle replaces the estimate for an attempt whose outcome was unknown with the usage that has
@@ -30,40 +28,41 @@ func (t *Task) Settle(ctx context.Context, id budget.AttemptID, u budget.Usage) 
 		return false, fmt.Errorf("retrywise: late usage has a negative count: %+v", u)
 	}
 	t.mu.Lock()
-	late := t.late[id]
+	late := t.tally.late[id]
 	t.mu.Unlock()
 	if late == nil {
 		return false, nil
 	}
-	settled := late.attempt
-	settled.Charge = Reported
-	used := late.price.charge(&settled, u)
-	var errs []error
-	for _, r := range late.reservations {
-		_, err := r.SettleLate(ctx, used)
-		errs = append(errs, err)
-	}
-	if err := errors.Join(errs...); err != nil {
+	bill, err := late.bill.SettleLate(ctx, u)
+	if err != nil {
 		return false, fmt.Errorf("retrywise: late usage: %w", err)
 	}
+	settled := late.attempt
+	settled.Charge, settled.Usage = Reported, u
+	settled.setBill(&bill)
 
 	t.mu.Lock()
-	first := t.late[id] != nil
-	for up := late.task; first && up != nil; up = up.parent {
-		delete(up.late, id)
-		up.addUnknown(-1, budget.Amount{Tokens: late.attempt.Tokens, Cost: late.attempt.Cost})
-		up.addKnown(&settled)
-		for i := range up.log {
-			if up.log[i].ID == id {
-				up.log[i] = settled
-			}
-		}
+	first := t.tally.late[id] != nil
+	for up := late.recorder.task; first && up != nil; up = up.parent {
+		up.tally.replace(&late.attempt, &settled)
 	}
 	t.mu.Unlock()
 	if first {
-		emit(ctx, late.task, late.observers, Event{Kind: UsageSettled, Attempt: settled})
+		late.recorder.emit(ctx, Event{Kind: UsageSettled, Attempt: settled})
 	}
 	return first, nil
+}
+
+// replace puts an attempt's settled line in the place of its unknown one.
+func (y *tally) replace(unknown, settled *Attempt) {
+	delete(y.late, unknown.ID)
+	y.addUnknown(-1, unknown.amount())
+	y.addKnown(settled)
+	for i := range y.log {
+		if y.log[i].ID == unknown.ID {
+			y.log[i] = *settled
+		}
+	}
 }
 
 // Settle is [Task.Settle] for a task that has ended. It also brings r up to date, and so must not

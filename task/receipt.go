@@ -69,7 +69,8 @@ type Receipt struct {
 
 // An Attempt is one line of a receipt.
 type Attempt struct {
-	// ID names the attempt, and Call the call that it belongs to. Number counts from 1 in that call.
+	// ID names the attempt, and Call the call that it belongs to. Number counts from 1 in that call,
+	// and goes on counting if the call falls back.
 	ID, Call budget.AttemptID
 	Number   int
 	// Task is the ID of the innermost task, and Step the name of the step or the label.
@@ -112,6 +113,13 @@ type Attempt struct {
 	Fingerprint string
 	// Partial is the hash of the output that a truncated attempt had delivered.
 	Partial string
+}
+
+// A Fallback is one move of work from a provider to another.
+type Fallback struct {
+	From, To string
+	// Class is the failure that caused the move. It is empty if an earlier run made the move.
+	Class policy.Class
 }
 
 // A Charge says how an attempt's usage is known.

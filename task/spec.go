@@ -1,5 +1,4 @@
-// Package task puts one deadline, one budget and one receipt over many calls, and holds the one
-// retry loop.
+// Package task puts one deadline, one budget and one receipt over many calls.
 //
 // [Run] makes a task of any code. Each call made with the task's context, through the transport or
 // a wrapped model, spends from its budget and appears on its [Receipt]. Tasks nest, and [Each] runs
@@ -7,9 +6,6 @@
 // [Effect]. With an ID and a store, a second run replays what the first finished.
 //
 // An [Observer], such as a [Journal], sees each attempt, wait and stop as it happens.
-//
-// [Call], [Start], [RunImplicit], [Provider] and [Memo] are for adapters, such as the transport, that
-// bring a new kind of client under the loop. Programs seldom need them.
 package task
 
 import (
@@ -21,6 +17,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/null"
+	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
 )
@@ -55,16 +52,20 @@ type Spec struct {
 
 	// Observers see the events of this task and of the tasks inside it.
 	Observers []Observer
-
-	implicit bool // the caller did not ask for the task
 }
 
 // limits reports whether s sets any.
 func (s *Spec) limits() bool {
-	return s.Timeout > 0 || s.Budget.Tokens > 0 || s.Budget.USD > 0 || s.Shared != nil || s.MaxAttempts > 0
+	budgeted := s.Budget.Tokens > 0 || s.Budget.USD > 0 || s.Shared != nil
+	return budgeted || s.Timeout > 0 || s.MaxAttempts > 0
 }
 
-const defaultLease = 10 * time.Second
+func (s *Spec) config() scope.Config {
+	return scope.Config{
+		ID: s.ID, Name: s.Name, Timeout: s.Timeout, Budget: s.Budget, Shared: s.Shared, MaxAttempts: s.MaxAttempts,
+		Policy: s.Policy, Store: s.Store, Lease: s.Lease, ReplayToolCalls: s.ReplayToolCalls, Task: true, Asked: true,
+	}
+}
 
 func (s *Spec) validate() error {
 	switch {

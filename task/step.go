@@ -1,12 +1,15 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"time"
 
-	"github.com/retrywise-go/retrywise/policy"
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/step"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/resume"
 )
 
@@ -84,8 +87,8 @@ type Checks[T any] struct {
 	Check func(ctx context.Context) (result T, happened bool, err error)
 }
 
-// Do runs op as a step of the task of ctx, or of a task of its own, and retries it as far as its
-// Effect allows.
+// Do runs op as a step of the task of ctx, or by itself outside any task, and retries it as far as
+// its Effect allows.
 //
 // An error is transient if it is a network failure, or names an HTTP 408, 429 or 5xx. Any other is a
 // failed assumption and is not retried, unless op marks it with [Retry]. If the failure came from a
@@ -103,34 +106,25 @@ func Do[T any](ctx context.Context, s Step, op func(context.Context) (T, error))
 	return DoChecked(ctx, s, Checks[T]{}, op)
 }
 
-var defaultPolicy policy.Table
-
 // DoChecked is [Do] with checks.
 func DoChecked[T any](ctx context.Context, s Step, checks Checks[T], op func(context.Context) (T, error)) (result T, err error) {
 	input, err := s.fingerprint()
 	if err != nil {
 		return result, err
 	}
-	t := From(ctx)
-	if t == nil {
-		t = newTask(ctx, Spec{implicit: true}, nil)
-		ctx = t.Context(ctx)
+	spec := step.Spec{
+		Name: s.Name, Input: input, Effect: writes.Effect(s.Effect),
+		Attempts: cmp.Or(s.Attempts, defaultStepAttempts), Timeout: s.Timeout,
 	}
-	run := &stepRun[T]{stepState: stepState{Step: s, input: input, checks: checks.Check != nil}, Checks: checks, op: op}
-	run.call = Call{Op: "step " + s.Name, Effect: s.Effect, Policy: &defaultPolicy, step: &run.stepState}
-	if t.spec.Policy != nil {
-		run.call.Policy = t.spec.Policy
-	}
-	err = run.call.Run(ctx, run)
-	return run.result, err
+	return step.Run(ctx, spec, step.Checks[T](checks), op)
 }
 
 // IdempotencyKey returns the key that the step of ctx should send with its write, or "" outside a
 // step. It is the same across retries, and across restarts of a task with an ID. It differs between
 // steps, and between two identical steps of which the first succeeded.
 func IdempotencyKey(ctx context.Context) string {
-	if try := placeOf(ctx).step; try != nil {
-		return try.call.slot.Key()
+	if try := loop.TryOf(ctx); try != nil {
+		return try.Key
 	}
 	return ""
 }
@@ -144,20 +138,13 @@ func Retry(why Reason, err error) error {
 	if err == nil {
 		return nil
 	}
-	return retryError{err, why}
+	return step.RetryError{Err: err, Why: loop.Reason(why)}
 }
-
-type retryError struct {
-	error
-	why Reason
-}
-
-func (e retryError) Unwrap() error { return e.error }
 
 // LastError returns the error of the previous try of the step of ctx, or nil on its first.
 func LastError(ctx context.Context) error {
-	if try := placeOf(ctx).step; try != nil {
-		return try.previous
+	if try := loop.TryOf(ctx); try != nil {
+		return try.Previous
 	}
 	return nil
 }

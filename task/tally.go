@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/policy"
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 const (
@@ -16,23 +16,33 @@ const (
 // A tally is the running count behind a task's receipt. Each attempt is added to the tally of its
 // task and of every task around that.
 type tally struct {
-	calls, attempts, replays, writes int
-	begun                            int // writes that have started, and are not known to have been refused
-	waited                           time.Duration
-	charged, earlier                 budget.Amount
-	unknown                          budget.Amount // part of charged; includes attempts in flight
-	unknownAttempts, unpriced        int
-	late                             map[budget.AttemptID]*unsettled
-	repairing                        bool
+	replays                   int
+	waited                    time.Duration
+	charged, earlier          budget.Amount
+	unknown                   budget.Amount // part of charged; includes attempts in flight
+	unknownAttempts, unpriced int
+	late                      map[budget.AttemptID]*unsettled
 
 	log          []Attempt // past maxLog, its tail is a ring
 	logged       int
 	firstFailure *Attempt
 	fallbacks    []Fallback
+}
 
-	ended   time.Time
-	failed  bool
-	blocker *policy.Blocker
+// tallies calls f, under the lock, with the tally of t and of each task around it.
+func (t *Task) tallies(f func(*tally)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for ; t != nil; t = t.parent {
+		f(&t.tally)
+	}
+}
+
+// addInFlight adds a model call's attempt at its estimate, or takes it off again if n is -1.
+func (y *tally) addInFlight(n int, a *loop.Attempt) {
+	if a.Target.Model != "" {
+		y.addUnknown(n, a.Bill.Estimate)
+	}
 }
 
 // addUnknown adds n attempts, 1 or -1, whose outcome is not known.
@@ -48,10 +58,34 @@ func (y *tally) addUnknown(n int, estimate budget.Amount) {
 // addKnown adds what a is charged, unless its outcome is unknown.
 func (y *tally) addKnown(a *Attempt) {
 	if a.Charge == Reported || a.Charge == Estimated {
-		y.charged = y.charged.Plus(budget.Amount{Tokens: a.Tokens, Cost: a.Cost})
+		y.charged = y.charged.Plus(a.amount())
 		if !a.Priced {
 			y.unpriced++
 		}
+	}
+}
+
+func (a *Attempt) amount() budget.Amount { return budget.Amount{Tokens: a.Tokens, Cost: a.Cost} }
+
+// addEnded adds an attempt that has ended. late is set if its outcome is unknown.
+func (y *tally) addEnded(a *Attempt, late *unsettled) {
+	y.addKnown(a)
+	y.record(a)
+	if late == nil {
+		return
+	}
+	y.addUnknown(1, a.amount())
+	if y.late == nil {
+		y.late = map[budget.AttemptID]*unsettled{}
+	}
+	if len(y.late) < maxUnsettled {
+		y.late[a.ID] = late
+	}
+}
+
+func (y *tally) addFallback(f Fallback) {
+	if len(y.fallbacks) < maxLog {
+		y.fallbacks = append(y.fallbacks, f)
 	}
 }
 
@@ -71,59 +105,30 @@ func (y *tally) record(a *Attempt) {
 // oldest returns the index of the ring's oldest entry, once the log is full.
 func (y *tally) oldest() int { return logHead + (y.logged-maxLog)%(maxLog-logHead) }
 
-// Wrote reports whether the task has made a write, or has begun one that may yet take effect.
-func (t *Task) Wrote() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.writes+t.begun > 0
-}
-
 // Receipt returns what the task has done so far.
 func (t *Task) Receipt() *Receipt {
+	s, status := t.scope, t.scope.Status()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	y := &t.tally
 	r := &Receipt{
-		ID: t.spec.ID, Name: t.spec.Name, Outcome: t.outcome(), Blocker: t.blocker,
-		Took: t.ended.Sub(t.start), Waited: t.waited,
-		Calls: t.calls, Attempts: t.attempts, Replays: t.replays, Writes: t.writes,
-		Tokens: t.charged.Tokens, Cost: t.charged.Cost,
-		Unknown: t.unknown, UnknownAttempts: t.unknownAttempts, Unpriced: t.unpriced, Earlier: t.earlier,
-		Ceiling:   budget.Amount{Tokens: t.spec.Budget.Tokens, Cost: budget.Dollars(t.spec.Budget.USD)},
-		Omitted:   t.logged - len(t.log),
-		Fallbacks: slices.Clone(t.fallbacks),
+		ID: s.ID, Name: s.Name, Outcome: Outcome(status.Outcome), Blocker: status.Blocker,
+		Took: status.Took, Waited: y.waited,
+		Calls: status.Calls, Attempts: status.Attempts, Replays: y.replays, Writes: status.Writes,
+		Tokens: y.charged.Tokens, Cost: y.charged.Cost,
+		Unknown: y.unknown, UnknownAttempts: y.unknownAttempts, Unpriced: y.unpriced, Earlier: y.earlier,
+		Ceiling:   budget.Amount{Tokens: s.Budget.Tokens, Cost: budget.Dollars(s.Budget.USD)},
+		Omitted:   y.logged - len(y.log),
+		Fallbacks: slices.Clone(y.fallbacks),
 		task:      t,
 	}
-	if t.ended.IsZero() {
-		r.Took, r.Blocker = time.Since(t.start), t.unfinished
-		if t.halt != nil {
-			r.Blocker = recordable(t.halt)
-		}
-	} else if r.Blocker == nil {
-		r.Blocker = t.unfinished
-	}
 	if r.Omitted > 0 {
-		r.Log = slices.Concat(t.log[:logHead], t.log[t.oldest():], t.log[logHead:t.oldest()])
+		r.Log = slices.Concat(y.log[:logHead], y.log[y.oldest():], y.log[logHead:y.oldest()])
 	} else {
-		r.Log = slices.Clone(t.log)
+		r.Log = slices.Clone(y.log)
 	}
-	if t.firstFailure != nil {
-		r.FirstFailure = new(*t.firstFailure)
+	if y.firstFailure != nil {
+		r.FirstFailure = new(*y.firstFailure)
 	}
 	return r
-}
-
-// outcome is called with mu held.
-func (t *Task) outcome() Outcome {
-	switch {
-	case t.ownHalt() == nil && t.ended.IsZero():
-		return Running
-	case len(t.doubts) > 0:
-		return Unverified
-	case t.failed || t.halt != nil:
-		return Failed
-	case t.unfinished != nil:
-		return Unverified
-	default:
-		return Done
-	}
 }

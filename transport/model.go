@@ -4,58 +4,57 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/task"
 )
 
-// A modelCall is one request to one model, as the retry loop's operation.
+// A modelCall is one request for a model, with the targets that could answer it.
 type modelCall struct {
 	transport *Transport
-	req       *http.Request
-	body      payload
 	info      wire.Request
-	primary   *modelCall // the call that this one stands in for, on a route
-	provider  string     // its name, if routes make that worth saying
-	call      task.Call
+	effect    writes.Effect
+	own       modelTarget
 
-	// What the last attempt left.
-	resp     *http.Response // nil unless it goes to the caller, perhaps with a failure
-	failure  *deliver.Reply // the error reply, decompressed
-	class    policy.Class
-	innerErr error  // an inner transport's
-	stream   *guard // resp's body, if it is a stream
-
-	// These save an allocation each.
-	firstWatchdog watchdog
-	plain         plainBody
+	// routes could stand in for own. providers names own and then each of them.
+	routes    []*route
+	providers []failover.Provider
+	routed    []*modelTarget // by route, each made when the call first moves to it
 }
 
 // read reads the request, and reports whether it is a model call.
-func (c *modelCall) read(format wire.Format) bool {
-	data, config := c.body.data, &c.transport.config
+func (c *modelCall) read(ctx context.Context, format wire.Format) bool {
+	own, config := &c.own, &c.transport.config
+	data := own.body.data
+	own.Body = data
 	// With nobody to charge or tell, the estimate serves only the lane's pace.
-	c.info.Rough = config.Budget == nil && len(config.Observers) == 0 && task.From(c.req.Context()) == nil
-	if c.info.Read(format, c.req.URL, data) {
-		if limit := config.OutputCap; limit > 0 && c.info.Cap == 0 && !format.Embedding() && c.body.whole && !signed(c.req) {
-			c.body.replace(c.info.WithCap(data, limit))
-			c.info.Read(format, c.req.URL, c.body.data)
+	c.info.Rough = config.Budget == nil && loop.RecorderOf(ctx) == nil
+	if c.info.Read(format, own.req.URL, data) {
+		uncapped := c.info.Cap == 0 && !format.Embedding()
+		if config.OutputCap > 0 && uncapped && own.editable() {
+			own.body.replace(c.info.WithCap(data, config.OutputCap))
+			c.info.Read(format, own.req.URL, own.body.data)
 		}
 		return true
 	}
-	if c.body.whole {
+	if own.body.whole {
 		return false
 	}
 	// Only the start of a huge body is known.
 	c.info = wire.Request{Format: format, Model: gjson.GetBytes(data, "model").Str, Choices: 1}
-	c.info.Input, c.info.Kind = wire.EstimateText(unsafe.String(unsafe.SliceData(data), len(data)))
+	c.info.Input, c.info.Kind = wire.EstimateText(string(data))
 	return c.info.Model != ""
+}
+
+// editable reports whether the body is in memory, and no signature covers it.
+func (r *request) editable() bool {
+	return r.body.whole && !strings.HasPrefix(r.req.Header.Get("Authorization"), "AWS4-")
 }
 
 func (c *modelCall) calibration() *wire.Calibration {
@@ -65,99 +64,129 @@ func (c *modelCall) calibration() *wire.Calibration {
 	return &c.transport.calibration
 }
 
-// signed reports whether req has a signature that covers its body.
-func signed(req *http.Request) bool {
-	return strings.HasPrefix(req.Header.Get("Authorization"), "AWS4-")
+// call returns what the loop is asked for.
+func (c *modelCall) call() loop.Call {
+	if c.effect = writes.ReadOnly; c.info.Write {
+		c.effect = effectOf(c.own.req)
+	}
+	c.own.aim(c, c.info.Model)
+	call := loop.Call{Kind: loop.Generation, Effect: c.effect, Targets: c, Plan: c.plan()}
+	if c.info.Format.Embedding() {
+		call.Kind = loop.Embedding
+	}
+	return call
 }
 
-// run takes the call through the retry loop.
-func (c *modelCall) run(ctx context.Context) error {
-	t, info, call := c.transport, &c.info, &c.call
-	config := &t.config
-	call.Op, call.Model, call.Host, call.Operation = info.Model, info.Model, c.req.URL.Host, info.Format.Operation()
-	call.Policy, call.Observers, call.Budget = &config.Policy, config.Observers, config.Budget
-	call.Cap, call.NoOutput, call.Streams = info.Cap, info.Format.Embedding(), info.Stream
-	call.Effect = task.ReadOnly
-	if info.Write {
-		call.Effect = effectOf(c.req)
+func (c *modelCall) Target(provider int) *loop.Target { return &c.target(provider).Target }
+
+func (c *modelCall) target(provider int) *modelTarget {
+	if provider == 0 {
+		return &c.own
 	}
-	if config.CountTokens != nil && c.body.whole {
-		call.Input, call.Counted = config.CountTokens(info.Model, c.body.data)
+	i := provider - 1
+	if c.routed[i] == nil {
+		c.routed[i] = c.onRoute(c.routes[i], c.providers[provider].Name)
 	}
-	if call.Counted = call.Counted && call.Input >= 0; !call.Counted {
-		call.Input = c.calibration().Correct(info.Model, info.Kind, info.Input)
+	return c.routed[i]
+}
+
+// A modelTarget is the request's own address or a route.
+type modelTarget struct {
+	loop.Target
+	request
+	call     *modelCall
+	provider string // its name, if routes make that worth saying
+	routed   bool
+}
+
+// aim describes the target's request to the loop.
+func (t *modelTarget) aim(c *modelCall, model string) {
+	info, config := &c.info, &c.transport.config
+	t.call, t.Sender, t.Checkpoint = c, t, c
+	t.Op, t.Model, t.Host, t.Operation = model, model, t.req.URL.Host, info.Format.Operation()
+	t.Policy, t.Budget = &config.Policy, config.Budget
+	t.Demand = loop.Demand{Cap: info.Cap, NoOutput: info.Format.Embedding(), Streams: info.Stream}
+	if config.CountTokens != nil && t.body.whole {
+		t.Input, t.Counted = config.CountTokens(model, t.body.data)
 	}
-	call.Lanes, call.Key = t.lanes, wire.Lane(c.req, info.Model)
+	if t.Counted = t.Counted && t.Input >= 0; !t.Counted {
+		t.Input = c.calibration().Correct(model, info.Kind, info.Input)
+	}
+	t.Lanes, t.Key = c.transport.lanes, wire.Lane(t.req, model)
 	if config.LaneKey != nil {
-		call.Key = config.LaneKey(c.req, call.Key)
+		t.Key = config.LaneKey(t.req, t.Key)
 	}
-	return call.Run(ctx, c)
 }
 
-func (c *modelCall) Attempt(ctx context.Context, r *task.Result) {
-	w := &c.firstWatchdog
-	if w.ctx != nil {
-		w = new(watchdog)
-	}
-	c.resp, c.failure, c.stream = nil, nil, nil
-	w.start(ctx, &c.call, &c.transport.alarms, c.transport.config.FirstOutputTimeout)
-	resp, err := c.transport.send(w, c.req, &c.body, r)
-	if c.innerErr = err; err == nil {
-		c.receive(w, resp, r)
+func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
+	x, config := &modelExchange{target: t}, &t.call.transport.config
+	resp := x.send(a, config.Base, &t.request, config.FirstOutputTimeout, &r)
+	if resp != nil {
+		x.receive(resp, &r)
 	} else if !r.Failure.Unsent {
-		r.Charge = task.Unknown
+		r.Charge = loop.Unknown
 	}
-	if c.class = r.Failure.Class; c.class != "" {
-		r.Final = !c.body.rewindable(c.req)
-		guardWrite(r, c.call.Effect, resp)
+	if r.Reply, x.class = x, r.Failure.Class; r.Failed() {
+		r.Final = !t.body.rewindable(t.req)
+		judgeWrite(&r, t.call.effect, resp)
 	}
+	return r
 }
 
-// charge puts a reply's usage in r. With none reported, the charge is what was delivered, and its
-// kind is fallback.
-func (c *modelCall) charge(r *task.Result, reply *wire.Reply, fallback task.Charge) {
-	if !reply.HasUsage {
-		u := reply.Usage
-		r.Charge, r.Usage = fallback, budget.Usage{Input: c.call.Input, Output: max(u.Output, reply.Delivered)}
-		if u.Input > 0 { // a stream may report its input before it breaks off
-			r.Usage.Input, r.Usage.CacheRead, r.Usage.CacheWrite = u.Input, u.CacheRead, u.CacheWrite
-		}
-		return
+// respond gives the client the call's reply or its stop.
+func (c *modelCall) respond(o loop.Outcome, err error) (*http.Response, error) {
+	if replayed, ok := o.Reply.(replay); ok {
+		return c.own.disclosed(replayed.resp, nil)
 	}
-	r.Charge, r.Usage = task.Reported, reply.Usage
-	if !c.call.Counted && r.Failure.Class == "" {
-		c.calibration().Learn(c.info.Model, c.info.Kind, c.info.Input, reply.Usage.Input)
+	t := c.target(o.Provider)
+	x, ok := o.Reply.(*modelExchange)
+	if !ok {
+		x = &modelExchange{} // nothing was sent
 	}
-}
-
-// respond gives the client that sent req the call's reply or its stop.
-func (c *modelCall) respond(req *http.Request, err error) (*http.Response, error) {
-	if c.resp != nil {
-		c.resp.Request = req
+	if x.resp != nil {
+		x.resp.Request = t.origin
+	}
+	if err == nil && t.routed && x.resp.StatusCode/100 == 3 {
+		x.Discard()
+		return t.disclosed(deliver.Stop(t.origin, c.info.Format, t.redirected(), nil))
 	}
 	switch {
-	case c.call.Covered() && c.resp == nil:
-		return nil, c.innerErr
-	case c.call.Covered():
-		return c.resp, nil
-	case err == nil:
-		if c.stream != nil {
-			c.stream.open()
-		}
-		return c.resp, nil
+	case o.Covered:
+		return x.resp, x.err
+	case err != nil:
+		return t.disclosed(t.stopped(x, err))
 	}
+	if x.stream != nil || c.info.Stream && x.resp.StatusCode/100 == 2 {
+		x.attempt.Deliver()
+	}
+	if x.stream != nil {
+		x.stream.open()
+	}
+	return x.resp, nil
+}
+
+// stopped hands the client a call's error. x is its last exchange.
+func (t *modelTarget) stopped(x *modelExchange, err error) (*http.Response, error) {
 	b, stopped := policy.AsBlocker(err)
 	if !stopped {
 		return nil, err
 	}
-	if b.Class != c.class {
-		c.failure = nil // something else ended the call, after that reply
+	last := x.failure
+	if b.Class != x.class {
+		last = nil // something else ended the call, after that reply
 	}
-	if c.failure != nil && c.resp != nil && b.Stop == policy.StopTerminal && deliver.Passes(req, c.failure, b.Class) {
-		deliver.Final(req, c.resp)
-		return c.resp, nil
+	refused := last != nil && x.resp != nil && b.Stop == policy.StopTerminal
+	if refused && deliver.Passes(t.origin, last, b.Class) {
+		deliver.Final(t.origin, x.resp)
+		return x.resp, nil
 	}
-	return deliver.Stop(req, c.info.Format, b, c.failure)
+	return deliver.Stop(t.origin, t.call.info.Format, b, last)
 }
 
-func (c *modelCall) Identify() task.Identity { return identify(c.req, &c.body) }
+// disclosed makes even a stop with no reply say whose it is.
+func (t *modelTarget) disclosed(resp *http.Response, err error) (*http.Response, error) {
+	if resp != nil && resp.Header.Get(HeaderProvider) == "" {
+		t.disclose(resp, false)
+	}
+	return resp, err
+}

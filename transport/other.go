@@ -9,11 +9,12 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/resume"
-	"github.com/retrywise-go/retrywise/task"
 )
 
 // maxPeek is the longest body of a 429 that is read, to tell a throttle from a dead quota.
@@ -21,76 +22,72 @@ const maxPeek = 64 << 10
 
 // An otherCall is a request that is not a model call. It is not paced, budgeted or checkpointed.
 type otherCall struct {
-	transport *Transport
-	req       *http.Request
-	body      payload
-	call      task.Call
-
-	resp *http.Response // the last attempt's, unread
-	err  error          // an inner transport's
+	request
+	base   http.RoundTripper
+	effect writes.Effect
+	target loop.Target
 }
 
-func (t *Transport) other(req *http.Request, body payload) (*http.Response, error) {
-	c := &otherCall{transport: t, req: req, body: body}
+func (t *Transport) other(ctx context.Context, req *http.Request, body payload) (*http.Response, error) {
+	c := &otherCall{request: request{origin: req, req: req, body: body}, base: t.config.Base, effect: writes.ReadOnly}
 	defer c.body.close()
-	// The path is left out of Op, as some APIs keep a token there.
 	method := cmp.Or(req.Method, http.MethodGet)
-	c.call.Op, c.call.Host, c.call.Effect = method+" "+req.URL.Host, req.URL.Host, task.ReadOnly
-	c.call.Path, c.call.Policy, c.call.Observers = req.URL.Path, &t.config.Policy, t.config.Observers
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 	default:
-		c.call.Effect = effectOf(req)
+		c.effect = effectOf(req)
 	}
-	err := c.call.Run(req.Context(), c)
-	if c.call.Covered() {
-		return c.resp, c.err
+	// The path is left out of Op, as some APIs keep a token there.
+	c.target = loop.Target{Op: method + " " + req.URL.Host, Host: req.URL.Host, Policy: &t.config.Policy, Sender: c, Body: body.data}
+	return c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target}))
+}
+
+// respond gives the client the real last response, unless there is none or it would send again.
+func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
+	x, ok := o.Reply.(*exchange)
+	if !ok {
+		x = &exchange{} // nothing was sent
+	}
+	if o.Covered {
+		return x.resp, x.err
 	}
 	b, stopped := policy.AsBlocker(err)
 	switch {
 	case err != nil && !stopped:
-		c.discard()
+		x.Discard()
 		return nil, err
-	case c.resp == nil:
-		return deliver.Stop(req, 0, b, nil)
+	case x.resp == nil:
+		return deliver.Stop(c.req, 0, b, nil)
 	}
-	if last := (&deliver.Reply{Status: c.resp.StatusCode, Header: c.resp.Header}); stopped && deliver.Repeats(req, last) {
-		last.Body, _ = io.ReadAll(io.LimitReader(c.resp.Body, maxErrorBody)) // what arrived is enough
-		c.discard()
-		return deliver.Stop(req, 0, b, last)
+	if last := (&deliver.Reply{Status: x.resp.StatusCode, Header: x.resp.Header}); stopped && deliver.Repeats(c.req, last) {
+		last.Body, _ = io.ReadAll(io.LimitReader(x.resp.Body, maxErrorBody)) // what arrived is enough
+		x.Discard()
+		return deliver.Stop(c.req, 0, b, last)
 	}
-	deliver.Final(req, c.resp)
-	return c.resp, nil
+	deliver.Final(c.req, x.resp)
+	return x.resp, nil
 }
 
-// discard drops the last response.
-func (c *otherCall) discard() {
-	if c.resp != nil {
-		_ = c.resp.Body.Close() // it is unwanted
-		c.resp = nil
+func (c *otherCall) Send(a *loop.Attempt) (r loop.Result) {
+	x := new(exchange)
+	x.resp = x.send(a, c.base, &c.request, math.MaxInt64, &r) // an upload or a long poll may take any time
+	if x.resp != nil {
+		r = c.judge(x)
+		x.resp.Request = c.req
 	}
-}
-
-func (c *otherCall) Attempt(ctx context.Context, r *task.Result) {
-	c.discard()
-	w := new(watchdog)
-	w.start(ctx, &c.call, &c.transport.alarms, math.MaxInt64) // an upload or a long poll may take any time
-	resp, err := c.transport.send(w, c.req, &c.body, r)
-	if c.err = err; err == nil {
-		*r = c.judge(w, resp)
-		c.resp, resp.Request = resp, c.req
-	}
-	if r.Failure.Class != "" {
+	if r.Reply = x; r.Failed() {
 		r.Final = !c.body.rewindable(c.req)
-		guardWrite(r, c.call.Effect, c.resp)
+		judgeWrite(&r, c.effect, x.resp)
 	}
+	return r
 }
 
 // judge classifies a response, and leaves all its body for the caller to read.
-func (c *otherCall) judge(w *watchdog, resp *http.Response) task.Result {
-	if resp.StatusCode < 400 || c.call.Covered() {
+func (c *otherCall) judge(x *exchange) loop.Result {
+	w, resp := &x.watchdog, x.resp
+	if resp.StatusCode < 400 || x.attempt.Covered() {
 		w.release(resp, nil)
-		return task.Result{Redirected: resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect}
+		return loop.Result{Redirected: resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect}
 	}
 	var peeked []byte
 	if n := resp.ContentLength; resp.StatusCode == http.StatusTooManyRequests && n > 0 && n <= maxPeek {
@@ -99,12 +96,5 @@ func (c *otherCall) judge(w *watchdog, resp *http.Response) task.Result {
 	}
 	w.release(resp, bytes.NewReader(peeked))
 	reply := policy.Reply{Host: c.req.URL.Host, Status: resp.StatusCode, Header: resp.Header, Body: peeked, Request: c.body.data}
-	return task.Result{Failure: c.call.Policy.Classify(reply, time.Now()), Quote: task.Quote{Secrets: wire.Secrets(c.req)}}
+	return loop.Result{Failure: c.target.Policy.Classify(reply, time.Now()), Quote: blame.Quote{Secrets: wire.Secrets(c.req)}}
 }
-
-func (c *otherCall) Identify() task.Identity { return identify(c.req, &c.body) }
-
-// Fingerprint reports false: only a step can say what such a request means to a rerun.
-func (*otherCall) Fingerprint() (resume.Fingerprint, bool) { return resume.Fingerprint{}, false }
-
-func (*otherCall) Replay([]byte) bool { return false }

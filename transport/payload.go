@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"strings"
 	"unsafe"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 // maxBody is the most of a request or a reply that is held in memory.
@@ -43,17 +45,8 @@ func (p *payload) load(req *http.Request) error {
 		return nil
 	}
 	p.first = req.Body
-	if p.view(req.Body) {
+	if p.view(req.Body) || req.GetBody != nil && p.viewAgain(req) {
 		return nil
-	}
-	if req.GetBody != nil {
-		if again, err := req.GetBody(); err == nil {
-			p.view(again)
-			_ = again.Close() // nothing was read from it
-		}
-		if p.whole {
-			return nil
-		}
 	}
 	buf := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), maxBody)+bytes.MinRead))
 	_, err := buf.ReadFrom(io.LimitReader(req.Body, maxBody+1))
@@ -73,6 +66,55 @@ func (p *payload) load(req *http.Request) error {
 func (p *payload) replace(data []byte) {
 	p.close()
 	*p = payload{data: data, whole: true}
+}
+
+// gather gets a body that was left unread into memory, as far as effort allows, and reports whether
+// it is there. It leaves the body fit for another attempt.
+func (p *payload) gather(req *http.Request, effort loop.Effort) bool {
+	ends := req.ContentLength > 0 || req.GetBody != nil
+	mayRead := effort == loop.AnyBody || effort == loop.Finite && ends
+	var source io.ReadCloser
+	switch {
+	case p.whole || req.ContentLength > maxBody:
+		return p.whole
+	case p.tape != nil && (mayRead || p.tape.complete.Load()):
+		source = p.tape.play()
+	case req.GetBody != nil:
+		if p.viewAgain(req) || !mayRead {
+			return p.whole
+		}
+		p.close()                 // some SDKs share one reader between Body and GetBody
+		source, _ = req.GetBody() // the next attempt reports its error
+	}
+	if source == nil {
+		return false
+	}
+	defer source.Close()
+	if p.tape != nil {
+		return p.gatherTape(source)
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxBody+1))
+	if err == nil && len(data) <= maxBody {
+		p.data, p.whole = data, true
+	}
+	return p.whole
+}
+
+// gatherTape plays the tape to its end, but never so far as to spoil it.
+func (p *payload) gatherTape(player io.Reader) bool {
+	if n, err := io.Copy(io.Discard, io.LimitReader(player, maxBody)); err == nil && n < maxBody {
+		p.data, p.whole = p.tape.recording(), true
+	}
+	return p.whole
+}
+
+// viewAgain is view for a body that only GetBody gives in a known form.
+func (p *payload) viewAgain(req *http.Request) bool {
+	if again, err := req.GetBody(); err == nil {
+		p.view(again)
+		_ = again.Close() // nothing was read from it
+	}
+	return p.whole
 }
 
 // rewindable reports whether there can be another attempt after one that has just ended.

@@ -13,7 +13,7 @@ const (
 
 // expectRead arranges for readAhead to run, unless the stream ends first.
 func (g *guard) expectRead() {
-	g.unread.Reset(min(readAheadAfter, g.call.transport.config.IdleTimeout))
+	g.unread.Reset(min(readAheadAfter, g.exchange.config().IdleTimeout))
 }
 
 // readAhead does its caller's reading until the caller is back, or no more can be read or held.
@@ -23,7 +23,7 @@ func (g *guard) readAhead() {
 	for !g.read.Swap(false) && g.mu.TryLock() {
 		more := g.err == nil && g.ready.Len() < maxBody && time.Now().Before(cut)
 		if more {
-			g.watchdog.allow(min(g.call.transport.config.IdleTimeout, time.Until(cut)))
+			g.watchdog.allow(min(g.exchange.config().IdleTimeout, time.Until(cut)))
 			if g.advance(); g.err == nil {
 				g.watchdog.allow(time.Until(cut))
 			}

@@ -3,7 +3,6 @@ package transport
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"errors"
 	"io"
 	"maps"
@@ -13,11 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/task"
 )
 
 // An error reply is classified on as much as arrives within these limits.
@@ -29,28 +30,46 @@ const (
 // statusOriginTimeout is Cloudflare's: the provider went on working, and probably billed.
 const statusOriginTimeout = 524
 
+// A modelExchange is one attempt of a model call, and what it leaves for the caller.
+type modelExchange struct {
+	exchange
+	target *modelTarget
+
+	failure *deliver.Reply // the error reply, decompressed
+	class   policy.Class
+	stream  *guard // resp's body, if it is a stream
+
+	// These save an allocation each.
+	plain  plainBody
+	limits lane.Observed
+}
+
+func (x *modelExchange) info() *wire.Request { return &x.target.call.info }
+func (x *modelExchange) config() *Config     { return &x.target.call.transport.config }
+
 // receive reads a response as far as is needed to judge the attempt.
-func (c *modelCall) receive(w *watchdog, resp *http.Response, r *task.Result) {
-	c.disclose(resp)
-	if c.call.Covered() {
-		c.resp = resp
-		w.release(resp, nil)
+func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
+	x.target.disclose(resp, x.attempt.Covered())
+	if x.attempt.Covered() {
+		x.resp = resp
+		x.watchdog.release(resp, nil)
 		return
 	}
-	r.Limits = wire.ReadLimits(c.req.URL.Host, resp.Header, time.Now)
+	x.limits = wire.ReadLimits(x.target.Host, resp.Header, time.Now)
+	r.Limits = &x.limits
 	gzipped, readable := encodingOf(resp.Header)
 	switch status := resp.StatusCode; {
 	case status >= 400:
-		c.receiveError(w, resp, gzipped, r)
+		x.receiveError(resp, gzipped, r)
 	case status >= 300: // the client follows it, in a call of its own
-		c.resp = resp
-		w.release(resp, nil)
-	case status > http.StatusCreated || !readable || resp.ContentLength > maxBody && !c.streams(resp):
-		c.passUnread(w, resp, nil, r)
-	case c.streams(resp):
-		c.receiveStream(w, resp, gzipped, r)
+		x.resp = resp
+		x.watchdog.release(resp, nil)
+	case status > http.StatusCreated, !readable, resp.ContentLength > maxBody && !x.streams(resp):
+		x.passUnread(resp, nil, r)
+	case x.streams(resp):
+		x.receiveStream(resp, gzipped, r)
 	default:
-		c.receivePlain(w, resp, gzipped, r)
+		x.receivePlain(resp, gzipped, r)
 	}
 }
 
@@ -65,53 +84,53 @@ func encodingOf(h http.Header) (gzipped, readable bool) {
 	return gzipped, gzipped || name == "" || name == "identity"
 }
 
-func (c *modelCall) streams(resp *http.Response) bool {
+func (x *modelExchange) streams(resp *http.Response) bool {
 	values := resp.Header["Content-Type"]
-	return c.info.Stream || len(values) > 0 && strings.HasPrefix(values[0], "text/event-stream")
+	return x.info().Stream || len(values) > 0 && strings.HasPrefix(values[0], "text/event-stream")
 }
 
 // passUnread hands over a reply that cannot be judged. It stays charged at its estimate.
-func (c *modelCall) passUnread(w *watchdog, resp *http.Response, read io.Reader, r *task.Result) {
-	w.release(resp, read)
-	deliver.Final(c.req, resp)
-	c.resp, r.Charge = resp, task.Unknown
+func (x *modelExchange) passUnread(resp *http.Response, read io.Reader, r *loop.Result) {
+	x.watchdog.release(resp, read)
+	deliver.Final(x.target.req, resp)
+	x.resp, r.Charge = resp, loop.Unknown
 }
 
-func (c *modelCall) receivePlain(w *watchdog, resp *http.Response, gzipped bool, r *task.Result) {
+func (x *modelExchange) receivePlain(resp *http.Response, gzipped bool, r *loop.Result) {
 	buffer := replyBuffers.Get().(*replyBuffer)
-	raw, err := c.readPlain(w, resp, buffer.data[:0])
+	raw, err := x.readPlain(resp, buffer.data[:0])
 	if len(raw) > maxBody {
-		c.passUnread(w, resp, bytes.NewReader(raw), r)
+		x.passUnread(resp, bytes.NewReader(raw), r)
 		return
 	}
-	defer w.retire()
+	defer x.watchdog.end()
 	body := raw
 	if gzipped && err == nil {
 		body, err = gunzip(raw, maxBody+1)
 	}
 	var reply wire.Reply
 	if len(body) > maxBody {
-		r.Charge = task.Unknown
+		r.Charge = loop.Unknown
 	} else {
 		if err == nil {
-			reply, err = c.info.ReadReply(resp.Header, body)
+			reply, err = x.info().ReadReply(resp.Header, body)
 		}
 		if err != nil {
-			c.broken(w, resp, err, &reply, r)
+			x.broken(resp, err, &reply, r)
 			var partial transcript
 			partial.add(body)
 			partial.mark(r)
 			return
 		}
-		c.complete(resp, &reply, body, r)
+		x.complete(resp, &reply, body, r)
 	}
 	buffer.data = raw
-	c.plain = plainBody{unread: raw, buffer: buffer}
-	c.resp, resp.Body = resp, &c.plain
+	x.plain = plainBody{unread: raw, buffer: buffer}
+	x.resp, resp.Body = resp, &x.plain
 }
 
 // readPlain reads a body into buf, up to its end or to just past maxBody.
-func (c *modelCall) readPlain(w *watchdog, resp *http.Response, buf []byte) ([]byte, error) {
+func (x *modelExchange) readPlain(resp *http.Response, buf []byte) ([]byte, error) {
 	size := int64(bytes.MinRead)
 	if resp.ContentLength > 0 {
 		size = min(resp.ContentLength+1, 1<<20) // the spare byte lets the last read find the end
@@ -134,7 +153,7 @@ func (c *modelCall) readPlain(w *watchdog, resp *http.Response, buf []byte) ([]b
 		}
 		// Blank lines are how a busy provider keeps the connection open, and are no output.
 		if begun = begun || len(bytes.TrimSpace(buf[len(buf)-n:])) > 0; begun {
-			w.allow(c.transport.config.IdleTimeout)
+			x.watchdog.allow(x.config().IdleTimeout)
 		}
 	}
 	return buf, nil
@@ -150,82 +169,100 @@ func gunzip(data []byte, limit int64) ([]byte, error) {
 }
 
 // complete fills r for a whole reply, whose decompressed body is given if it is to be saved.
-func (c *modelCall) complete(resp *http.Response, reply *wire.Reply, body []byte, r *task.Result) {
-	c.charge(r, reply, task.Estimated)
-	c.call.Capped = reply.Capped
-	if c.call.Saves() && body != nil {
+func (x *modelExchange) complete(resp *http.Response, reply *wire.Reply, body []byte, r *loop.Result) {
+	x.charge(r, reply, loop.Estimated)
+	r.Capped = reply.Capped
+	if x.attempt.Saves() && body != nil {
 		r.Output, r.AsksForTools = saveReply(resp.Header, body), reply.AsksForTools
 	}
 }
 
+// charge puts a reply's usage in r. With none reported, the charge is what was delivered, and its
+// kind is fallback.
+func (x *modelExchange) charge(r *loop.Result, reply *wire.Reply, fallback loop.Charge) {
+	t := x.target
+	if !reply.HasUsage {
+		u := reply.Usage
+		r.Charge, r.Usage = fallback, budget.Usage{Input: t.Input, Output: max(u.Output, reply.Delivered)}
+		if u.Input > 0 { // a stream may report its input before it breaks off
+			r.Usage.Input, r.Usage.CacheRead, r.Usage.CacheWrite = u.Input, u.CacheRead, u.CacheWrite
+		}
+		return
+	}
+	r.Charge, r.Usage = loop.Reported, reply.Usage
+	if !t.Counted && !r.Failed() {
+		t.call.calibration().Learn(t.Model, x.info().Kind, x.info().Input, reply.Usage.Input)
+	}
+}
+
 // broken fills r for a 2xx whose body failed with err.
-func (c *modelCall) broken(w *watchdog, resp *http.Response, err error, reply *wire.Reply, r *task.Result) {
+func (x *modelExchange) broken(resp *http.Response, err error, reply *wire.Reply, r *loop.Result) {
 	r.Failure, r.Err = policy.Failure{Class: policy.Truncated, Rule: "cut"}, withoutEOF(err)
 	failed, inBand := errors.AsType[*wire.Failed](err)
 	switch {
 	case inBand:
 		header := resp.Header.Clone()
 		maps.Copy(header, failed.Header)
-		c.classify(w.ctx, resp.StatusCode, header, bytes.Clone(failed.Body), r)
+		x.classify(resp.StatusCode, header, bytes.Clone(failed.Body), r)
 		r.Err = nil
 		if !reply.HasUsage && reply.Delivered == 0 {
 			return // it failed before any work
 		}
-	case w.bit() && reply.Delivered == 0:
+	case x.watchdog.bit() && reply.Delivered == 0:
 		r.Failure, r.Err = policy.Failure{Class: policy.Unavailable, Rule: "timeout", Silent: true}, errSilent
-	case w.bit():
+	case x.watchdog.bit():
 		r.Failure.Rule, r.Failure.Silent, r.Err = "stall", true, errSilent
-	case w.ctx.Err() != nil:
-		r.Failure.Rule, r.Err = "interrupted", w.ctx.Err()
+	case x.watchdog.ctx.Err() != nil:
+		r.Failure.Rule, r.Err = "interrupted", x.watchdog.ctx.Err()
 	case errors.Is(err, wire.ErrMalformed):
 		r.Failure.Rule = "malformed"
 	case errors.Is(err, wire.ErrTooLarge):
 		r.Failure = policy.Failure{Class: policy.TooLarge, Rule: "a stream event, or a stream that is held, is over 64 MiB"}
 	}
-	c.charge(r, reply, task.Unknown)
+	x.charge(r, reply, loop.Unknown)
 }
 
-func (c *modelCall) receiveError(w *watchdog, resp *http.Response, gzipped bool, r *task.Result) {
-	w.allow(errorBodyTimeout)
+func (x *modelExchange) receiveError(resp *http.Response, gzipped bool, r *loop.Result) {
+	x.watchdog.allow(errorBodyTimeout)
 	raw, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
-	w.end()
+	x.watchdog.end()
 	body := raw
 	if gzipped {
 		body, _ = gunzip(raw, maxErrorBody) // what could be read is enough to classify
 	}
-	c.classify(w.ctx, resp.StatusCode, resp.Header, body, r)
-	if reply, _ := c.info.ReadReply(resp.Header, body); reply.HasUsage {
-		c.charge(r, &reply, task.Free)
+	x.classify(resp.StatusCode, resp.Header, body, r)
+	if reply, _ := x.info().ReadReply(resp.Header, body); reply.HasUsage {
+		x.charge(r, &reply, loop.Free)
 	} else if resp.StatusCode == statusOriginTimeout {
-		r.Charge = task.Unknown
+		r.Charge = loop.Unknown
 	}
 
 	// An ordinary refusal goes to the client as it came, except for a route's key.
-	redacted := !bytes.Equal(c.failure.Body, body)
+	redacted := !bytes.Equal(x.failure.Body, body)
 	if redacted {
-		raw = c.failure.Body
+		raw = x.failure.Body
 		resp.Header.Del("Content-Encoding")
 	}
 	if redacted || err != nil || len(raw) == maxErrorBody {
 		resp.ContentLength = int64(len(raw))
 		resp.Header.Set("Content-Length", strconv.Itoa(len(raw)))
 	}
-	c.plain = plainBody{unread: raw}
-	c.resp, resp.Body = resp, &c.plain
+	x.plain = plainBody{unread: raw}
+	x.resp, resp.Body = resp, &x.plain
 }
 
 // classify reads a provider's error, under any status, and keeps it for the client.
-func (c *modelCall) classify(ctx context.Context, status int, h http.Header, body []byte, r *task.Result) {
-	reply := policy.Reply{Host: c.req.URL.Host, Status: status, Header: h, Body: body, Request: c.body.data}
-	if r.Failure = c.call.Policy.Classify(reply, time.Now()); r.Failure.Class == "" {
+func (x *modelExchange) classify(status int, h http.Header, body []byte, r *loop.Result) {
+	reply := policy.Reply{Host: x.target.req.URL.Host, Status: status, Header: h, Body: body, Request: x.target.body.data}
+	if r.Failure = x.target.Policy.Classify(reply, time.Now()); r.Failure.Class == "" {
 		r.Failure = policy.Failure{Class: policy.Unavailable, Rule: "error in a reply"}
 	}
-	r.Quote = quote(ctx, c.req, c.body.data, body)
-	if c.primary != nil { // the client never had this key, and must not learn it
-		body = redact.Secrets(body, wire.Secrets(c.req))
+	r.Quote = quote(x.attempt, x.target.req, x.target.body.data, body)
+	if x.target.routed { // the client never had this key, and must not learn it
+		body = redact.Secrets(body, wire.Secrets(x.target.req))
 	}
 	if status < 400 {
 		status = r.Failure.Status
 	}
-	c.failure = &deliver.Reply{Status: status, Header: h, Body: body, Request: c.body.data}
+	x.failure = &deliver.Reply{Status: status, Header: h, Body: body, Request: x.target.body.data}
 }

@@ -11,11 +11,10 @@ import (
 	"unicode"
 
 	"github.com/retrywise-go/retrywise/fallback"
-	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/task"
 )
 
 // The headers that disclose who answered a call for which there is a route.
@@ -58,7 +57,7 @@ func parseRoutes(routes []Route) ([]route, error) {
 		switch {
 		case r.From == "" || strings.ContainsAny(r.From, "/ @?"):
 			return nil, fmt.Errorf("Fallback[%d].From must be a host, such as api.openai.com", i)
-		case err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https":
+		case err != nil || base.Host == "" || defaultPorts[base.Scheme] == "":
 			return nil, fmt.Errorf("Fallback[%d].BaseURL must be an http or https URL", i)
 		case strings.ContainsFunc(r.Name, unicode.IsControl):
 			return nil, fmt.Errorf("Fallback[%d].Name has a control character", i)
@@ -74,7 +73,7 @@ func parseRoutes(routes []Route) ([]route, error) {
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
 func (r *route) standsInFor(c *modelCall) bool {
-	u := c.req.URL
+	u := c.own.req.URL
 	port := defaultPorts[u.Scheme]
 	return strings.EqualFold(strings.TrimSuffix(r.From, port), strings.TrimSuffix(u.Host, port)) &&
 		(r.ForModel == "" || r.ForModel == c.info.Model)
@@ -83,87 +82,53 @@ func (r *route) standsInFor(c *modelCall) bool {
 // guardrailHeader names a guardrail that Bedrock keeps. A route would answer without it.
 const guardrailHeader = "X-Amzn-Bedrock-Guardrailidentifier"
 
-// routesFor returns the routes that could answer c.
-func (t *Transport) routesFor(c *modelCall) (routes []*route) {
+// plan lists the call's own provider, and then the routes that could answer it. It is nil if there
+// are none.
+func (c *modelCall) plan() *failover.Plan {
+	t, own := c.transport, &c.own
 	for i := range t.routes {
 		if t.routes[i].standsInFor(c) {
-			routes = append(routes, &t.routes[i])
+			c.routes = append(c.routes, &t.routes[i])
 		}
 	}
-	if len(routes) == 0 {
+	if len(c.routes) == 0 {
 		return nil
 	}
-	c.provider = c.req.URL.Host
-	if !c.body.whole || c.info.Write || c.info.Format.Embedding() || c.req.Header.Get(guardrailHeader) != "" {
+	own.provider = own.req.URL.Host
+	bound := c.info.Write || c.info.Format.Embedding() || own.req.Header.Get(guardrailHeader) != ""
+	if bound || !own.body.whole {
 		return nil
 	}
-	needs := c.info.Needs(c.body.data)
-	return slices.DeleteFunc(routes, func(r *route) bool {
-		return needs.ProviderState ||
-			!r.Can.Covers(fallback.Capabilities{StrictOutput: needs.StrictOutput, Tools: needs.Tools, Images: needs.Images})
-	})
-}
-
-// route makes the call on its own provider, and then on each route while they are limited.
-func (t *Transport) route(primary *modelCall, routes []*route) (*http.Response, error) {
-	plan := fallback.Plan{
-		Providers: []fallback.Provider{{Name: primary.provider}},
-		OnOutage:  t.config.FallbackOnOutage, OnOverflow: t.config.FallbackOnOverflow, Observers: t.config.Observers,
+	needs := c.info.Needs(own.body.data)
+	if needs.ProviderState {
+		return nil
 	}
-	for _, r := range routes {
+	plan := &failover.Plan{
+		Providers: []failover.Provider{{Name: own.provider}},
+		Needs:     failover.Capabilities{StrictOutput: needs.StrictOutput, Tools: needs.Tools, Images: needs.Images},
+		Moves:     failover.Moves{Outage: t.config.FallbackOnOutage, Overflow: t.config.FallbackOnOverflow},
+	}
+	for _, r := range c.routes {
 		name := r.Name
-		for slices.ContainsFunc(plan.Providers, func(p fallback.Provider) bool { return p.Name == name }) {
+		for slices.ContainsFunc(plan.Providers, func(p failover.Provider) bool { return p.Name == name }) {
 			name += "/" + cmp.Or(r.Model, "next") // two routes may share a host
 		}
-		plan.Providers = append(plan.Providers, fallback.Provider{Name: name})
+		plan.Providers = append(plan.Providers, failover.Provider{Name: name, Can: failover.Capabilities(r.Can)})
 	}
-	ctx := primary.req.Context()
-	calls := make([]*modelCall, len(plan.Providers))
-	choice, err := plan.Try(ctx, func(choice fallback.Choice, served task.Provider) error {
-		c := primary
-		if choice.Index > 0 {
-			c = primary.on(routes[choice.Index-1], served.Name)
-		}
-		calls[choice.Index] = c
-		return c.run(task.WithProvider(ctx, served))
-	})
-	for i, c := range calls {
-		if c != nil && c.resp != nil && i != choice.Index {
-			_ = c.resp.Body.Close() // an inner transport's stop, which the client will not see
-		}
-	}
-	return calls[choice.Index].respondOnRoute(primary.req, err)
-}
-
-// respondOnRoute is respond for a call that had routes. Even a stop with no reply says whose it is.
-func (c *modelCall) respondOnRoute(req *http.Request, err error) (*http.Response, error) {
-	if c.primary != nil && err == nil && c.resp.StatusCode/100 == 3 {
-		// The client would follow it with the first provider's headers.
-		_ = c.resp.Body.Close() // nothing in it is wanted
-		return c.disclosed(deliver.Stop(req, c.info.Format, &policy.Blocker{
-			Stop: policy.StopTerminal, Class: policy.Invalid, Attempts: 1, Op: "route " + c.provider,
-			Reason: "answered with a redirect", Next: "set its BaseURL to the final address",
-		}, nil))
-	}
-	return c.disclosed(c.respond(req, err))
-}
-
-func (c *modelCall) disclosed(resp *http.Response, err error) (*http.Response, error) {
-	if resp != nil && resp.Header.Get(HeaderProvider) == "" {
-		c.disclose(resp)
-	}
-	return resp, err
+	c.providers, c.routed = plan.Providers, make([]*modelTarget, len(c.routes))
+	return plan
 }
 
 // formatHeaders are the only ones that follow a request to another provider. Any other might name
 // the user's account with the first.
 var formatHeaders = []string{"Accept", "Accept-Encoding", "Anthropic-Beta", "Anthropic-Version", "Content-Type", "User-Agent"}
 
-// on returns the same call on a route.
-func (c *modelCall) on(r *route, name string) *modelCall {
-	u, body := c.info.Reroute(c.req.URL, r.base, c.body.data, r.Model)
+// onRoute returns the target that addresses the call to a route.
+func (c *modelCall) onRoute(r *route, name string) *modelTarget {
+	origin := c.own.origin
+	u, body := c.info.Reroute(origin.URL, r.base, c.own.body.data, r.Model)
 	req := &http.Request{Method: http.MethodPost, URL: u, Host: u.Host, Header: http.Header{}, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
-	for name, values := range c.req.Header {
+	for name, values := range origin.Header {
 		if name = http.CanonicalHeaderKey(name); slices.Contains(formatHeaders, name) {
 			req.Header[name] = values
 		}
@@ -173,32 +138,42 @@ func (c *modelCall) on(r *route, name string) *modelCall {
 		req.SetBasicAuth(user.Username(), password)
 	}
 	c.info.Format.SetCredential(req.Header, r.APIKey)
-	alternate := &modelCall{transport: c.transport, req: req.WithContext(c.req.Context()), info: c.info, primary: c, provider: name}
-	alternate.body.replace(body)
-	alternate.info.Model = cmp.Or(r.Model, c.info.Model)
-	return alternate
+	t := &modelTarget{request: request{origin: origin, req: req.WithContext(origin.Context())}, provider: name, routed: true}
+	t.body.replace(body)
+	t.aim(c, cmp.Or(r.Model, c.info.Model))
+	return t
 }
 
-// disclose says who answered, if it could have been someone else.
-func (c *modelCall) disclose(resp *http.Response) {
+// redirected is the stop for a route's redirect, which the client would follow with the first
+// provider's headers.
+func (t *modelTarget) redirected() *policy.Blocker {
+	return &policy.Blocker{
+		Stop: policy.StopTerminal, Class: policy.Invalid, Attempts: 1, Op: "route " + t.provider,
+		Reason: "answered with a redirect", Next: "set its BaseURL to the final address",
+	}
+}
+
+// disclose says who answered, if it could have been someone else. covered is set if the response is
+// an inner transport's.
+func (t *modelTarget) disclose(resp *http.Response, covered bool) {
 	h := resp.Header
-	if c.provider == "" {
+	if t.provider == "" {
 		return
 	}
-	if c.primary != nil {
+	if t.routed {
 		// The client would keep these as the first provider's, and never had the route's key.
 		h.Del("Set-Cookie")
-		secrets := wire.Secrets(c.req)
+		secrets := wire.Secrets(t.req)
 		maps.DeleteFunc(h, func(_ string, values []string) bool {
 			text := strings.Join(values, "\n")
 			return string(redact.Secrets([]byte(text), secrets)) != text
 		})
 	}
-	if c.call.Covered() && h.Get(HeaderFellBack) != "" {
+	if covered && h.Get(HeaderFellBack) != "" {
 		return // an inner transport's route answered
 	}
-	h.Set(HeaderProvider, c.provider)
-	if c.primary != nil {
+	h.Set(HeaderProvider, t.provider)
+	if t.routed {
 		h.Set(HeaderFellBack, "true")
 	}
 }

@@ -6,26 +6,24 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/resume"
 )
 
 // HeaderReplayed is "true" on a response that came from a checkpoint.
 const HeaderReplayed = "Retrywise-Replayed"
 
-// Fingerprint leaves out the headers and the query, where credentials are. A call on a route has its
-// primary's, so that a rerun replays its reply whichever provider is up by then.
+// Fingerprint leaves out the headers and the query, where credentials are. It is the same on every
+// route, so that a rerun replays its reply whichever provider is up by then.
 func (c *modelCall) Fingerprint() (resume.Fingerprint, bool) {
-	if c.primary != nil {
-		c = c.primary
-	}
-	if !c.body.whole {
+	if !c.own.body.whole {
 		return resume.Fingerprint{}, false
 	}
-	body, err := resume.FingerprintOf(c.body.data)
+	body, err := resume.FingerprintOf(c.own.body.data)
 	if err != nil {
 		return resume.Fingerprint{}, false
 	}
-	u := c.req.URL
+	u := c.own.req.URL
 	f, err := resume.FingerprintOf([]string{u.Host, u.Path, u.Query().Get("alt"), body.String()})
 	return f, err == nil
 }
@@ -43,22 +41,26 @@ func saveReply(h http.Header, body []byte) []byte {
 	return append(append(line, '\n'), body...)
 }
 
-func (c *modelCall) Replay(output []byte) bool {
+// A replay is a reply from a checkpoint.
+type replay struct{ resp *http.Response }
+
+func (replay) Discard() {}
+
+func (c *modelCall) Replay(output []byte) (r loop.Result, ok bool) {
 	line, body, ok := bytes.Cut(output, []byte("\n"))
 	var header http.Header
 	if !ok || json.Unmarshal(line, &header) != nil || header == nil {
-		return false
+		return r, false
 	}
 	header.Set(HeaderReplayed, "true")
 	if header.Get(HeaderFellBack) != "" {
-		c.call.ReplaysFallback(header.Get(HeaderProvider))
+		r.AnsweredBy = header.Get(HeaderProvider)
 	}
 	reply, _ := c.info.ReadReply(header, body) // it was whole when it was saved
-	c.call.Capped = reply.Capped
-	c.plain = plainBody{unread: body}
-	c.resp = &http.Response{
+	r.Capped, r.Begun = reply.Capped, c.info.Stream
+	r.Reply = replay{&http.Response{
 		Status: "200 OK", StatusCode: http.StatusOK, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: header, Body: &c.plain, ContentLength: int64(len(body)),
-	}
-	return true
+		Header: header, Body: &plainBody{unread: body}, ContentLength: int64(len(body)), Request: c.own.origin,
+	}}
+	return r, true
 }

@@ -12,15 +12,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
-	"github.com/retrywise-go/retrywise/task"
 )
 
 // A guard is the body of a streamed reply. It passes whole events on as they arrive, and ends in an
 // error unless the stream is complete.
 type guard struct {
-	call     *modelCall
+	exchange *modelExchange
 	resp     *http.Response
 	watchdog *watchdog
 	unwatch  func() bool
@@ -38,14 +38,14 @@ type guard struct {
 
 // receiveStream holds a stream until its first output, or its end, so that a failure before that
 // can be retried unseen.
-func (c *modelCall) receiveStream(w *watchdog, resp *http.Response, gzipped bool, r *task.Result) {
-	g := &guard{call: c, resp: resp, watchdog: w, mu: make(readLock, 1), output: transcript{keep: c.call.Saves()}}
+func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop.Result) {
+	g := &guard{exchange: x, resp: resp, watchdog: &x.watchdog, mu: make(readLock, 1), output: transcript{keep: x.attempt.Saves()}}
 	var source io.Reader = resp.Body
 	if gzipped {
 		z, err := gzip.NewReader(source)
 		if err != nil {
-			c.broken(w, resp, err, &wire.Reply{}, r)
-			w.end()
+			x.broken(resp, err, &wire.Reply{}, r)
+			x.watchdog.end()
 			return
 		}
 		source = z
@@ -53,22 +53,22 @@ func (c *modelCall) receiveStream(w *watchdog, resp *http.Response, gzipped bool
 		resp.ContentLength = -1
 		resp.Header.Del("Content-Length")
 	}
-	g.events = c.info.NewStream(resp.Header, source)
+	g.events = x.info().NewStream(resp.Header, source)
 
 	complete, err := g.hold()
 	if err != nil {
 		g.failed(err, r)
-		w.end()
+		x.watchdog.end()
 		return
 	}
 	if r.Open, g.finished = !complete, complete; complete {
 		g.completed(r)
 	}
-	c.resp, c.stream, resp.Body = resp, g, g
+	x.resp, x.stream, resp.Body = resp, g, g
 }
 
 func (g *guard) hold() (complete bool, err error) {
-	config := &g.call.transport.config
+	config := g.exchange.config()
 	for begun := false; ; {
 		if begun && !g.events.Buffered() {
 			g.watchdog.allow(config.IdleTimeout)
@@ -84,7 +84,8 @@ func (g *guard) hold() (complete bool, err error) {
 			return false, wire.ErrTooLarge
 		}
 		g.pass(e.Raw)
-		if begun = begun || e.Output; e.Last || begun && !config.WholeStreams {
+		begun = begun || e.Output
+		if e.Last || begun && !config.WholeStreams {
 			return e.Last, nil
 		}
 	}
@@ -126,7 +127,7 @@ func (g *guard) Read(p []byte) (int, error) {
 				break
 			}
 			waited = true
-			g.watchdog.allow(g.call.transport.config.IdleTimeout)
+			g.watchdog.allow(g.exchange.config().IdleTimeout)
 		}
 		g.advance()
 	}
@@ -151,14 +152,14 @@ func (g *guard) advance() {
 	}
 	if !g.finished {
 		g.finished = true
-		var r task.Result
+		var r loop.Result
 		if err == nil || err == io.EOF {
 			g.completed(&r)
 		} else {
 			g.failed(err, &r)
-			guardWrite(&r, g.call.call.Effect, g.resp)
+			judgeWrite(&r, g.exchange.target.call.effect, g.resp)
 		}
-		if stop := g.call.call.Finish(r); stop != nil {
+		if stop := g.exchange.attempt.Finish(r); stop != nil {
 			g.write(g.events.Abort(stop.Error()))
 			g.end(stop)
 			return
@@ -180,14 +181,14 @@ func (g *guard) end(err error) {
 	g.watchdog.end()
 }
 
-func (g *guard) completed(r *task.Result) {
+func (g *guard) completed(r *loop.Result) {
 	reply := g.events.Reply()
-	g.call.complete(g.resp, &reply, g.output.data, r)
+	g.exchange.complete(g.resp, &reply, g.output.data, r)
 }
 
-func (g *guard) failed(err error, r *task.Result) {
+func (g *guard) failed(err error, r *loop.Result) {
 	reply := g.events.Reply()
-	g.call.broken(g.watchdog, g.resp, err, &reply, r)
+	g.exchange.broken(g.resp, err, &reply, r)
 	g.output.mark(r)
 }
 
@@ -236,7 +237,7 @@ func (t *transcript) add(raw []byte) {
 
 // mark names a truncated attempt's partial output by its checksum and length. Every stream pays for
 // the checksum, so it is one that processors have built in.
-func (t *transcript) mark(r *task.Result) {
+func (t *transcript) mark(r *loop.Result) {
 	if r.Failure.Class == policy.Truncated {
 		r.Partial = fmt.Sprintf("%08x-%d", t.hash, t.size)
 	}

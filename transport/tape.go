@@ -13,6 +13,8 @@ type tape struct {
 	source  io.ReadCloser
 	users   atomic.Int32 // the call and its open players; the last to leave closes source
 	spoiled atomic.Bool
+	// complete is set once source has been read to its end.
+	complete atomic.Bool
 
 	mu       sync.Mutex
 	recorded []byte
@@ -33,6 +35,13 @@ func (t *tape) rewindable() bool { return !t.spoiled.Load() }
 func (t *tape) play() io.ReadCloser {
 	t.users.Add(1)
 	return &player{tape: t}
+}
+
+// recording returns what has been recorded, which later reading does not change.
+func (t *tape) recording() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.recorded
 }
 
 func (t *tape) release() {
@@ -67,6 +76,7 @@ func (p *player) Read(b []byte) (n int, err error) {
 			p.recorded = nil
 		} else {
 			p.recorded = append(p.recorded, b[:n]...)
+			p.complete.Store(err == io.EOF)
 		}
 	}
 	p.at += int64(n)

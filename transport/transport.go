@@ -15,9 +15,11 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"sync"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
@@ -26,36 +28,44 @@ import (
 
 // A Transport is an http.RoundTripper that is safe for concurrent use. Its lanes are its own, so
 // one Transport should serve all the calls that share a key. It runs no goroutine between calls,
-// and needs no closing.
+// and needs no closing. The zero Transport is that of the zero [Config].
 type Transport struct {
+	once    sync.Once
 	config  Config
 	invalid error
 	routes  []route
 	lanes   *lane.Lanes
-	alarms  alarms
 
 	calibration, roughCalibration wire.Calibration
 }
 
 // New returns a Transport.
 func New(c Config) *Transport {
-	t := &Transport{invalid: c.validate()}
-	if t.invalid == nil {
+	t := &Transport{config: c}
+	t.once.Do(t.init)
+	return t
+}
+
+// originalTransport is the base of a zero Transport that has itself been made http.DefaultTransport.
+var originalTransport = http.DefaultTransport
+
+func (t *Transport) init() {
+	c := &t.config
+	if t.invalid = c.validate(); t.invalid == nil {
 		t.routes, t.invalid = parseRoutes(c.Fallback)
 	}
 	c.Base = bypass(c.Base)
+	if base, ours := c.Base.(*Transport); ours && base == t {
+		c.Base = originalTransport
+	}
 	c.FirstOutputTimeout = cmp.Or(c.FirstOutputTimeout, defaultFirstOutputTimeout)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
-	t.config = c
-	t.lanes = lane.New(lane.Config{
-		ThrottleBackoff: c.Policy.Row(policy.Throttled).Backoff, OutageBackoff: c.Policy.Row(policy.Unavailable).Backoff,
-		Limits: c.Pace, LimitsFor: c.PaceFor, RetryRatio: c.RetryRatio, MaxWait: c.Policy.WaitLimit(), Store: c.Store,
-	})
-	return t
+	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: c.PaceFor, RetryRatio: c.RetryRatio, Store: c.Store}.Under(&c.Policy))
 }
 
 // RoundTrip makes one call, in as many attempts as it needs and is allowed.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.once.Do(t.init)
 	format := wire.Match(req.Method, req.URL.Path)
 	if t.invalid != nil {
 		closeBody(req)
@@ -63,53 +73,39 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			Stop: policy.StopTerminal, Reason: "transport.Config." + t.invalid.Error(), Next: "correct that setting",
 		}, nil)
 	}
+	ctx := task.WithObservers(req.Context(), t.config.Observers...)
 	if format == 0 {
-		return t.other(req, lazyPayload(req))
+		return t.other(ctx, req, lazyPayload(req))
 	}
-	c := &modelCall{transport: t, req: req}
-	if err := c.body.load(req); err != nil {
+	c := &modelCall{transport: t}
+	c.own.request = request{origin: req, req: req}
+	body := &c.own.body
+	if err := body.load(req); err != nil {
 		return nil, err
 	}
-	if len(c.body.data) == 0 && req.ContentLength > 0 { // langchaingo's Mistral client does this
-		c.body.close()
+	if len(body.data) == 0 && req.ContentLength > 0 { // langchaingo's Mistral client does this
+		body.close()
 		return deliver.Stop(req, format, &policy.Blocker{
 			Stop: policy.StopRepeat, Reason: "the client sent a failed request again, with its body already read",
 			Next: "switch off its retries, as with mistral.WithMaxRetries(1)",
 		}, nil)
 	}
-	if !c.read(format) {
-		return t.other(req, c.body)
+	if !c.read(ctx, format) {
+		return t.other(ctx, req, *body)
 	}
-	defer c.body.close()
-	if routes := t.routesFor(c); len(routes) > 0 {
-		return t.route(c, routes)
-	}
-	return c.respond(req, c.run(req.Context()))
-}
-
-// send makes one attempt's request under w. If there is no response, it ends w and says why in r.
-func (t *Transport) send(w *watchdog, req *http.Request, body *payload, r *task.Result) (*http.Response, error) {
-	w.req = *req.WithContext(w.ctx)
-	if err := body.attach(&w.req); err != nil {
-		*r = unsendable(err)
-		w.end()
-		return nil, err
-	}
-	resp, err := t.config.Base.RoundTrip(&w.req)
-	if err != nil {
-		*r = noReply(w, err)
-		w.end()
-		return nil, err
-	}
-	w.watch(resp)
-	return resp, nil
+	defer body.close()
+	return c.respond(loop.Run(ctx, c.call()))
 }
 
 // Lanes describes each lane, for a status page.
-func (t *Transport) Lanes() []pace.Status { return t.lanes.Snapshot() }
+func (t *Transport) Lanes() []pace.Status {
+	t.once.Do(t.init)
+	return t.lanes.Snapshot()
+}
 
 // CloseIdleConnections closes those of the base transport, if it keeps any.
 func (t *Transport) CloseIdleConnections() {
+	t.once.Do(t.init)
 	if base, ok := t.config.Base.(interface{ CloseIdleConnections() }); ok {
 		base.CloseIdleConnections()
 	}

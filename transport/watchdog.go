@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/retrywise-go/retrywise/task"
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 // errSilent does not wrap context.DeadlineExceeded, which would say that the caller's time is up.
@@ -16,20 +16,19 @@ var errSilent = errors.New("retrywise: the provider went silent")
 
 // A watchdog cancels an attempt that is silent for too long, or that reaches its call's deadline.
 type watchdog struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	call   *task.Call
-	alarm  *alarm
-	req    http.Request // the attempt's own copy, under ctx
-	body   io.Closer    // the reply's own; set before open
-	open   atomic.Bool
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	attempt *loop.Attempt
+	timer   *time.Timer
+	body    io.Closer // the reply's own; set before open
+	open    atomic.Bool
 }
 
 // start begins to watch an attempt, and allows it d.
-func (w *watchdog) start(ctx context.Context, call *task.Call, from *alarms, d time.Duration) {
-	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	w.call = call
-	w.alarm = from.set(w, w.capped(d), call.Began())
+func (w *watchdog) start(a *loop.Attempt, d time.Duration) {
+	w.ctx, w.cancel = context.WithCancelCause(a)
+	w.attempt = a
+	w.timer = time.AfterFunc(w.capped(d), w.bite)
 }
 
 // watch adds the reply, whose body may not heed the context. It also fills in what a test's own
@@ -46,17 +45,17 @@ func (w *watchdog) watch(resp *http.Response) {
 }
 
 // allow gives the attempt d from now.
-func (w *watchdog) allow(d time.Duration) { w.alarm.reset(w.capped(d)) }
+func (w *watchdog) allow(d time.Duration) { w.timer.Reset(w.capped(d)) }
 
 func (w *watchdog) capped(d time.Duration) time.Duration {
-	if deadline := w.call.Deadline(); !deadline.IsZero() {
+	if deadline := w.attempt.GivesUpAt(); !deadline.IsZero() {
 		return min(d, time.Until(deadline))
 	}
 	return d
 }
 
 func (w *watchdog) bite() {
-	if !w.call.Covered() { // an inner transport has a watchdog of its own
+	if !w.attempt.Covered() { // an inner transport has a watchdog of its own
 		w.cancel(errSilent)
 		w.closeBody()
 	}
@@ -67,14 +66,7 @@ func (w *watchdog) bit() bool { return context.Cause(w.ctx) == errSilent }
 
 // end frees the attempt's connection and context. It may be called more than once.
 func (w *watchdog) end() {
-	w.alarm.stop()
-	w.closeBody()
-	w.cancel(nil)
-}
-
-// retire is end for a watchdog that only one goroutine has used, and that none will use again.
-func (w *watchdog) retire() {
-	w.alarm.retire()
+	w.timer.Stop()
 	w.closeBody()
 	w.cancel(nil)
 }
@@ -88,7 +80,7 @@ func (w *watchdog) closeBody() {
 // release stops watching, and hands the rest of the reply to the caller after the bytes in read. The
 // attempt's context lives until the caller closes the body.
 func (w *watchdog) release(resp *http.Response, read io.Reader) {
-	w.alarm.stop()
+	w.timer.Stop()
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		return // the body is the connection, and must keep its Write
 	}

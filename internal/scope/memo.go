@@ -1,4 +1,4 @@
-package task
+package scope
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 )
 
 // A Memo keeps something besides results that decides which path a run takes, such as the provider
-// that it fell back to, so that a rerun can take the same one. It is for adapters. Each Memo must end
-// with [Memo.Keep] or [Memo.Drop]. Outside a task with a store, it keeps nothing.
+// that it fell back to, so that a rerun can take the same one. Each Memo must end with
+// [Memo.Keep] or [Memo.Drop]. Outside a task with a store, it keeps nothing.
 type Memo struct {
 	// Value is what was last saved, by this run or an earlier one.
 	Value string
@@ -18,20 +18,18 @@ type Memo struct {
 	Binding bool
 
 	slot  *checkpoint.Slot
-	trail *trail
+	trail *Trail
 }
 
-// MemoOf returns the next Memo with this name and input in the task of ctx. Inputs that have no
-// fingerprint count as the same.
-func MemoOf(ctx context.Context, name string, input any) Memo {
-	at := placeOf(ctx)
-	if at.task == nil || !at.scope.Stored() {
+// Memo returns the next Memo with this name and input. Inputs that have no fingerprint count as the same.
+func (at Position) Memo(name string, input any) Memo {
+	if !at.Stored() {
 		return Memo{}
 	}
 	fingerprint, _ := resume.FingerprintOf(input)
-	slot := at.scope.Claim("memo "+name, resume.Choice, fingerprint)
+	slot := at.Checkpoints.Claim("memo "+name, resume.Choice, fingerprint)
 	saved, _ := slot.Saved()
-	return Memo{Value: string(saved), Binding: len(saved) > 0 && slot.LedToWrite(), slot: slot, trail: at.trail}
+	return Memo{Value: string(saved), Binding: len(saved) > 0 && slot.LedToWrite(), slot: slot, trail: at.Trail}
 }
 
 // Save records value at once.
@@ -45,7 +43,7 @@ func (m *Memo) Save(ctx context.Context, value string) {
 // Keep ends the Memo. Unless it has led to a write already, a failure drops it with the replies.
 func (m *Memo) Keep(wrote bool) {
 	if m.slot != nil && m.Value != "" && !wrote {
-		m.trail.add(m.slot)
+		m.trail.Add(m.slot)
 	}
 }
 

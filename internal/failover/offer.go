@@ -1,0 +1,124 @@
+package failover
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/writes"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// Patience is how long a call waits for a failure that would move it on. It leaves the alternate
+// time to answer within two seconds.
+const Patience = 1500 * time.Millisecond
+
+// maxForeign bounds the memory of a pipeline whose tools keep failing.
+const maxForeign = 1024
+
+// An Offer is the time that some work spends with one provider. It tells the model calls of that work
+// who could take over, and learns from them whether anyone still can.
+//
+// Offers nest, as a route does inside a pipeline, and each has its own reasons to move. The methods
+// of a nil Offer are those of work with no alternate. An Offer is safe for concurrent use.
+type Offer struct {
+	// Provider has the work.
+	Provider string
+	// Writes is set if the alternate would run a whole scope again, which its first write rules out.
+	Writes *writes.Book
+
+	outer     *Offer
+	alternate Provider
+	plan      *Plan
+	pinned    bool
+
+	delivered, generated, moved atomic.Bool
+
+	mu      sync.Mutex
+	foreign map[string]struct{} // the lines of stops that are not the provider's
+}
+
+// Wrote reports whether the work has begun a write.
+func (o *Offer) Wrote() bool { return o.Writes != nil && o.Writes.Wrote() }
+
+// Committed reports whether part of the work has taken effect, so that it cannot start again elsewhere.
+func (o *Offer) Committed() bool { return o.delivered.Load() && !o.plan.Retractable || o.Wrote() }
+
+// taker returns the innermost offer whose alternate could take over after a failure of class c, or nil.
+func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
+	for ; o != nil; o = o.outer {
+		stands := o.alternate.Name != "" && !o.Committed()
+		switch {
+		case !stands:
+		case !o.pinned && o.plan.Moves.On(c), evenIfPinned && c.RateLimit():
+			return o
+		}
+	}
+	return nil
+}
+
+// MovesOn reports whether a failure of class c would move the work to an alternate.
+func (o *Offer) MovesOn(c policy.Class) bool { return o.taker(c, false) != nil }
+
+// NameAlternate names in b the provider that could do the work instead, if there is one.
+func (o *Offer) NameAlternate(b *policy.Blocker) {
+	if taker := o.taker(b.Class, true); taker != nil {
+		b.Alternate, b.AlternateLabel = taker.alternate.Name, taker.alternate.Label
+	}
+}
+
+// NoteDelivery notes that a stream's output has reached the caller, in o and the offers around it
+// up to end, which is left out and may be nil.
+func (o *Offer) NoteDelivery(end *Offer) {
+	for ; o != nil && o != end; o = o.outer {
+		o.delivered.Store(true)
+	}
+}
+
+// NoteGeneration notes that the work has asked a model for a reply through the loop.
+func (o *Offer) NoteGeneration() {
+	for ; o != nil; o = o.outer {
+		o.generated.Store(true)
+	}
+}
+
+// NoteMove notes that part of the work has moved to an alternate of its own.
+func (o *Offer) NoteMove() {
+	for ; o != nil; o = o.outer {
+		o.moved.Store(true)
+	}
+}
+
+// Moved reports whether part of the work has moved to an alternate of its own.
+func (o *Offer) Moved() bool { return o.moved.Load() }
+
+// NoteForeign notes a stop that is not the provider's, but a tool's or an embedding's.
+func (o *Offer) NoteForeign(b *policy.Blocker) {
+	for ; o != nil; o = o.outer {
+		o.mu.Lock()
+		if o.foreign == nil {
+			o.foreign = map[string]struct{}{}
+		}
+		if len(o.foreign) < maxForeign && o.plan.Moves.On(b.Class) {
+			o.foreign[b.Error()] = struct{}{}
+		}
+		o.mu.Unlock()
+	}
+}
+
+// Foreign reports whether l is someone else's limit than the provider's, so that moving is no cure.
+func (o *Offer) Foreign(l *Limit) bool {
+	if !l.Held {
+		return o.generated.Load() // a provider whose calls go through the loop would have left a stop
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	// A call that a hard stop refused has the first failure as its cause.
+	for b := l.Blocker; b != nil; b, _ = errors.AsType[*policy.Blocker](b.Cause) {
+		if _, foreign := o.foreign[b.Error()]; foreign {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,120 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A Move is task.Fallback.
+type Move struct {
+	From, To string
+	Class    policy.Class
+}
+
+// An Order is one piece of work on its way through a plan. Take an [Order.Offer] for each provider,
+// and [Order.Leave] it when it is limited. It must end with [Order.End].
+type Order struct {
+	plan   *Plan
+	memo   scope.Memo
+	pinned bool
+	queue  []int // the providers that could do the work, as indexes into the plan's
+	first  int   // the one that would have it if none were limited
+	at     int   // the place in queue of the one that has it
+
+	soonest   *Limit // of the providers that have been left, the limit that passes first
+	soonestAt int
+}
+
+// Start returns the order of a valid plan. Work whose checkpoints differ by provider gives a memo, so
+// that a rerun starts where an earlier run had moved to; resumed is then that move.
+func Start(ctx context.Context, p *Plan, memo scope.Memo) (o *Order, resumed *Move) {
+	o = &Order{plan: p, memo: memo, pinned: p.Pin != "" || ctx.Value(pinnedKey{}) != nil}
+	for i := range p.Providers {
+		if p.eligible(i) {
+			o.queue = append(o.queue, i)
+		}
+	}
+	o.promote(p.Pin)
+	o.first = o.queue[0]
+	if !o.pinned && o.promote(memo.Value) {
+		resumed = &Move{From: p.Providers[o.first].Name, To: memo.Value}
+	}
+	return o, resumed
+}
+
+// promote moves the provider with this name to the front, and reports whether that changed the order.
+func (o *Order) promote(name string) bool {
+	n := slices.Index(o.queue, o.plan.index(name))
+	if n > 0 {
+		o.queue = slices.Concat(o.queue[n:n+1], o.queue[:n], o.queue[n+1:])
+	}
+	return n > 0
+}
+
+// Index returns the place in the plan of the provider that has the work, or whose stop was returned.
+func (o *Order) Index() int { return o.queue[o.at] }
+
+// FellBack reports whether that provider stands in for another.
+func (o *Order) FellBack() bool { return o.Index() != o.first }
+
+// next returns the provider that would take over, or one with no name.
+func (o *Order) next() (p Provider) {
+	if o.at+1 < len(o.queue) {
+		p = o.plan.Providers[o.queue[o.at+1]]
+		p.Label = cmp.Or(p.Label, p.Name)
+	}
+	return p
+}
+
+// Offer gives the work to the current provider, inside the outer offer, which may be nil.
+func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
+	name := o.plan.Providers[o.Index()].Name
+	// The memo is saved before the work, which may write and then crash.
+	if o.FellBack() {
+		o.memo.Save(ctx, name)
+	} else {
+		o.memo.Save(ctx, "")
+	}
+	return &Offer{Provider: name, outer: outer, alternate: o.next(), plan: o.plan, pinned: o.pinned}
+}
+
+// Leave takes the work from a provider that has met l under offer. It returns the move to the next
+// provider, or else the error to report: if all are limited, that of the one that is ready first.
+func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error) {
+	next := o.next()
+	switch {
+	case offer.Committed():
+		if next.Name != "" {
+			l.Blocker, l.Held = new(*l.Blocker), false
+			l.Next += " (no alternate was tried, because a write or a stream had begun)"
+		}
+		return nil, l.offering(Provider{})
+	case o.pinned && next.Name != "":
+		return nil, l.offering(next)
+	case ctx.Err() != nil:
+		return nil, l.err
+	}
+	if o.soonest == nil || l.passes.Before(o.soonest.passes) {
+		o.soonest, o.soonestAt = l, o.at
+	}
+	if next.Name == "" {
+		// Any alternate that the last provider's stop names is an enclosing plan's.
+		o.at = o.soonestAt
+		return nil, o.soonest.offering(Provider{Name: l.Alternate, Label: l.AlternateLabel})
+	}
+	o.at++
+	return &Move{From: offer.Provider, To: next.Name, Class: l.Class}, nil
+}
+
+// End ends the work. A rerun starts on the same provider if it succeeded or made a write there.
+func (o *Order) End(ctx context.Context, succeeded, wrote bool) {
+	if succeeded || wrote {
+		o.memo.Keep(wrote)
+	} else {
+		o.memo.Drop(ctx)
+	}
+}

@@ -1,0 +1,171 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ledger"
+	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A call with no output cap reserves room for this much output if the budget has it, and is refused
+// if there is no room for the least that could be of use.
+const (
+	uncappedOutput = 4096
+	leastOutput    = 16
+)
+
+// A Bill is an attempt's account with its budgets.
+type Bill struct {
+	// Estimate is what the attempt is charged while its outcome is unknown.
+	Estimate budget.Amount
+	// Charged is what it was charged at its end. Its Cost counts only if Priced is set.
+	Charged budget.Amount
+	Priced  bool
+
+	rates        *budget.Price // nil if no budget of the call lists the model
+	reservations []reservation
+}
+
+type reservation struct {
+	ledger.Reservation
+	in *budget.Ledger
+}
+
+// ledgers returns the budgets that the attempt spends from, innermost first. Every caller reserves in
+// that order, so none waits for a budget while holding one that its holders need.
+func (a *Attempt) ledgers() (all []*budget.Ledger) {
+	r := a.leg.run
+	if r.at.Scope != nil {
+		all = r.at.Scope.Ledgers
+	}
+	if r.wrapper != nil {
+		for _, l := range r.wrapper.ledgers() {
+			all = scope.WithLedger(all, l)
+		}
+	}
+	return scope.WithLedger(all, a.Target.Budget)
+}
+
+// reserve sets aside the attempt's estimate in each of its budgets.
+func (a *Attempt) reserve() error {
+	r, t, bill := a.leg.run, a.Target, &a.Bill
+	if t.Model == "" {
+		return nil
+	}
+	ledgers := a.ledgers()
+	if b := bill.findPrice(ledgers, t); b != nil {
+		return b
+	}
+	least, most := t.Cap, t.Cap
+	if t.Cap == 0 && !t.NoOutput {
+		least, most = leastOutput, uncappedOutput
+	}
+	bill.Estimate = bill.most(t.Input, most)
+	if len(ledgers) == 0 {
+		return nil
+	}
+	need := ledger.Need{
+		Attempt: a.ID, Least: bill.most(t.Input, least), Most: bill.most(t.Input+t.margin(), most),
+		Repair: r.at.Scope != nil && r.at.Scope.Repairing(),
+		Now:    r.now, Until: scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline),
+	}
+	if r.observed() {
+		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
+	}
+	for _, l := range ledgers {
+		need.Nested = r.enclosing().holdsBudget(l)
+		held, err := ledger.Reserve(r.ctx, l, need)
+		if err != nil {
+			return err
+		}
+		bill.reservations, need.Most = append(bill.reservations, reservation{held, l}), held.Amount
+	}
+	bill.Estimate = budget.Amount{Tokens: min(bill.Estimate.Tokens, need.Most.Tokens), Cost: min(bill.Estimate.Cost, need.Most.Cost)}
+	return nil
+}
+
+// margin is room for the estimate to be low, and for a chat template. It is reserved only as far as
+// the budget has it, so it refuses nothing; it keeps many calls at once from each overshooting.
+func (d *Demand) margin() int64 {
+	if d.Counted {
+		return 0
+	}
+	return d.Input/5 + 64
+}
+
+// findPrice takes the model's price from the innermost budget that has it. Without one, a money
+// budget could not hold, and so refuses the call.
+func (b *Bill) findPrice(ledgers []*budget.Ledger, t *Target) *policy.Blocker {
+	capped := false
+	for _, l := range ledgers {
+		limits := l.Limits()
+		capped = capped || limits.USD > 0
+		if len(limits.Prices) == 0 {
+			continue
+		}
+		if rates, ok := limits.Prices.Find(t.Host, t.Model); ok {
+			if err := rates.Validate(); err != nil {
+				return &policy.Blocker{Stop: policy.StopBudget, Reason: "has an invalid price: " + err.Error(), Next: "correct it in Prices"}
+			}
+			b.rates = new(rates)
+			return nil
+		}
+	}
+	if capped {
+		return &policy.Blocker{Stop: policy.StopBudget, Reason: "has no price, and a money budget needs one", Next: "add it to Prices"}
+	}
+	return nil
+}
+
+// most returns the most that an attempt with this input and output can use.
+func (b *Bill) most(input, output int64) budget.Amount {
+	amount := budget.Amount{Tokens: input + output}
+	if b.rates != nil {
+		amount.Cost = b.rates.Most(input, output)
+	}
+	return amount
+}
+
+// price makes u, and its cost, what is charged.
+func (b *Bill) price(u budget.Usage) {
+	b.Charged, b.Priced = budget.Amount{Tokens: u.Tokens()}, u.HasCost || b.rates != nil
+	if u.HasCost {
+		b.Charged.Cost = u.Cost
+	} else if b.rates != nil {
+		b.Charged.Cost = b.rates.Cost(u)
+	}
+}
+
+// charge ends the bill of an attempt that had this result.
+func (b *Bill) charge(ctx context.Context, r *Result) {
+	if r.Charge != Free {
+		b.price(r.Usage)
+	}
+	// A provider stops generating when its reader leaves, so that reply is charged as delivered.
+	if left := r.Begun && errors.Is(r.Err, context.Canceled); r.Charge == Unknown && !left {
+		b.Charged = budget.Amount{Tokens: max(b.Charged.Tokens, b.Estimate.Tokens), Cost: max(b.Charged.Cost, b.Estimate.Cost)}
+	}
+	b.settle(ctx, b.Charged, r.Charge != Unknown)
+}
+
+func (b *Bill) settle(ctx context.Context, used budget.Amount, known bool) {
+	for _, r := range b.reservations {
+		r.Settle(ctx, used, known)
+	}
+}
+
+// SettleLate replaces an unknown charge with u in each budget, and returns the bill as it then stands.
+// Only the first delivery counts, so it is safe to call again after an error.
+func (b Bill) SettleLate(ctx context.Context, u budget.Usage) (Bill, error) {
+	b.price(u)
+	var errs []error
+	for _, r := range b.reservations {
+		_, err := r.SettleLate(ctx, b.Charged)
+		errs = append(errs, err)
+	}
+	return b, errors.Join(errs...)
+}

@@ -1,0 +1,183 @@
+// Package loop is the one retry loop. Model calls, other requests and steps all run in it:
+//
+//	replay? → pick a target → reserve → wait in its lane → send → classify → settle → record
+//	        → return, retry or stop
+//
+// A [Call] is what was asked for. Its stay with one provider is a leg, and each try of a leg is an
+// [Attempt] on a [Target]. The loop knows nothing of HTTP or of any SDK: a [Sender] sends and
+// classifies, a [Kind] says how the call answers to its task, and a [Recorder] is told what happened.
+package loop
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/scope"
+)
+
+// Run makes a call, inside the task of ctx or outside any. The error holds a policy.Blocker, unless
+// the context was cancelled.
+func Run(ctx context.Context, call Call) (Outcome, error) {
+	r := &run{Call: call}
+	r.begin(ctx)
+	for {
+		l := r.leg
+		err := l.pursue()
+		if l.open() {
+			r.tellEnclosing()
+			return r.outcome(), nil
+		}
+		moved, err := r.moveOn(l.end(err))
+		if !moved {
+			err = r.end(err)
+			return r.outcome(), err
+		}
+	}
+}
+
+// pursue makes attempts on one provider, until one succeeds or there can be no more.
+func (l *leg) pursue() error {
+	if replayed, err := l.arrive(); replayed || err != nil {
+		return err
+	}
+	for target := l.target; ; target = l.run.Targets.Target(l.provider) {
+		a, err := l.admit(target)
+		if err != nil {
+			return err
+		}
+		if a.send(); a.Covered() {
+			return a.innerError()
+		}
+		if a.report(); a.Result.Open {
+			return nil
+		}
+		if a.settle(); !a.Result.Failed() {
+			return nil
+		}
+		if err := l.backOff(); err != nil {
+			return err
+		}
+	}
+}
+
+// Finish ends an attempt whose Result was Open, and with it the call. It returns nil if result is a
+// success, and otherwise the error to end the reply with.
+func (a *Attempt) Finish(result Result) error {
+	l := a.leg
+	result.Begun, result.Reply = true, a.Result.Reply
+	a.Result, l.run.now = result, time.Now()
+	var err error
+	if a.settle(); result.Failed() {
+		err = l.backOff()
+	}
+	return l.run.end(l.end(err))
+}
+
+// A run is the state of one call in the loop. It belongs to the goroutine that called [Run], and then
+// to the one that calls [Attempt.Finish].
+type run struct {
+	Call
+	ctx      context.Context
+	at       place
+	standing standing
+	id       budget.AttemptID
+	// now is the latest reading of the clock, which is read only where something would see it.
+	now, deadline time.Time
+
+	// wrapper is the attempt whose claim the call has taken, or nil.
+	wrapper *Attempt
+	// order is nil if the call has no Plan. left holds the legs that it has moved on from.
+	order *failover.Order
+	left  []*leg
+	leg   *leg
+	// attempts counts those of all the legs.
+	attempts int
+
+	saving  saving
+	writing writing
+
+	first leg // saves an allocation
+}
+
+// begin places the call in its task, and on its first provider.
+func (r *run) begin(ctx context.Context) {
+	r.ctx, r.at, r.now, r.id = ctx, placeOf(ctx), time.Now(), budget.AttemptID(rand.Uint64())
+	r.standing = r.Kind.standing(&r.at, r.Effect)
+	r.deadline, _ = ctx.Deadline()
+	if s := r.at.Scope; s != nil {
+		r.deadline = scope.Earlier(r.deadline, s.Deadline)
+		s.Count(1, 0)
+	}
+	if !r.deadline.IsZero() {
+		r.deadline = r.deadline.Add(-max(0, min(r.standing.margin, r.deadline.Sub(r.now)/4)))
+	}
+	var resumed *failover.Move
+	if r.Plan != nil {
+		r.order, resumed = failover.Start(ctx, r.Plan, r.Memo)
+	}
+	r.leg = &r.first
+	r.leg.choose(r)
+	r.takeClaim(r.leg.target)
+	r.leg.accept()
+	if try := r.at.try; try != nil && !r.at.checking {
+		try.enclose(r.leg.target.Streams)
+	}
+	if resumed != nil {
+		RecordMove(ctx, *resumed)
+	}
+	if r.observed() {
+		r.leg.identify(AtHand)
+		r.ctx = r.leg.record(ctx, Event{Kind: CallStarted})
+	}
+}
+
+// moveOn takes the call to its next provider, if the leg ended in a limit and there is one. Otherwise
+// it returns the error for the caller, and makes the leg that it belongs to the current one.
+func (r *run) moveOn(err error) (moved bool, _ error) {
+	if r.order == nil || err == nil {
+		return false, err
+	}
+	l := r.leg
+	limit := r.Plan.Moves.Limit(err, l.offer.Provider)
+	if limit == nil {
+		return false, err
+	}
+	move, err := r.order.Leave(r.ctx, l.offer, limit)
+	r.left = append(r.left, l)
+	if move == nil {
+		for _, earlier := range r.left {
+			if earlier.provider == r.order.Index() {
+				r.leg = earlier
+			}
+		}
+		return false, err
+	}
+	l.recordMove(*move)
+	r.leg, r.now = new(leg), time.Now()
+	r.leg.choose(r)
+	r.leg.accept()
+	return true, nil
+}
+
+// outcome returns the current leg's, and frees the replies of the others.
+func (r *run) outcome() Outcome {
+	for _, l := range r.left {
+		if l != r.leg {
+			l.discard()
+		}
+	}
+	l := r.leg
+	o := Outcome{Provider: l.provider, FellBack: r.order != nil && r.order.FellBack()}
+	if a := l.last; a != nil {
+		o.Reply, o.Covered = a.Result.Reply, a.Covered()
+	}
+	return o
+}
+
+func (r *run) observed() bool { return r.at.recorder != nil && r.at.recorder.Observed() }
+
+// tick reads the clock. Only its monotonic part is read, which costs half as much.
+func (r *run) tick() { r.now = r.now.Add(time.Since(r.now)) }

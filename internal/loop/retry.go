@@ -1,0 +1,101 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// backOff waits for the next attempt after one that failed, or returns why there is none.
+func (l *leg) backOff() error {
+	if err := l.stopAfter(l.result()); err != nil {
+		return err
+	}
+	r, result := l.run, l.result()
+	l.reason = cmp.Or(result.Reason, Backoff)
+	if !result.Failure.Class.Transient() && result.Reason != "" {
+		return nil // what changes is not the time
+	}
+
+	least, jitter := l.target.Policy.Wait(result.Failure, l.attempts, r.now)
+	limit := r.now.Add(l.target.Policy.WaitLimit())
+	if l.offer.MovesOn(result.Failure.Class) {
+		limit = scope.Earlier(limit, l.began.Add(failover.Patience))
+	}
+	ready := r.now.Add(least)
+	if !r.deadline.IsZero() {
+		if !ready.Before(r.deadline) {
+			return l.blocker(policy.StopDeadline)
+		}
+		jitter = min(jitter, r.deadline.Sub(ready)/4) // jitter must not cost the attempt its time
+	}
+	if ready.After(limit) {
+		return l.blocker(policy.StopWait)
+	}
+	return l.sleep(least + jitter)
+}
+
+// stopAfter returns why no attempt may follow this result, however long the call waited, or nil.
+func (l *leg) stopAfter(result *Result) error {
+	interruption := l.interrupted()
+	allowed, spent := l.run.Kind.allowance(l)
+	switch {
+	case result.Begun:
+		return cmp.Or(interruption, l.cutOff(result))
+	case result.Doubt && !l.run.Effect.Repeatable():
+		b := l.blocker(policy.StopInDoubt)
+		if late, ok := interruption.(*policy.Blocker); ok {
+			b.Cause = errors.Join(late.Cause, b.Cause)
+		}
+		return b
+	case result.Inner != nil:
+		return result.Inner.Blocker
+	case interruption != nil:
+		return interruption
+	case (allowed == 1 || result.Final) && !result.Failure.Class.Transient():
+		return l.blocker(policy.StopTerminal)
+	case result.Final, spent, l.earlier != nil:
+		return l.blocker(policy.StopAttempts)
+	}
+	return l.takeAttempts(0)
+}
+
+// cutOff returns the error of a reply that failed after its output had begun.
+func (l *leg) cutOff(result *Result) error {
+	if errors.Is(result.Err, context.Canceled) {
+		return result.Err
+	}
+	b := l.blocker(policy.StopTerminal)
+	b.Reason += " after its output had begun"
+	return b
+}
+
+// onLastAttempt reports whether one more failure like the last would end the leg.
+func (l *leg) onLastAttempt() bool {
+	if l.last == nil {
+		return l.earlier != nil
+	}
+	allowed, _ := l.run.Kind.allowance(l)
+	return l.failures[l.last.Result.Failure.Class]+1 >= allowed
+}
+
+func (l *leg) sleep(d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	r := l.run
+	l.waiting(WaitBackoff, r.now.Add(d))
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-r.ctx.Done():
+	}
+	r.now = time.Now()
+	return l.interrupted()
+}

@@ -1,0 +1,88 @@
+package loop
+
+import (
+	"net/http"
+
+	"github.com/retrywise-go/retrywise/internal/writes"
+)
+
+// writing is a call's account of the state that it changes. Its methods are for a call in a scope.
+type writing struct {
+	// underWay is set while the call counts among its tasks' begun writes.
+	underWay bool
+	// doubt is set while one of its attempts may have changed state.
+	doubt bool
+}
+
+// count adds to the writes of each task whose write the call is. From a step outwards, a request
+// counts as that step.
+func (*writing) count(r *run, made, begun int) {
+	var end *writes.Book
+	if try := r.standing.answersTo; try != nil {
+		end = try.at.Scope.Book
+	}
+	r.at.Scope.Book.Count(end, made, begun)
+}
+
+func (w *writing) setUnderWay(r *run, underWay bool) {
+	if !r.standing.writes || w.underWay == underWay {
+		return
+	}
+	if w.underWay = underWay; underWay {
+		w.count(r, 0, 1)
+	} else {
+		w.count(r, 0, -1)
+	}
+}
+
+func (w *writing) succeeded(r *run) {
+	l := r.leg
+	if l.result().Redirected {
+		w.setUnderWay(r, false)
+	} else if r.standing.writes {
+		w.made(r)
+	}
+	if try := r.standing.answersTo; r.Effect == writes.Keyed && try.hasLost() {
+		try.settleLost(sameAs(l.identify(AtHand))) // the key has made the lost request and this one the same
+	}
+}
+
+// failed records a failed write, if it may have happened. Inside a step, that is the step's to judge.
+func (w *writing) failed(r *run) {
+	l, try := r.leg, r.standing.answersTo
+	// A step with an undeclared effect may have done anything before it failed.
+	if ran := r.Effect == writes.Write && l.attempts > 0; !w.doubt && !ran {
+		w.setUnderWay(r, false)
+	}
+	if !w.doubt || !r.standing.writes {
+		return
+	}
+	id := l.identify(AtHand)
+	switch {
+	case try == nil:
+		w.made(r)
+		r.at.Scope.Book.SetDoubt(id.Signature, true)
+	case try.effect == writes.AtomicWrite && l.result().Failure.Status == http.StatusServiceUnavailable:
+		// The step has declared that its server refuses whole.
+	default:
+		try.lose(id)
+		w.count(r, 1, 0)
+	}
+}
+
+// made records a change of state with the steps and tasks around the call.
+func (w *writing) made(r *run) {
+	// Another try of an enclosing step would make a step's write again, unless it replays it.
+	replayable := r.saving.stored() && !w.doubt
+	repeats := r.standing.isStep && r.Effect != writes.Keyed && !replayable
+	for try := r.at.try; try != nil; try = try.outer {
+		try.wrote.Store(true)
+		if repeats {
+			try.wroteStep.Store(true)
+		}
+	}
+	if r.standing.answersTo == nil {
+		r.at.Trail.Seal()
+	}
+	w.count(r, 1, 0)
+}

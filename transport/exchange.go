@@ -1,0 +1,114 @@
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
+)
+
+// A request is what the attempts on one target send.
+type request struct {
+	// origin is the caller's request. req is the same, or its form for a route.
+	origin, req *http.Request
+	body        payload
+}
+
+func (r *request) outgoing() *request { return r }
+
+// requestOf returns the request of a transport's target, or nil for any other.
+func requestOf(t *loop.Target) *request {
+	if sender, ok := t.Sender.(interface{ outgoing() *request }); ok {
+		return sender.outgoing()
+	}
+	return nil
+}
+
+// An exchange is one attempt's request and response. It is also the attempt's claim, which only that
+// request can take if it reaches a second transport.
+type exchange struct {
+	attempt  *loop.Attempt
+	watchdog watchdog
+	req      http.Request // the attempt's own copy, under the watchdog's context
+	data     []byte       // its body, if that is in memory
+
+	// resp is nil unless it can go to the caller, perhaps with a failure. err is the base's.
+	resp *http.Response
+	err  error
+}
+
+// send makes the request, and allows its response d to begin. If there is none, it says why in result.
+func (x *exchange) send(a *loop.Attempt, base http.RoundTripper, r *request, d time.Duration, result *loop.Result) *http.Response {
+	w := &x.watchdog
+	w.start(a, d)
+	x.attempt, x.req = a, *r.req.WithContext(w.ctx)
+	if r.body.whole {
+		x.data = r.body.data
+	}
+	if x.err = r.body.attach(&x.req); x.err != nil {
+		unsendable(result, x.err)
+		w.end()
+		return nil
+	}
+	a.HandDown(x)
+	resp, err := base.RoundTrip(&x.req)
+	a.Adopt(func(inner loop.Inner) bool { return x.answeredBy(inner, resp, err) })
+	if x.err = err; err != nil {
+		noReply(result, w, err)
+		w.end()
+		return nil
+	}
+	w.watch(resp)
+	return resp
+}
+
+// Covers reports whether inner has this exchange's request, to which middleware may have added
+// headers or the start of a path.
+func (x *exchange) Covers(inner *loop.Target) bool {
+	r := requestOf(inner)
+	if r == nil || !x.sameAddress(r.origin) {
+		return false
+	}
+	if x.req.Body == nil || x.req.Body == http.NoBody {
+		return r.body.whole && len(r.body.data) == 0 && r.origin.URL.RawQuery == x.req.URL.RawQuery
+	}
+	return sameReader(x.req.Body, r.origin.Body) || len(x.data) > 0 && bytes.Equal(x.data, inner.Body)
+}
+
+func (x *exchange) sameAddress(req *http.Request) bool {
+	own, other := x.req.URL, req.URL
+	samePath := other.Path == own.Path || len(own.Path) > 1 && strings.HasSuffix(other.Path, own.Path)
+	return samePath && other.Host == own.Host && req.Method == x.req.Method
+}
+
+func sameReader(a, b io.ReadCloser) bool { return reflect.ValueOf(a).Comparable() && a == b }
+
+// answeredBy reports whether the base has returned the response of a call inside the attempt, or the
+// stop of one that is like this exchange's own.
+func (x *exchange) answeredBy(inner loop.Inner, resp *http.Response, err error) bool {
+	r := requestOf(inner.Target)
+	switch {
+	case r == nil:
+		return false
+	case err == nil:
+		return resp.Request == r.origin
+	}
+	alike := x.sameAddress(r.origin) || inner.Target.Model != "" && x.attempt.Target.Model != ""
+	return alike && inner.Stop != nil && errors.Is(err, inner.Stop.Blocker)
+}
+
+// Relays reports false: a stream goes to the caller as the inner transport gives it.
+func (*exchange) Relays() bool { return false }
+
+// Discard frees a response that the caller will not see.
+func (x *exchange) Discard() {
+	if x.resp != nil {
+		_ = x.resp.Body.Close() // it is unwanted
+		x.resp = nil
+	}
+}
