@@ -253,7 +253,9 @@ func TestNoToolStartsAfterAStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		for _, stop := range []func(context.Context){
-			func(ctx context.Context) { loop.PositionOf(ctx).Scope.Book.Stop(&policy.Blocker{Stop: policy.StopBusy}) },
+			func(ctx context.Context) {
+				loop.PositionOf(ctx).Scope.Book.Stop(&policy.Blocker{Stop: policy.StopBusy})
+			},
 			func(context.Context) { cancel() },
 		} {
 			first := &spy{name: "first", do: func(ctx context.Context, _ int) (string, error) { stop(ctx); return "ok", nil }}

@@ -38,22 +38,17 @@ var limitedCalls = map[string]limitedCall{
 // Two failures with no hint cost the backoff and then its double, and jitter adds under as much again.
 func TestBareClientFollowsTheTablesBackoff(t *testing.T) {
 	faults := map[string]llmtest.Fault{"429": llmtest.Raw(http.StatusTooManyRequests, nil, `{"error":{"message":"slow down"}}`), "503": llmtest.Overload()}
-	for _, owner := range []string{"Limits", "Spec"} {
-		for _, backoff := range []time.Duration{10 * time.Millisecond, 10 * time.Second} {
-			t.Run(owner+"/"+backoff.String(), func(t *testing.T) {
-				each2(t, limitedCalls, faults, func(t *testing.T, call limitedCall, fault llmtest.Fault) {
-					table := policy.Table{Rows: map[policy.Class]policy.Row{policy.Throttled: {Backoff: backoff}, policy.Unavailable: {Backoff: backoff}}}
-					spec, limits := task.Spec{}, langchain.Limits{Policy: table}
-					if owner == "Spec" {
-						spec, limits = task.Spec{Policy: &table}, langchain.Limits{}
-					}
-					p := llmtest.New(llmtest.Config{Script: []llmtest.Fault{fault, fault}})
-					receipt, err := task.Run(t.Context(), spec, func(ctx context.Context) error { return call(ctx, p.Client(), limits) })
-					if err != nil || p.Requests() != 3 || receipt.Took < 3*backoff/2 || receipt.Took > 6*backoff {
-						t.Errorf("%d requests took %v, want 3 in about %v: %v", p.Requests(), receipt.Took, 3*backoff, err)
-					}
-				})
+	for _, backoff := range []time.Duration{10 * time.Millisecond, 10 * time.Second} {
+		t.Run(backoff.String(), func(t *testing.T) {
+			each2(t, limitedCalls, faults, func(t *testing.T, call limitedCall, fault llmtest.Fault) {
+				table := policy.Table{Rows: map[policy.Class]policy.Row{policy.Throttled: {Backoff: backoff}, policy.Unavailable: {Backoff: backoff}}}
+				limits := langchain.Limits{Policy: table}
+				p := llmtest.New(llmtest.Config{Script: []llmtest.Fault{fault, fault}})
+				receipt, err := task.Run(t.Context(), task.Spec{}, func(ctx context.Context) error { return call(ctx, p.Client(), limits) })
+				if err != nil || p.Requests() != 3 || receipt.Took < 3*backoff/2 || receipt.Took > 6*backoff {
+					t.Errorf("%d requests took %v, want 3 in about %v: %v", p.Requests(), receipt.Took, 3*backoff, err)
+				}
 			})
-		}
+		})
 	}
 }

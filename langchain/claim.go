@@ -14,30 +14,55 @@ import (
 // A client turns a call into a request out of our sight, and lets the caller's handlers run meanwhile
 // with the same context. So the call's own request is known by what it asks: that model, with those words.
 
-// Covers reports whether inner is this call, under a second Model or as its client's request.
-func (g *generation) Covers(inner *loop.Target) bool {
+// Match finds this call in inner, which is under a second Model or is its client's request.
+func (g *generation) Match(inner *loop.Target) loop.Match {
+	texts := textsOf(g.messages)
 	if wrapped, ok := inner.Sender.(*generation); ok {
-		return slices.Equal(textsOf(wrapped.asked), textsOf(g.messages))
+		switch theirs := textsOf(wrapped.asked); {
+		case slices.Equal(theirs, texts):
+			return loop.Same
+		case hasWords([]byte(strings.Join(theirs, "\n")), texts, ""):
+			return loop.Alike
+		}
+		return loop.Other
 	}
-	return inner.Model != "" && !inner.NoOutput && g.asksModel(inner.Model) && g.wordedIn(inner.Body)
+	// A client that sends a lone text as it is begins a string with it, and a question about it does not.
+	opening := ""
+	if len(texts) == 1 && g.member.dialect.verbatim {
+		opening = `"`
+	}
+	switch {
+	case inner.Model == "", inner.NoOutput, !hasWords(inner.Body, texts, ""):
+		return loop.Other
+	case g.asksModel(inner.Model) && hasWords(inner.Body, texts, opening):
+		return loop.Same
+	}
+	return loop.Alike
 }
 
 // Relays reports true: only the relay knows whether a stream on the wire reaches the caller.
 func (*generation) Relays() bool { return true }
 
-// answeredBy reports whether the client has returned the result of a call that no claim covered, as
-// happens when it is wrapped in something that rewrites the prompt.
+// answeredBy reports whether the client has returned the result of a call that did not take its claim,
+// as happens when it is wrapped in something that rewrites the prompt.
 func (g *generation) answeredBy(inner loop.Inner, resp *llms.ContentResponse, err error) bool {
 	switch {
 	case inner.Target.Model == "" || inner.Target.NoOutput:
 		return false
 	case err != nil:
 		return tellsOf(err, inner)
-	case g.member.known && !g.wordedIn(inner.Target.Body):
+	case inner.Stop != nil:
 		return false
 	}
+	if wrapped, ok := inner.Reply.(*answer[*llms.ContentResponse]); ok && wrapped.value == resp {
+		return true
+	}
 	usage, _ := usageOf(resp)
-	return inner.Stop == nil && usage.Tokens() > 0 && usage.Tokens() == inner.Usage.Tokens()
+	if usage.Tokens() == 0 {
+		return g.Match(inner.Target) == loop.Alike
+	}
+	// langchaingo's own clients never reword a prompt.
+	return usage.Tokens() == inner.Usage.Tokens() && (!g.member.known || g.Match(inner.Target) == loop.Alike)
 }
 
 // asksModel reports whether the client could ask for this model. A URL may give only part of its name.
@@ -46,17 +71,16 @@ func (g *generation) asksModel(model string) bool {
 	return alike(g.member.clientModel) || g.resolved.Model != "" && alike(g.resolved.Model)
 }
 
-// wordedIn reports whether a JSON body has the start and the end of the call's last text.
-func (g *generation) wordedIn(body []byte) bool {
-	texts := textsOf(g.messages)
+// hasWords reports whether a body, which may be JSON, has the start and the end of the last of the
+// texts, with the given opening before it.
+func hasWords(body []byte, texts []string, opening string) bool {
 	if len(texts) == 0 {
 		return true
 	}
 	last := texts[len(texts)-1]
 	head, tail := sample(last[:min(len(last), sampleSize)]), sample(last[max(len(last)-sampleSize, 0):])
-	// A client that sends a lone text as it is begins a string with it, and a question about it does not.
-	if len(texts) == 1 && g.member.dialect.verbatim && strings.HasPrefix(last, head) {
-		head = `"` + head
+	if strings.HasPrefix(last, head) {
+		head = opening + head
 	}
 	return bytes.Contains(body, []byte(head)) && bytes.Contains(body, []byte(tail))
 }

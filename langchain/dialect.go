@@ -54,7 +54,7 @@ func dialectOf(m llms.Model) (d dialect, known bool) {
 			return d, true
 		}
 	}
-	return dialect{tools: true, toolChoice: true, jsonMode: true}, false
+	return dialect{tools: true, toolChoice: true, jsonMode: true, verbatim: true}, false
 }
 
 // carries reports whether all that a call asks for would reach the model.

@@ -97,8 +97,13 @@ type embedding struct {
 	count int
 }
 
-// Covers takes any embedding below for this one, since an embedder runs no code of the caller's.
-func (*embedding) Covers(inner *loop.Target) bool { return inner.NoOutput }
+// Match takes any embedding below for this one, since an embedder runs no code of the caller's.
+func (*embedding) Match(inner *loop.Target) loop.Match {
+	if inner.NoOutput {
+		return loop.Same
+	}
+	return loop.Other
+}
 
 func (*embedding) Relays() bool { return false }
 

@@ -114,14 +114,11 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 	if g.adapted {
 		g.member.dialect.conform(resp)
 	}
-	if a.Covered() {
-		return loop.Result{}
-	}
 	r := loop.Result{Charge: loop.Reported, Capped: capped(resp)}
 	if r.Usage, _ = usageOf(resp); r.Usage.Tokens() == 0 {
 		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
 	}
-	if a.Saves() {
+	if !a.Covered() && a.Saves() {
 		r.Output, r.AsksForTools = saveResponse(resp), asksForTools(resp, g.resolved)
 	}
 	return r

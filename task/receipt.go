@@ -69,8 +69,7 @@ type Receipt struct {
 
 // An Attempt is one line of a receipt.
 type Attempt struct {
-	// ID names the attempt, and Call the call that it belongs to. Number counts from 1 in that call,
-	// and goes on counting if the call falls back.
+	// ID names the attempt, and Call the call that it belongs to. Number counts from 1 in that call.
 	ID, Call budget.AttemptID
 	Number   int
 	// Task is the ID of the innermost task, and Step the name of the step or the label.

@@ -67,17 +67,45 @@ func (x *exchange) send(a *loop.Attempt, base http.RoundTripper, r *request, d t
 	return resp
 }
 
-// Covers reports whether inner has this exchange's request, to which middleware may have added
-// headers or the start of a path.
-func (x *exchange) Covers(inner *loop.Target) bool {
-	r := requestOf(inner)
-	if r == nil || !x.sameAddress(r.origin) {
-		return false
+// Match finds this exchange's request in inner, if middleware has only added headers or the start
+// of a path. A model call with the same prompt and no other cap is alike.
+func (x *exchange) Match(inner *loop.Target) loop.Match {
+	r, own := requestOf(inner), x.attempt.Target
+	switch {
+	case r == nil:
+		return loop.Other
+	case x.sameAddress(r.origin) && x.sameBody(r, inner.Body):
+		return loop.Same
+	case own.Model == "", inner.Model == "", own.Cap != inner.Cap && own.Cap != 0:
+		return loop.Other
+	case bytes.Contains(inner.Body, promptSample(x.data, own.Model)):
+		return loop.Alike
 	}
+	return loop.Other
+}
+
+func (x *exchange) sameBody(r *request, data []byte) bool {
 	if x.req.Body == nil || x.req.Body == http.NoBody {
-		return r.body.whole && len(r.body.data) == 0 && r.origin.URL.RawQuery == x.req.URL.RawQuery
+		return r.body.whole && len(data) == 0 && r.origin.URL.RawQuery == x.req.URL.RawQuery
 	}
-	return sameReader(x.req.Body, r.origin.Body) || len(x.data) > 0 && bytes.Equal(x.data, inner.Body)
+	return sameReader(x.req.Body, r.origin.Body) || len(x.data) > 0 && bytes.Equal(x.data, data)
+}
+
+// promptSample returns the start of the longest text in a JSON body, other than its names and its model.
+func promptSample(body []byte, model string) (sample []byte) {
+	const enough = 64
+	for quoted := false; len(body) > 0; quoted = !quoted {
+		var text []byte
+		text, body, _ = bytes.Cut(body, []byte(`"`))
+		isValue := quoted && !bytes.HasPrefix(body, []byte(":")) && string(text) != model
+		if bytes.HasSuffix(text, []byte(`\`)) {
+			quoted = !quoted // the string goes on
+		}
+		if isValue && len(text) > len(sample) {
+			sample = text
+		}
+	}
+	return sample[:min(len(sample), enough)]
 }
 
 func (x *exchange) sameAddress(req *http.Request) bool {

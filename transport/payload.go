@@ -2,11 +2,13 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -77,7 +79,10 @@ func (p *payload) gather(req *http.Request, effort loop.Effort) bool {
 	switch {
 	case p.whole || req.ContentLength > maxBody:
 		return p.whole
-	case p.tape != nil && (mayRead || p.tape.complete.Load()):
+	case p.tape != nil && p.tape.complete.Load():
+		p.data, p.whole = p.tape.recording(), true
+		return true
+	case p.tape != nil && mayRead:
 		source = p.tape.play()
 	case req.GetBody != nil:
 		if p.viewAgain(req) || !mayRead {
@@ -91,7 +96,7 @@ func (p *payload) gather(req *http.Request, effort loop.Effort) bool {
 	}
 	defer source.Close()
 	if p.tape != nil {
-		return p.gatherTape(source)
+		return p.gatherTape(req.Context(), source)
 	}
 	data, err := io.ReadAll(io.LimitReader(source, maxBody+1))
 	if err == nil && len(data) <= maxBody {
@@ -100,12 +105,40 @@ func (p *payload) gather(req *http.Request, effort loop.Effort) bool {
 	return p.whole
 }
 
-// gatherTape plays the tape to its end, but never so far as to spoil it.
-func (p *payload) gatherTape(player io.Reader) bool {
-	if n, err := io.Copy(io.Discard, io.LimitReader(player, maxBody)); err == nil && n < maxBody {
-		p.data, p.whole = p.tape.recording(), true
+// gatherPatience is how long a body may pause while it is gathered. One that is a side of a
+// conversation never ends by itself.
+const gatherPatience = time.Second
+
+// gatherTape plays the tape to its end, but never so far as to spoil it. If it gives up, its reading
+// ends when the call closes the body.
+func (p *payload) gatherTape(ctx context.Context, player io.Reader) bool {
+	progress, ended := make(chan struct{}, 1), make(chan bool, 1)
+	go func() {
+		limited, buf := &io.LimitedReader{R: player, N: maxBody}, make([]byte, 32<<10)
+		for {
+			if _, err := limited.Read(buf); err != nil {
+				ended <- err == io.EOF && limited.N > 0
+				return
+			}
+			select {
+			case progress <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	for {
+		select {
+		case <-progress:
+			continue
+		case p.whole = <-ended:
+		case <-time.After(gatherPatience):
+		case <-ctx.Done():
+		}
+		if p.whole {
+			p.data = p.tape.recording()
+		}
+		return p.whole
 	}
-	return p.whole
 }
 
 // viewAgain is view for a body that only GetBody gives in a known form.

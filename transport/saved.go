@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -28,12 +29,14 @@ func (c *modelCall) Fingerprint() (resume.Fingerprint, bool) {
 	return f, err == nil
 }
 
+var savedHeaders = []string{"Content-Type", HeaderProvider, HeaderFellBack}
+
 // saveReply returns a reply as a checkpoint holds it: one line of JSON with the headers that are part
 // of the answer, and then the decompressed body.
 func saveReply(h http.Header, body []byte) []byte {
 	kept := http.Header{}
 	for name, values := range h {
-		if name == "Content-Type" || name == HeaderProvider || name == HeaderFellBack || strings.HasPrefix(name, "X-Amzn-Bedrock-") {
+		if slices.Contains(savedHeaders, name) || strings.HasPrefix(name, "X-Amzn-Bedrock-") {
 			kept[name] = values
 		}
 	}

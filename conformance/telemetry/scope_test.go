@@ -12,11 +12,11 @@ import (
 )
 
 // askByPlan succeeds on the plan's second provider.
-func (r *rig) askByPlan(ctx context.Context) error {
+func (r *rig) askByPlan(ctx context.Context, model string) error {
 	rt := r.scripted(llmtest.DailyQuota(time.Hour))
 	plan := fallback.Plan{Providers: []fallback.Provider{{Name: "first.example"}, {Name: "second.example"}}, Observers: r.observers}
 	_, err := fallback.Run(ctx, plan, func(ctx context.Context, p fallback.Provider) (int, error) {
-		return 0, finish(send(ctx, rt, p.Name, "m", false))
+		return 0, finish(send(ctx, rt, p.Name, model, false))
 	})
 	return err
 }
@@ -39,7 +39,7 @@ func (r *rig) wantDoneTasks(n int) {
 
 func TestPlanInATaskIsOneTask(t *testing.T) {
 	withSDK(t, func(r *rig) {
-		receipt := r.run(r.askByPlan)
+		receipt := r.run(func(ctx context.Context) error { return r.askByPlan(ctx, "m") })
 		r.wantDoneTasks(1)
 		r.wantSum("retrywise.fallbacks", 1)
 		r.wantTree("task job(chat m!quota(attempt!quota), chat m(attempt))")
@@ -56,13 +56,13 @@ func TestOnlyItemsAreTasksOutsideATask(t *testing.T) {
 		tasks int
 		work  func(*rig) error
 	}{
-		"plan": {0, func(r *rig) error { return r.askByPlan(r.Context()) }},
+		"plan": {0, func(r *rig) error { return r.askByPlan(r.Context(), "m") }},
 		"step": {0, func(r *rig) error {
-			_, err := task.Do(r.Context(), task.Step{Name: "ask", Effect: task.ReadOnly}, func(ctx context.Context) (int, error) { return 0, r.askByPlan(ctx) })
+			_, err := task.Do(r.Context(), task.Step{Name: "ask", Effect: task.ReadOnly}, func(ctx context.Context) (int, error) { return 0, r.askByPlan(ctx, "m") })
 			return err
 		}},
 		"batch": {2, func(r *rig) error {
-			_, err := task.Each(r.Context(), task.Batch{Item: r.spec()}, []int{1, 2}, func(ctx context.Context, _ int) error { return r.askByPlan(ctx) })
+			_, err := task.Each(r.Context(), task.Batch{Item: r.spec()}, []string{"m", "n"}, r.askByPlan)
 			return err
 		}},
 	} {

@@ -6,6 +6,7 @@ package blame
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/retrywise-go/retrywise/internal/classify"
@@ -65,9 +66,9 @@ func find(stops []*Stop, err error) *Stop {
 		return nil
 	}
 	text, status := err.Error(), classify.NamedStatus(err)
-	for i := len(stops) - 1; i >= 0; i-- {
-		if stops[i].toldBy(err, text, status) {
-			return stops[i]
+	for _, s := range slices.Backward(stops) {
+		if s.toldBy(err, text, status) {
+			return s
 		}
 	}
 	return nil
@@ -75,8 +76,8 @@ func find(stops []*Stop, err error) *Stop {
 
 func findHeld(stops []*Stop, err error, b *policy.Blocker) *Stop {
 	line := b.Error()
-	for i := len(stops) - 1; i >= 0; i-- {
-		if s := stops[i]; s.Blocker == b || s.Blocker.Error() == line {
+	for _, s := range slices.Backward(stops) {
+		if s.Blocker == b || s.Blocker.Error() == line {
 			return s
 		}
 	}

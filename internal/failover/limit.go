@@ -8,9 +8,9 @@ import (
 
 // A Limit is a failure that moves work on.
 type Limit struct {
-	*policy.Blocker
-	// Held is set if the error holds the Blocker, and unset if that was read from a plain error.
-	Held bool
+	blocker *policy.Blocker
+	// held is set if the error holds the Blocker, and unset if that was read from a plain error.
+	held bool
 
 	err error // as it was reported
 	// passes ranks limits, and is never reported. With no ready time, a short limit counts as passing
@@ -28,7 +28,7 @@ func (m Moves) Limit(err error, provider string) *Limit {
 	if !m.On(b.Class) || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
 		return nil
 	}
-	l := &Limit{Blocker: b, Held: held, err: err, passes: b.ReadyAt}
+	l := &Limit{blocker: b, held: held, err: err, passes: b.ReadyAt}
 	switch {
 	case !b.ReadyAt.IsZero():
 	case b.Class.Transient():
@@ -44,10 +44,10 @@ func (l *Limit) Outlasts(other *Limit) bool { return l.passes.After(other.passes
 
 // offering returns the limit as an error that holds a Blocker with this alternate, which may be none.
 func (l *Limit) offering(alternate Provider) error {
-	if l.Held && l.Op != "" && l.Alternate == alternate.Name {
+	if l.held && l.blocker.Op != "" && l.blocker.Alternate == alternate.Name {
 		return l.err
 	}
-	b := *l.Blocker
+	b := *l.blocker
 	b.Alternate, b.AlternateLabel, b.Cause = alternate.Name, alternate.Label, l.err
 	return &b
 }

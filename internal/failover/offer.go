@@ -109,13 +109,13 @@ func (o *Offer) NoteForeign(b *policy.Blocker) {
 
 // Foreign reports whether l is someone else's limit than the provider's, so that moving is no cure.
 func (o *Offer) Foreign(l *Limit) bool {
-	if !l.Held {
+	if !l.held {
 		return o.generated.Load() // a provider whose calls go through the loop would have left a stop
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	// A call that a hard stop refused has the first failure as its cause.
-	for b := l.Blocker; b != nil; b, _ = errors.AsType[*policy.Blocker](b.Cause) {
+	for b := l.blocker; b != nil; b, _ = errors.AsType[*policy.Blocker](b.Cause) {
 		if _, foreign := o.foreign[b.Error()]; foreign {
 			return true
 		}

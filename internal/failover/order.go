@@ -89,8 +89,8 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 	switch {
 	case offer.Committed():
 		if next.Name != "" {
-			l.Blocker, l.Held = new(*l.Blocker), false
-			l.Next += " (no alternate was tried, because a write or a stream had begun)"
+			l.blocker, l.held = new(*l.blocker), false
+			l.blocker.Next += " (no alternate was tried, because a write or a stream had begun)"
 		}
 		return nil, l.offering(Provider{})
 	case o.pinned && next.Name != "":
@@ -104,10 +104,10 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 	if next.Name == "" {
 		// Any alternate that the last provider's stop names is an enclosing plan's.
 		o.at = o.soonestAt
-		return nil, o.soonest.offering(Provider{Name: l.Alternate, Label: l.AlternateLabel})
+		return nil, o.soonest.offering(Provider{Name: l.blocker.Alternate, Label: l.blocker.AlternateLabel})
 	}
 	o.at++
-	return &Move{From: offer.Provider, To: next.Name, Class: l.Class}, nil
+	return &Move{From: offer.Provider, To: next.Name, Class: l.blocker.Class}, nil
 }
 
 // End ends the work. A rerun starts on the same provider if it succeeded or made a write there.

@@ -18,7 +18,7 @@ func (l *leg) admit(t *Target) (*Attempt, error) {
 		return nil, err
 	}
 	r := l.run
-	a := &Attempt{leg: l, Target: t, ID: r.id + budget.AttemptID(r.attempts+1)} // as random as the call's
+	a := &Attempt{leg: l, Target: t, ID: l.id + budget.AttemptID(l.attempts+1)} // as random as the leg's
 	err := a.reserve()
 	if _, refused := err.(*policy.Blocker); refused && r.wrapper == nil && r.saving.wasCovered() {
 		err = nil // the layer below may replay it free, and will otherwise refuse it too
@@ -126,7 +126,7 @@ func (l *leg) takeAttempts(n int) error {
 	if s == nil {
 		return nil
 	}
-	spent := s.TakeAttempts(n)
+	spent := s.TakeAttempts(n, one(l.run.lender != nil))
 	if spent == "" {
 		return nil
 	}

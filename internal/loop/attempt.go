@@ -23,7 +23,7 @@ type Attempt struct {
 	context.Context
 
 	ID budget.AttemptID
-	// Number counts from 1 in the call, across its providers. It is 0 for a replay.
+	// Number counts from 1 on its provider. It is 0 for a replay.
 	Number int
 	Target *Target
 	// Start is when it was sent. Waited is the time before that, since its leg began or last tried.
@@ -83,8 +83,8 @@ func (a *Attempt) send() {
 		waitedFrom = l.last.Start.Add(l.last.Took)
 		l.discard()
 	}
-	r.attempts, l.attempts, l.last = r.attempts+1, l.attempts+1, a
-	a.Number, a.Start, a.Waited = r.attempts, r.now, r.now.Sub(waitedFrom)
+	l.attempts, l.last = l.attempts+1, a
+	a.Number, a.Start, a.Waited = l.attempts, r.now, r.now.Sub(waitedFrom)
 	a.Reason, a.Change, l.change = l.reason, l.change, ""
 	if try := r.at.try; try != nil && a.Reason == "" {
 		a.Reason = try.reason // the step's retry is why this call is made again
@@ -150,7 +150,9 @@ func (a *Attempt) settle() {
 	a.Took = r.now.Sub(a.Start)
 	r.writing.doubt = result.Doubt || r.writing.doubt && !result.Cleared
 	if result.Failed() {
-		l.identify(Finite)
+		if l.identify(Finite); result.Doubt {
+			l.identify(AnyBody)
+		}
 		a.fingerprint()
 		if l.failures == nil {
 			l.failures = map[policy.Class]int{}

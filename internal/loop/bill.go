@@ -77,16 +77,24 @@ func (a *Attempt) reserve() error {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
 	for _, l := range ledgers {
-		need.Nested = r.enclosing().holdsBudget(l)
-		held, err := ledger.Reserve(r.ctx, l, need)
+		own, lent := need, r.lender.lent(l)
+		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(l), beyond(need.Least, lent), beyond(need.Most, lent)
+		held, err := ledger.Reserve(r.ctx, l, own)
 		if err != nil {
 			return err
 		}
-		bill.reservations, need.Most = append(bill.reservations, reservation{held, l}), held.Amount
+		bill.reservations, need.Most = append(bill.reservations, reservation{held, l}), lesser(need.Most, held.Amount.Plus(lent))
 	}
-	bill.Estimate = budget.Amount{Tokens: min(bill.Estimate.Tokens, need.Most.Tokens), Cost: min(bill.Estimate.Cost, need.Most.Cost)}
+	bill.Estimate = lesser(bill.Estimate, need.Most)
 	return nil
 }
+
+func lesser(a, b budget.Amount) budget.Amount {
+	return budget.Amount{Tokens: min(a.Tokens, b.Tokens), Cost: min(a.Cost, b.Cost)}
+}
+
+// beyond returns as much of a as b does not cover.
+func beyond(a, b budget.Amount) budget.Amount { return a.Minus(lesser(a, b)) }
 
 // margin is room for the estimate to be low, and for a chat template. It is reserved only as far as
 // the budget has it, so it refuses nothing; it keeps many calls at once from each overshooting.
@@ -147,7 +155,7 @@ func (b *Bill) charge(ctx context.Context, r *Result) {
 	}
 	// A provider stops generating when its reader leaves, so that reply is charged as delivered.
 	if left := r.Begun && errors.Is(r.Err, context.Canceled); r.Charge == Unknown && !left {
-		b.Charged = budget.Amount{Tokens: max(b.Charged.Tokens, b.Estimate.Tokens), Cost: max(b.Charged.Cost, b.Estimate.Cost)}
+		b.Charged = b.Charged.Plus(beyond(b.Estimate, b.Charged))
 	}
 	b.settle(ctx, b.Charged, r.Charge != Unknown)
 }

@@ -88,7 +88,7 @@ type Effort int
 const (
 	AtHand  Effort = iota // it reads nothing
 	Finite                // it reads a body that is known to end
-	AnyBody               // it reads any body, since a request to that address has failed before
+	AnyBody               // it reads any body, since a repeat of the request would do harm
 )
 
 // A Checkpoint ties a call to its saved result. Targets that share one share that result.

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -14,12 +13,30 @@ import (
 // A Claim lets a wrapper hand its call down to a layer below it that also runs the loop: a second
 // transport, or the transport under a wrapped model. The inner call then does the retrying and the
 // counting, and the wrapper's attempt gives way. Any other call made meanwhile is a call of its own.
+//
+// Middleware between the layers may change the request, and then nobody can tell it from a call made
+// on the side until its result comes back. It too runs as a call of its own, and [Attempt.Adopt] gives
+// way to it afterwards if that result is the one that the wrapper is handed.
 type Claim interface {
-	// Covers reports whether inner is for the very request that the wrapper has handed down.
-	Covers(inner *Target) bool
+	// Match compares inner's request with the one that the wrapper has handed down.
+	Match(inner *Target) Match
 	// Relays reports whether the wrapper decides what the caller sees of a stream.
 	Relays() bool
 }
+
+// A Match says whether a call inside an attempt is that attempt's own request.
+type Match int
+
+// The matches.
+const (
+	// Other is any other request.
+	Other Match = iota
+	// Alike may be the request, changed. It borrows the wrapper's reservation and its place under
+	// MaxAttempts, so that a budget with room for the call does not need room for it twice.
+	Alike
+	// Same is that very request, and takes the claim.
+	Same
+)
 
 // The states of a claim.
 const (
@@ -36,9 +53,6 @@ type handoff struct {
 	calls   atomic.Pointer[insiders]
 }
 
-// maxInsiders bounds what an attempt remembers of the calls of its own that were made inside it.
-const maxInsiders = 16
-
 // insiders is what an attempt knows of the calls inside it. Most attempts have none.
 type insiders struct {
 	// stops are those of the calls that took its place.
@@ -47,7 +61,9 @@ type insiders struct {
 	mu sync.Mutex
 	// recorder is theirs, which may be a task's that the wrapper cannot see.
 	recorder Recorder
-	others   []Inner
+	// others are the latest calls of their own, and heir the one that was adopted while still open.
+	others []Inner
+	heir   *run
 }
 
 func (h *handoff) inside() *insiders {
@@ -55,18 +71,6 @@ func (h *handoff) inside() *insiders {
 		h.calls.CompareAndSwap(nil, new(insiders))
 	}
 	return h.calls.Load()
-}
-
-// An Inner is a call of its own that was made inside an attempt, and has returned.
-type Inner struct {
-	Target *Target
-	// Stop is nil unless it was stopped. Usage is that of its last attempt.
-	Stop  *blame.Stop
-	Usage budget.Usage
-
-	ledgers []*budget.Ledger
-	charged budget.Amount
-	open    bool
 }
 
 // HandDown offers c to the calls made inside the attempt. A Sender calls it before any can be made.
@@ -79,74 +83,32 @@ func (a *Attempt) Covered() bool { return a.handoff.state.Load() == claimed }
 // takeClaim makes the call its wrapper's, if it is the request that the wrapper has handed down.
 func (r *run) takeClaim(t *Target) {
 	a := r.at.within
-	if a == nil || r.at.aside {
+	if a == nil || r.at.aside || a.handoff.claim == nil {
 		return
 	}
 	h := &a.handoff
-	if h.claim == nil || !h.claim.Covers(t) {
+	match := h.claim.Match(t)
+	if match == Alike && h.state.Load() == unclaimed {
+		r.lender = a
+	}
+	if match != Same || !h.state.CompareAndSwap(unclaimed, claimed) && !a.Covered() {
 		return
 	}
-	if h.state.CompareAndSwap(unclaimed, claimed); !a.Covered() {
-		return
-	}
-	a.giveWay(nil)
-	r.wrapper, r.deadline = a, scope.Earlier(r.deadline, a.GivesUpAt())
+	a.giveWay(true)
+	r.wrapper, r.lender, r.deadline = a, a.leg.run.lender, scope.Earlier(r.deadline, a.GivesUpAt())
 	in := h.inside()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.recorder = r.at.recorder
 }
 
-// Adopt gives way after the fact, to the latest call inside the attempt whose result the Sender finds
-// to be its own. That happens when middleware has rewritten a request, so that no claim could cover it.
-func (a *Attempt) Adopt(isOwn func(Inner) bool) {
-	in := a.handoff.calls.Load()
-	if in == nil || a.Covered() {
-		return
-	}
-	in.mu.Lock()
-	others := in.others
-	in.mu.Unlock()
-	for _, inner := range slices.Backward(others) {
-		if isOwn(inner) && a.handoff.state.CompareAndSwap(unclaimed, claimed) {
-			in.stops.Note(inner.Stop)
-			a.giveWay(&inner)
-			return
-		}
-	}
-}
-
-// tellEnclosing tells the attempt that a call of its own was made in how it went, for [Attempt.Adopt].
-func (r *run) tellEnclosing() {
-	a, l := r.at.within, r.leg
-	if a == nil || r.at.aside || r.wrapper != nil {
-		return
-	}
-	inner := Inner{Target: l.target, Stop: l.stop, Usage: l.result().Usage, open: l.open()}
-	if l.last != nil {
-		inner.ledgers, inner.charged = l.last.ledgers(), l.last.Bill.Charged
-	}
-	in := a.handoff.inside()
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.others = append(in.others[max(len(in.others)+1-maxInsiders, 0):], inner)
-}
-
-// giveWay frees all that the attempt holds. A call that was adopted has not spent from the wrapper's
-// own budgets, so those are charged for it here.
-func (a *Attempt) giveWay(adopted *Inner) {
+// giveWay frees what the attempt holds, and its reservations too if release is set.
+func (a *Attempt) giveWay(release bool) {
 	a.handoff.gaveWay.Do(func() {
 		l, r := a.leg, a.leg.run
 		a.ticket.Done(budget.Usage{Input: a.Target.Input}, false) // its turn in the lane stays used
-		for _, held := range a.Bill.reservations {
-			switch {
-			case adopted == nil || slices.Contains(adopted.ledgers, held.in):
-				held.Settle(r.ctx, budget.Amount{}, true)
-			case adopted.open:
-				held.Settle(r.ctx, a.Bill.Estimate, false)
-			default:
-				held.Settle(r.ctx, adopted.charged, true)
-			}
+		if release {
+			a.Bill.settle(r.ctx, budget.Amount{}, true)
 		}
 		if s := r.at.Scope; s != nil {
 			r.saving.handDown(r)
@@ -160,7 +122,7 @@ func (a *Attempt) giveWay(adopted *Inner) {
 // closeClaim notes that the Sender has returned, after which no call can take the attempt's place.
 func (a *Attempt) closeClaim() {
 	if !a.handoff.state.CompareAndSwap(unclaimed, closed) {
-		a.giveWay(nil) // the inner call may be on another goroutine, and only half-way through it
+		a.giveWay(true) // the inner call may be on another goroutine, and only half-way through it
 	}
 }
 
@@ -192,33 +154,4 @@ func (a *Attempt) relay() *Attempt {
 		a = a.leg.run.wrapper
 	}
 	return a
-}
-
-// enclosing returns the attempt that is waiting for the call to end, and is not its own wrapper, or nil.
-func (r *run) enclosing() *Attempt {
-	if r.wrapper != nil {
-		return r.wrapper.leg.run.enclosing()
-	}
-	return r.at.within
-}
-
-// holdsLane reports whether a, which may be nil, or an attempt that waits for it may have a place in
-// flight in t's lane. Waiting for that place would be waiting for itself.
-func (a *Attempt) holdsLane(t *Target) bool {
-	return a.holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key == t.Key })
-}
-
-// holdsBudget is holdsLane for a reservation.
-func (a *Attempt) holdsBudget(l *budget.Ledger) bool {
-	return a.holds(func(a *Attempt) bool { return a.Target.Model != "" && slices.Contains(a.ledgers(), l) })
-}
-
-func (a *Attempt) holds(test func(*Attempt) bool) bool {
-	for ; a != nil; a = a.leg.run.enclosing() {
-		// What a covered attempt's inner call holds is not known here.
-		if state := a.handoff.state.Load(); state == claimed || state == unclaimed && test(a) {
-			return true
-		}
-	}
-	return false
 }

@@ -26,13 +26,7 @@ func (r *run) end(err error) error {
 		r.wrapper.handoff.inside().stops.Note(l.stop)
 	}
 	r.tellEnclosing()
-	if r.observed() {
-		b := blame.Recordable(err)
-		if b != nil && !l.covered() {
-			l.record(r.ctx, Event{Kind: CallStopped, Blocker: b})
-		}
-		l.record(r.ctx, Event{Kind: CallEnded, Blocker: b})
-	}
+	l.recordEnd(err)
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
@@ -71,7 +72,7 @@ func (l *leg) record(ctx context.Context, e Event) context.Context {
 	if r.at.recorder == nil {
 		return ctx
 	}
-	e.Call, e.Step, e.Target, e.Identity = r.id, r.label(), l.target, l.identity
+	e.Call, e.Step, e.Target, e.Identity = l.id, r.label(), l.target, l.identity
 	if e.Attempt = cmp.Or(e.Attempt, l.last); e.Attempt != nil {
 		e.Target = e.Attempt.Target
 	}
@@ -90,6 +91,19 @@ func (r *run) label() string {
 
 func (l *leg) waiting(cause WaitCause, until time.Time) {
 	l.record(l.run.ctx, Event{Kind: WaitStarted, Cause: cause, Until: until})
+}
+
+// recordEnd tells observers, once, that the leg has ended in err or in success.
+func (l *leg) recordEnd(err error) {
+	if l.recorded || !l.run.observed() {
+		return
+	}
+	l.recorded = true
+	b := blame.Recordable(err)
+	if b != nil && !l.covered() {
+		l.record(l.run.ctx, Event{Kind: CallStopped, Blocker: b})
+	}
+	l.record(l.run.ctx, Event{Kind: CallEnded, Blocker: b})
 }
 
 // recordMove records that the call leaves this leg, where its attempts were recorded.

@@ -3,16 +3,20 @@ package loop
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A leg is a call's stay with one provider. Each leg has a full allowance of attempts.
+// A leg is a call's stay with one provider. It has a full allowance of attempts, and since it asks
+// another model, receipts and traces show it as a call.
 type leg struct {
+	id       budget.AttemptID
 	run      *run
 	provider int
 	// target is that of the latest attempt, or of the first to come.
@@ -35,23 +39,37 @@ type leg struct {
 
 	// stop is set once the leg has ended in one.
 	stop *blame.Stop
+	// recorded is set once observers have been told of its end.
+	recorded bool
 }
 
 // choose starts the leg on the provider whose turn it is.
 func (l *leg) choose(r *run) {
-	l.run, l.began = r, r.now
+	l.id, l.run, l.began = budget.AttemptID(rand.Uint64()), r, r.now
 	if r.order != nil {
 		l.provider = r.order.Index()
 	}
 	l.target = r.Targets.Target(l.provider)
 }
 
-// accept finds who could take over from the leg: its own alternates, its wrapper's, or a pipeline's.
-func (l *leg) accept() {
+// start counts the leg, and tells observers of it.
+func (l *leg) start() {
 	r := l.run
-	if !r.standing.generation {
-		return
+	if r.standing.generation {
+		l.takeOffer()
 	}
+	if s := r.at.Scope; s != nil {
+		s.Count(1, 0)
+	}
+	if r.observed() {
+		l.identify(AtHand)
+		r.ctx = l.record(r.caller, Event{Kind: CallStarted})
+	}
+}
+
+// takeOffer finds who could take over from the leg: its own alternates, its wrapper's, or a pipeline's.
+func (l *leg) takeOffer() {
+	r := l.run
 	if l.offer = r.at.offer; r.wrapper != nil {
 		l.offer = r.wrapper.leg.offer
 	}

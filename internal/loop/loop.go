@@ -10,10 +10,8 @@ package loop
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
-	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/scope"
 )
@@ -80,21 +78,19 @@ func (a *Attempt) Finish(result Result) error {
 // to the one that calls [Attempt.Finish].
 type run struct {
 	Call
-	ctx      context.Context
-	at       place
-	standing standing
-	id       budget.AttemptID
+	// caller is the context that Run was given, and ctx what observers made of it for the current leg.
+	caller, ctx context.Context
+	at          place
+	standing    standing
 	// now is the latest reading of the clock, which is read only where something would see it.
 	now, deadline time.Time
 
-	// wrapper is the attempt whose claim the call has taken, or nil.
-	wrapper *Attempt
+	// wrapper is the attempt whose claim the call has taken, and lender one that it is [Alike].
+	wrapper, lender *Attempt
 	// order is nil if the call has no Plan. left holds the legs that it has moved on from.
 	order *failover.Order
 	left  []*leg
 	leg   *leg
-	// attempts counts those of all the legs.
-	attempts int
 
 	saving  saving
 	writing writing
@@ -104,12 +100,11 @@ type run struct {
 
 // begin places the call in its task, and on its first provider.
 func (r *run) begin(ctx context.Context) {
-	r.ctx, r.at, r.now, r.id = ctx, placeOf(ctx), time.Now(), budget.AttemptID(rand.Uint64())
+	r.caller, r.ctx, r.at, r.now = ctx, ctx, placeOf(ctx), time.Now()
 	r.standing = r.Kind.standing(&r.at, r.Effect)
 	r.deadline, _ = ctx.Deadline()
 	if s := r.at.Scope; s != nil {
 		r.deadline = scope.Earlier(r.deadline, s.Deadline)
-		s.Count(1, 0)
 	}
 	if !r.deadline.IsZero() {
 		r.deadline = r.deadline.Add(-max(0, min(r.standing.margin, r.deadline.Sub(r.now)/4)))
@@ -121,17 +116,13 @@ func (r *run) begin(ctx context.Context) {
 	r.leg = &r.first
 	r.leg.choose(r)
 	r.takeClaim(r.leg.target)
-	r.leg.accept()
 	if try := r.at.try; try != nil && !r.at.checking {
 		try.enclose(r.leg.target.Streams)
 	}
 	if resumed != nil {
 		RecordMove(ctx, *resumed)
 	}
-	if r.observed() {
-		r.leg.identify(AtHand)
-		r.ctx = r.leg.record(ctx, Event{Kind: CallStarted})
-	}
+	r.leg.start()
 }
 
 // moveOn takes the call to its next provider, if the leg ended in a limit and there is one. Otherwise
@@ -145,6 +136,8 @@ func (r *run) moveOn(err error) (moved bool, _ error) {
 	if limit == nil {
 		return false, err
 	}
+	l.recordEnd(err)
+	r.ctx = r.caller
 	move, err := r.order.Leave(r.ctx, l.offer, limit)
 	r.left = append(r.left, l)
 	if move == nil {
@@ -158,7 +151,7 @@ func (r *run) moveOn(err error) (moved bool, _ error) {
 	l.recordMove(*move)
 	r.leg, r.now = new(leg), time.Now()
 	r.leg.choose(r)
-	r.leg.accept()
+	r.leg.start()
 	return true, nil
 }
 

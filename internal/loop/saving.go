@@ -66,7 +66,7 @@ func (l *leg) replay(output []byte) bool {
 	result, ok := l.target.Checkpoint.Replay(output)
 	if ok {
 		result.Charge = Replayed
-		l.last = &Attempt{leg: l, ID: r.id, Target: l.target, Start: r.now, Result: result}
+		l.last = &Attempt{leg: l, ID: l.id, Target: l.target, Start: r.now, Result: result}
 		if result.Begun {
 			l.last.Deliver()
 		}

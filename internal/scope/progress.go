@@ -37,13 +37,13 @@ func (s *Scope) count(calls, attempts int) {
 }
 
 // TakeAttempts counts n attempts, unless a scope's MaxAttempts are spent. It then says which, in a
-// phrase that follows "because". With an n of 0 it only asks.
-func (s *Scope) TakeAttempts(n int) (spent string) {
+// phrase that follows "because". With an n of 0 it only asks. lent attempts do not count as spent.
+func (s *Scope) TakeAttempts(n, lent int) (spent string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for up := s; up != nil; up = up.parent {
 		switch most := up.MaxAttempts; {
-		case most == 0 || up.attempts < most:
+		case most == 0 || up.attempts-lent < most:
 		case most == 1:
 			return up.title() + " has used its 1 attempt"
 		default:
@@ -124,7 +124,7 @@ func (s *Scope) Status() Status {
 	if running {
 		status.Took, status.Blocker = time.Since(s.Start), blame.Recordable(halt)
 	}
-	if status.Blocker == nil {
+	if status.Blocker == nil && !p.failed { // an error of the work's own is no stop's doing
 		status.Blocker = p.unfinished
 	}
 	switch {
