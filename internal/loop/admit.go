@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/internal/failover"
-	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -61,45 +59,6 @@ func (l *leg) refused(err error) error {
 			b.Cause = context.DeadlineExceeded
 		}
 	}
-	return err
-}
-
-func (a *Attempt) enterLane() (err error) {
-	l, r, t := a.leg, a.leg.run, a.Target
-	if t.Lanes == nil {
-		return nil
-	}
-	if len(a.Bill.reservations) > 0 {
-		r.tick() // the budget may have made it wait
-	}
-	request := lane.Request{
-		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: r.deadline,
-		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
-	}
-	if s := r.at.Scope; s != nil {
-		request.Turn = s.Turn
-		if s.Store != nil {
-			request.Store = s.Store
-		}
-	}
-	if r.observed() {
-		request.OnWait = func(until time.Time, held bool) {
-			if held {
-				l.waiting(WaitHold, until)
-			} else {
-				l.waiting(WaitPace, until)
-			}
-		}
-	}
-	if l.offer.MovesOn(policy.Throttled) {
-		request.Patience = l.began.Add(failover.Patience)
-		a.ticket, err = t.Lanes.Admit(r.ctx, request)
-		if b, ok := err.(*policy.Blocker); !ok || b.Stop != policy.StopWait || l.offer.MovesOn(b.Class) {
-			return err
-		}
-		request.Now, request.Patience = time.Now(), time.Time{} // no alternate would take over from this hold
-	}
-	a.ticket, err = t.Lanes.Admit(r.ctx, request)
 	return err
 }
 

@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -119,29 +118,6 @@ func (a *Attempt) abandon() {
 	}
 	a.settle()
 	_ = r.end(l.end(l.backOff()))
-}
-
-// report tells the lane how the attempt fared, unless the caller or its deadline cut it short.
-func (a *Attempt) report() {
-	l, result := a.leg, &a.Result
-	if a.Target.Lanes == nil {
-		return
-	}
-	news := lane.Result{Now: l.run.now}
-	if result.Limits != nil {
-		news.Limits = *result.Limits
-	}
-	// A reply that has begun shows that the provider took the attempt, however it ends.
-	if result.Failed() && !result.Begun {
-		if result.Failure.Status == 0 && l.interrupted() != nil {
-			return
-		}
-		news.Failure, news.Request = result.Failure, binary.BigEndian.Uint64(l.identify(Finite).Signature[:])
-	}
-	if hold := a.ticket.Report(news); hold != (lane.Hold{}) {
-		a.fingerprint()
-		l.record(l.run.ctx, Event{Kind: LaneHeld, Attempt: a, Until: hold.Until})
-	}
 }
 
 // settle ends the attempt: it charges what was used, frees what was held, and records it.

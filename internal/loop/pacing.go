@@ -1,0 +1,74 @@
+package loop
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/failover"
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// enterLane waits for the attempt's turn in its target's lane. It waits only briefly for a limit that
+// an alternate would take over from.
+func (a *Attempt) enterLane() (err error) {
+	l, r, t := a.leg, a.leg.run, a.Target
+	if t.Lanes == nil {
+		return nil
+	}
+	if len(a.Bill.reservations) > 0 {
+		r.tick() // the budget may have made it wait
+	}
+	request := lane.Request{
+		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: r.deadline,
+		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
+	}
+	if s := r.at.Scope; s != nil {
+		request.Turn = s.Turn
+		if s.Store != nil {
+			request.Store = s.Store
+		}
+	}
+	if r.observed() {
+		request.OnWait = func(until time.Time, held bool) {
+			if held {
+				l.waiting(WaitHold, until)
+			} else {
+				l.waiting(WaitPace, until)
+			}
+		}
+	}
+	if l.offer.MovesOn(policy.Throttled) {
+		request.Patience = l.began.Add(failover.Patience)
+		a.ticket, err = t.Lanes.Admit(r.ctx, request)
+		if b, ok := err.(*policy.Blocker); !ok || b.Stop != policy.StopWait || l.offer.MovesOn(b.Class) {
+			return err
+		}
+		request.Now, request.Patience = time.Now(), time.Time{} // no alternate would take over from this hold
+	}
+	a.ticket, err = t.Lanes.Admit(r.ctx, request)
+	return err
+}
+
+// report tells the lane how the attempt fared, unless the caller or its deadline cut it short.
+func (a *Attempt) report() {
+	l, result := a.leg, &a.Result
+	if a.Target.Lanes == nil {
+		return
+	}
+	news := lane.Result{Now: l.run.now}
+	if result.Limits != nil {
+		news.Limits = *result.Limits
+	}
+	// A reply that has begun shows that the provider took the attempt, however it ends.
+	if result.Failed() && !result.Begun {
+		if result.Failure.Status == 0 && l.interrupted() != nil {
+			return
+		}
+		news.Failure, news.Request = result.Failure, binary.BigEndian.Uint64(l.identify(Finite).Signature[:])
+	}
+	if hold := a.ticket.Report(news); hold != (lane.Hold{}) {
+		a.fingerprint()
+		l.record(l.run.ctx, Event{Kind: LaneHeld, Attempt: a, Until: hold.Until})
+	}
+}
