@@ -44,10 +44,13 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	if depth++; depth > maxDepth {
 		return nil, errors.New("it refers to itself, or is nested too deeply")
 	}
-	if !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil() {
+	if !v.IsValid() {
 		return append(b, "null"...), nil
 	}
 	if v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		if v.IsNil() {
+			return append(b, "null"...), nil
+		}
 		return canonical(b, v.Elem(), depth)
 	}
 	v = addressable(v)

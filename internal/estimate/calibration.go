@@ -99,7 +99,8 @@ func (c *Calibration) Correct(model string, kind Kind, raw int64) int64 {
 // Learn records that model reported so many input tokens for a request estimated at raw.
 func (c *Calibration) Learn(model string, kind Kind, raw, reported int64) {
 	ratio := float64(reported) / float64(max(raw, 1))
-	if kind == Opaque || raw <= 0 || ratio < minRatio || ratio > maxRatio || len(model) > maxModelName {
+	plausible := raw > 0 && minRatio <= ratio && ratio <= maxRatio
+	if kind == Opaque || !plausible || len(model) > maxModelName {
 		return
 	}
 	h := c.find(subject{model, kind})

@@ -25,6 +25,15 @@ const (
 	numFamilies
 )
 
+// Families names the families in order, for the program that fits their weights.
+var Families = [numFamilies]string{
+	"letter", "digit", "space", "newline", "punctuation", "delimiter", "mark",
+	"accented", "alphabet", "abugida", "wide", "rare", "symbol", "emoji",
+}
+
+// FamilyOf returns the name of the family that r is in if no grid lists it.
+func FamilyOf(r rune) string { return Families[familyOf(r)] }
+
 // undecided is for a byte that is not a character by itself. No class has this bit.
 const undecided class = 128
 

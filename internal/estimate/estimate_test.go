@@ -42,7 +42,7 @@ func TestGridsAreWellFormed(t *testing.T) {
 	for _, g := range grids {
 		check(g, g)
 	}
-	check(russianDigraphs, russianGrid)
+	check(russianDigraphs, russianGrid[:len(russianGrid)-2])
 	if last := slices.Max(listed[:]); last >= undecided {
 		t.Errorf("class %d has the bit of undecided", last)
 	}

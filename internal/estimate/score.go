@@ -1,7 +1,7 @@
 package estimate
 
 import (
-	"cmp"
+	"bytes"
 	"encoding/binary"
 	"unicode/utf8"
 )
@@ -70,17 +70,18 @@ func (in *syntax) weigh(text []byte, from, to int, previous class) (sum score) {
 			sum += *pair(previous, in[text[i]])
 			previous = in[text[i]]
 		}
+		var digraph uint16 // of the last two characters
 		for i < to && in[text[i]] == undecided {
 			// Code and JSON are full of short escapes, so these are spared the call.
 			if text[i] == '\\' && i+1 < len(text) && text[i+1] != 'u' {
 				next := escapes[text[i+1]]
 				sum += *pair(previous, next)
-				previous, i = next, i+2
+				digraph, previous, i = 0, next, i+2
 				continue
 			}
 			next, size := decode(text[i:])
-			sum += *pair(previous, next)
-			previous, i = cmp.Or(digraphs[previous][next], next), i+size
+			sum += *pair(previous, next) + score(corrections[digraph][next%undecided])
+			digraph, previous, i = digraphs[previous%undecided][next%undecided], next, i+size
 		}
 	}
 	return sum
@@ -126,7 +127,7 @@ func (in *syntax) seek(text []byte, from int) (start int, previous class) {
 		if text[i] != '\\' {
 			continue
 		}
-		if i > 0 && text[i-1] == '\\' && (i < 2 || text[i-2] != '\\') {
+		if endsInLoneBackslash(text[:i]) {
 			i-- // This backslash is itself escaped.
 		}
 		if i >= from-2 || text[i+1] == 'u' {
@@ -139,6 +140,10 @@ func (in *syntax) seek(text []byte, from int) (start int, previous class) {
 	}
 	previous, size := decode(text[start:])
 	return max(start+size, from), previous
+}
+
+func endsInLoneBackslash(text []byte) bool {
+	return bytes.HasSuffix(text, []byte(`\`)) && !bytes.HasSuffix(text, []byte(`\\`))
 }
 
 // isPlain reports whether eight bytes are all ASCII, and none is a backslash.

@@ -1,10 +1,28 @@
 package estimate
 
 import (
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
+
+//go:generate go -C ../../conformance run ./fitestimate ../internal/estimate/weights.go
+
+// Each weight in weights.go says what a character adds after the one before it. A row is for the
+// first of the two, and a column, in the order of the rows, for the second.
+//
+//   - asciiGrid, russianGrid and chineseGrid weigh the pairs within one script.
+//   - russianDigraphs has more rows for the small letters of russianGrid. Each applies after its
+//     two members in turn, which tells common words, that are single tokens, from rare ones.
+//   - familyWeights is for the pairs that no grid holds.
+
+// unit is the weight of one token.
+const unit = 100
+
+// A grid weighs the pairs within one script. Each row makes a class of its members.
+type grid []struct {
+	tenths  string // of a token, as a digit in base 36 for each column
+	members string
+}
 
 // rowLength has room for the class of any character. It is no power of two, so that the rows of
 // scores spread over the processor's cache.
@@ -16,8 +34,12 @@ var scores [256 * (rowLength + 1)]score
 // pair returns the score of a character of class b after one of class a.
 func pair(a, b class) *score { return &scores[uint(a)*rowLength+uint(b)] }
 
-// digraphs[a][b] is the class that b has, after a, for the character that follows. Zero is b itself.
-var digraphs [256][rowLength]class
+// digraphs[a][b] is the row of corrections for the character after classes a and b.
+var digraphs [undecided][undecided]uint16
+
+// corrections holds what a digraph adds to the weight of the next character, or takes from it. Its
+// first row is all zeros, for the pairs that are no digraph.
+var corrections = make([][undecided]int16, 1, 1+len(russianDigraphs))
 
 var grids = []grid{asciiGrid, russianGrid, chineseGrid}
 
@@ -39,7 +61,7 @@ func init() {
 			g.refine(listed[g.member(i)], row.tenths)
 		}
 	}
-	russianGrid.extend(russianDigraphs, class(len(traits)))
+	russianGrid.correct(russianDigraphs)
 	fillSyntaxes()
 }
 
@@ -88,33 +110,35 @@ func signOf(family class, member rune) score {
 	return 0
 }
 
-// extend gives each row of more a class, from next on, that is otherwise like its second member.
-func (g grid) extend(more grid, next class) {
+// correct fills digraphs and corrections from more rows for the first columns of g.
+func (g grid) correct(more grid) {
 	for _, row := range more {
 		members := []rune(row.members)
 		a, b := listed[members[0]], listed[members[1]]
-		digraphs[a][b] = next
-		for c := range undecided {
-			*pair(next, c) = *pair(b, c)
+		var by [undecided]int16
+		for column, digit := range []byte(row.tenths) {
+			next := listed[g.member(column)]
+			by[next] = int16(weightOf(digit) - pair(b, next).weight())
 		}
-		g.refine(next, row.tenths)
-		next++
-	}
-	// Digraphs overlap, so each leads on to the same ones as its second member.
-	for _, row := range more {
-		members := []rune(row.members)
-		a, b := listed[members[0]], listed[members[1]]
-		digraphs[digraphs[a][b]] = digraphs[b]
+		digraphs[a][b] = uint16(len(corrections))
+		corrections = append(corrections, by)
 	}
 }
 
 // refine sets what each column of g weighs after the given class.
 func (g grid) refine(after class, tenths string) {
-	for column := range g {
-		n, _ := strconv.ParseUint(tenths[column:column+1], 36, 8)
+	for column, digit := range []byte(tenths) {
 		s := pair(after, listed[g.member(column)])
-		*s = *s&^weightMask | score(n*unit/10)
+		*s = *s&^weightMask | score(weightOf(digit))
 	}
+}
+
+// weightOf reads a number of tenths of a token from a digit in base 36.
+func weightOf(digit byte) int64 {
+	if digit >= 'a' {
+		return int64(digit-'a'+10) * unit / 10
+	}
+	return int64(digit-'0') * unit / 10
 }
 
 // member returns a character that stands for a row.
