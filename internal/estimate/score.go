@@ -80,7 +80,7 @@ func (in *syntax) weigh(text []byte, from, to int, previous class) (sum score) {
 				continue
 			}
 			next, size := decode(text[i:])
-			sum += *pair(previous, next) + score(corrections[digraph][next%undecided])
+			sum += *pair(previous, next) + score(corrections[digraph%maxDigraphs][next%undecided])
 			digraph, previous, i = digraphs[previous%undecided][next%undecided], next, i+size
 		}
 	}

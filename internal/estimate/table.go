@@ -34,12 +34,15 @@ var scores [256 * (rowLength + 1)]score
 // pair returns the score of a character of class b after one of class a.
 func pair(a, b class) *score { return &scores[uint(a)*rowLength+uint(b)] }
 
+// maxDigraphs is a power of two, so that a remainder spares the readers of corrections a bounds check.
+const maxDigraphs = 1024
+
 // digraphs[a][b] is the row of corrections for the character after classes a and b.
 var digraphs [undecided][undecided]uint16
 
 // corrections holds what a digraph adds to the weight of the next character, or takes from it. Its
 // first row is all zeros, for the pairs that are no digraph.
-var corrections = make([][undecided]int16, 1, 1+len(russianDigraphs))
+var corrections [maxDigraphs][undecided]int16
 
 var grids = []grid{asciiGrid, russianGrid, chineseGrid}
 
@@ -112,16 +115,14 @@ func signOf(family class, member rune) score {
 
 // correct fills digraphs and corrections from more rows for the first columns of g.
 func (g grid) correct(more grid) {
-	for _, row := range more {
+	for i, row := range more {
 		members := []rune(row.members)
 		a, b := listed[members[0]], listed[members[1]]
-		var by [undecided]int16
+		digraphs[a][b] = uint16(1 + i)
 		for column, digit := range []byte(row.tenths) {
 			next := listed[g.member(column)]
-			by[next] = int16(weightOf(digit) - pair(b, next).weight())
+			corrections[1+i][next] = int16(weightOf(digit) - pair(b, next).weight())
 		}
-		digraphs[a][b] = uint16(len(corrections))
-		corrections = append(corrections, by)
 	}
 }
 
