@@ -32,9 +32,7 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload) 
 	c := &otherCall{request: request{origin: req, req: req, body: body}, base: t.config.Base, effect: writes.ReadOnly}
 	defer c.body.close()
 	method := cmp.Or(req.Method, http.MethodGet)
-	switch method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-	default:
+	if wire.EndpointOf(req, body.data).Effect == wire.Writes {
 		c.effect = effectOf(req)
 	}
 	// The path is left out of Op, as some APIs keep a token there.

@@ -6,10 +6,7 @@
 // What is known about a provider is rows in that provider's file.
 package wire
 
-import (
-	"net/http"
-	"strings"
-)
+import "net/http"
 
 // A Format is one kind of model call. The zero Format is a request that is not a model call.
 type Format uint8
@@ -81,73 +78,6 @@ var formats = [...]*formatSpec{
 	BedrockInvoke:     &invokeSpec,
 	BedrockEmbed:      &invokeEmbedSpec,
 }
-
-// An endpoint is a path that ends in suffix and has within somewhere before that.
-type endpoint struct {
-	suffix, within string
-	format         Format
-	streams        bool
-	// common is set if other kinds of service use the same path, so that naming a model is not
-	// proof enough of a model call.
-	common bool
-}
-
-// endpoints is searched in order.
-var endpoints = []endpoint{
-	{suffix: "/chat/completions", format: OpenAIChat},
-	{suffix: "/messages", format: Anthropic, common: true},
-	{suffix: "/responses", format: OpenAIResponses, common: true},
-	{suffix: "/fim/completions", format: OpenAICompletions},
-	{suffix: "/completions", format: OpenAICompletions},
-	{suffix: "/api/chat", format: OllamaChat},
-	{suffix: "/api/generate", format: OllamaGenerate},
-	{suffix: "/api/embed", format: OllamaEmbed},
-	{suffix: "/api/embeddings", format: OllamaEmbed},
-	{suffix: "/embeddings", format: OpenAIEmbeddings},
-	{suffix: ":generateContent", format: Gemini},
-	{suffix: ":streamGenerateContent", format: Gemini, streams: true},
-	{suffix: ":embedContent", format: GeminiEmbed},
-	{suffix: ":batchEmbedContents", format: GeminiEmbed},
-	{suffix: ":predict", within: "embedding", format: GeminiEmbed},
-	{suffix: "/interactions", format: Interactions, common: true},
-	{suffix: "chatcompletion_v2", format: OpenAIChat}, // MiniMax
-	{suffix: "/count-tokens:rawPredict"},
-	{suffix: ":rawPredict", within: "/publishers/mistralai/", format: OpenAIChat},
-	{suffix: ":streamRawPredict", within: "/publishers/mistralai/", format: OpenAIChat, streams: true},
-	{suffix: ":rawPredict", within: "/publishers/ai21/", format: OpenAIChat},
-	{suffix: ":streamRawPredict", within: "/publishers/ai21/", format: OpenAIChat, streams: true},
-	{suffix: ":rawPredict", within: "/models/", format: Anthropic},
-	{suffix: ":streamRawPredict", within: "/models/", format: Anthropic, streams: true},
-	{suffix: "/converse", within: "/model/", format: BedrockConverse},
-	{suffix: "/converse-stream", within: "/model/", format: BedrockConverse, streams: true},
-	{suffix: "/invoke", within: "embed", format: BedrockEmbed},
-	{suffix: "/invoke", within: "/model/", format: BedrockInvoke},
-	{suffix: "/invoke-with-response-stream", within: "/model/", format: BedrockInvoke, streams: true},
-}
-
-// Match returns the Format that a request's method and path suggest, or 0.
-// [Request.Read] has the last word, since a model call must also name a model.
-func Match(method, path string) Format {
-	if method != http.MethodPost {
-		return 0
-	}
-	e, _ := findEndpoint(path)
-	return e.format
-}
-
-// findEndpoint also returns the part of path before the endpoint's suffix.
-func findEndpoint(path string) (*endpoint, string) {
-	path = strings.TrimSuffix(path, "/")
-	for i := range endpoints {
-		e := &endpoints[i]
-		if prefix, ok := strings.CutSuffix(path, e.suffix); ok && strings.Contains(prefix, e.within) {
-			return e, prefix
-		}
-	}
-	return &noEndpoint, path
-}
-
-var noEndpoint endpoint
 
 // String returns the format's name, such as "openai.chat".
 func (f Format) String() string { return formats[f].name }

@@ -62,7 +62,7 @@ func (r *Request) Reroute(u, base *url.URL, body []byte, model string) (*url.URL
 		path = "/model/" + url.PathEscape(model) + e.suffix
 	default:
 		if !strings.HasPrefix(e.suffix, "/") { // A path that only this provider uses for the format.
-			e = &endpoints[slices.IndexFunc(endpoints, func(e endpoint) bool { return e.format == r.Format })]
+			e = &endpoints[slices.IndexFunc(endpoints, func(e Endpoint) bool { return e.format == r.Format })]
 		}
 		path, body = e.suffix, withModel(body, model)
 	}
