@@ -33,6 +33,9 @@ func (s *Scope) Bound(ctx context.Context) (_ context.Context, cancel context.Ca
 // Resume takes the lease of a scope with an ID and a store, loads its checkpoints, and returns what
 // earlier runs were charged. If the lease is lost, it stops the scope and calls cancel.
 func (s *Scope) Resume(ctx context.Context, cancel context.CancelCauseFunc) (earlier budget.Amount, err error) {
+	if s.carried != nil {
+		return s.carried.earlier, nil
+	}
 	if !s.resumable {
 		return earlier, nil
 	}

@@ -71,6 +71,7 @@ type Scope struct {
 	resumable    bool            // it has an ID and a store of its own
 	run          *checkpoint.Run // set once it holds a lease
 	ownRun       *checkpoint.Run // set if its keys derive from its own ID alone
+	carried      *carried        // set if its budget is kept among its checkpoints
 
 	mu *sync.Mutex // shared by a whole tree of scopes; guards the rest
 	progress
@@ -90,12 +91,6 @@ func New(ctx context.Context, at Position, c Config) *Scope {
 		s.Store = s.parent.Store // with an ID, this scope is the outermost that can be resumed
 	}
 	s.named, s.resumable = ownID, ownID && s.Store != nil
-	switch {
-	case s.resumable:
-		s.Ledgers = []*budget.Ledger{budget.New(budget.Config{Name: resume.Ledger(c.ID), Limits: c.Budget, Store: s.Store})}
-	case c.Budget.Tokens > 0, c.Budget.USD > 0, c.Budget.Prices != nil:
-		s.Ledgers = []*budget.Ledger{budget.New(budget.Config{Limits: c.Budget})}
-	}
 	if s.parent != nil {
 		s.inherit(s.parent)
 	} else {
@@ -104,16 +99,35 @@ func New(ctx context.Context, at Position, c Config) *Scope {
 	if s.ID == "" {
 		s.ID = crand.Text()
 	}
-	s.Ledgers = WithLedger(s.Ledgers, c.Shared)
 	s.top = Position{Scope: s, Checkpoints: s.checkpoints(at, ownID), Trail: at.Trail.Inner()}
+	if own := s.ownLedger(); own != nil {
+		s.Ledgers = append([]*budget.Ledger{own}, s.Ledgers...)
+	}
+	s.Ledgers = WithLedger(s.Ledgers, c.Shared)
 	return s
+}
+
+// ownLedger returns the budget that is the scope's alone, or nil if it needs none.
+func (s *Scope) ownLedger() *budget.Ledger {
+	c := budget.Config{Limits: s.Budget}
+	capped := s.Budget.Tokens > 0 || s.Budget.USD > 0
+	switch {
+	case s.resumable:
+		c.Name, c.Store = resume.Ledger(s.ID), s.Store
+	case capped && s.top.Stored():
+		s.carried = carry(s.top.Checkpoints, s.Name)
+		c.Store = s.carried
+	case !capped && s.Budget.Prices == nil:
+		return nil
+	}
+	return budget.New(c)
 }
 
 func (s *Scope) inherit(p *Scope) {
 	s.root, s.mu, s.Turn, s.Book = p.root, p.mu, p.Turn, writes.NewBook(p.Book)
 	s.named, s.Asked = s.named || p.named, s.Asked || p.Asked
 	s.Deadline = Earlier(s.Deadline, p.Deadline)
-	s.Ledgers = append(s.Ledgers, p.Ledgers...)
+	s.Ledgers = p.Ledgers
 	s.Policy = cmp.Or(s.Policy, p.Policy)
 	s.ReplayToolCalls = s.ReplayToolCalls || p.ReplayToolCalls
 	if s.Store == nil {
