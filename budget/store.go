@@ -13,7 +13,7 @@ import (
 type Store interface {
 	// Reserve adds r to the ledger if it fits under ceiling (see [Balance.Fits]). It returns the
 	// balance without r, and whether r was added. If the ledger already has r's attempt, Reserve
-	// changes nothing and reports true.
+	// reports true and changes no amount; if that attempt is still reserved, its Life starts again.
 	Reserve(ctx context.Context, ledger string, r Claim, ceiling Amount) (Balance, bool, error)
 	// Settle replaces what is reserved or unknown for an attempt with a. If known is set, a is
 	// spent and the attempt is closed; otherwise a is unknown and can be settled again. For an
@@ -27,7 +27,7 @@ type Store interface {
 type Claim struct {
 	Attempt AttemptID
 	Amount  Amount
-	// Life is how long the claim counts as reserved.
+	// Life is how long the claim counts as reserved. A live attempt repeats its claim well within it.
 	Life time.Duration
 	// Keep is how long from now the whole ledger is needed, after which the store may drop it.
 	// 0 keeps it.

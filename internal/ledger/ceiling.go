@@ -30,4 +30,13 @@ func ceilingOf(l budget.Limits, repair bool) budget.Amount {
 	return c
 }
 
+// ceiling returns the ceiling that n must keep under. What costs nothing is not held to a cap on money.
+func (n *Need) ceiling(l budget.Limits) budget.Amount {
+	c := ceilingOf(l, n.Repair)
+	if n.Most.Cost == 0 {
+		c.Cost = noCap
+	}
+	return c
+}
+
 func isCapped(l budget.Limits) bool { return l.Tokens > 0 || l.USD > 0 }

@@ -40,6 +40,11 @@ func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (offer budget.Amou
 	return offer, n.Least.Within(offer)
 }
 
+// skipsQueue reports whether n goes ahead of those that wait: it must not wait, or takes nothing from them.
+func (n *Need) skipsQueue(l *ledger) bool {
+	return n.Nested || n.Most.Cost == 0 && l.Config.Limits.Tokens == 0
+}
+
 // A Reservation is an amount set aside for one attempt. It must be settled exactly once.
 type Reservation struct {
 	Amount budget.Amount
@@ -47,6 +52,7 @@ type Reservation struct {
 	ledger  *ledger
 	stored  string // the name of the period's ledger in the store, if there is a store
 	attempt budget.AttemptID
+	renewal *renewal // nil unless a store has the claim
 }
 
 type ledger = state.Ledger[budget.Config, budget.Amount]
@@ -55,7 +61,7 @@ type ledger = state.Ledger[budget.Config, budget.Amount]
 // waits for them. The error is the context's, or a policy.Blocker that says what is left.
 func Reserve(ctx context.Context, l *budget.Ledger, need Need) (Reservation, error) {
 	opened := (*state.Sealed[budget.Config, budget.Amount])(l).Open()
-	if r, ok, err := try(ctx, opened, &need, need.Nested || opened.Queue.Empty()); ok || err != nil {
+	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Empty()); ok || err != nil {
 		return r, err
 	}
 	if need.OnWait != nil {
@@ -101,7 +107,7 @@ func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, 
 	if l.Config.Store != nil {
 		return tryStore(ctx, l, n)
 	}
-	ceiling := ceilingOf(l.Config.Limits, n.Repair)
+	ceiling := n.ceiling(l.Config.Limits)
 	l.WithBook(n.Now, func(book *state.Book[budget.Amount], p state.Period) {
 		balance := budget.Balance(book.Balance())
 		switch offer, enough := n.offer(balance, ceiling); {

@@ -221,3 +221,56 @@ func TestMissedSettlementIsDeliveredLater(t *testing.T) {
 		wantBalance(t, l, budget.Balance{Spent: tokens(10), Reserved: tokens(700)})
 	})
 }
+
+func TestLongCallStaysReserved(t *testing.T) {
+	eachLedger(t, budget.Daily, func(t *testing.T, l *budget.Ledger) {
+		r := reserve(t, l, need(900, 900))
+		time.Sleep(time.Hour)
+		wantBalance(t, l, budget.Balance{Reserved: tokens(900)})
+		r.Settle(t.Context(), tokens(20), true)
+		time.Sleep(time.Hour)
+		wantBalance(t, l, budget.Balance{Spent: tokens(20)})
+	})
+}
+
+func TestDeadCallStaysCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := budget.New(budget.Config{Name: "team", Store: memory.New(), Limits: budget.Limits{Tokens: 1000}})
+		ctx, die := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer die()
+		if _, err := ledger.Reserve(ctx, l, need(700, 700)); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(12 * time.Minute)
+		wantBalance(t, l, budget.Balance{Unknown: tokens(700)})
+	})
+}
+
+func TestFreeCallPassesASpentMoneyBudget(t *testing.T) {
+	for _, store := range []budget.Store{nil, memory.New()} {
+		l := budget.New(budget.Config{Name: "team", Store: store, Limits: budget.Limits{USD: 1}})
+		reserve(t, l, need(1, 1)).Settle(t.Context(), budget.Amount{Cost: budget.Dollars(2)}, true)
+		reserve(t, l, need(50, 50)).Settle(t.Context(), tokens(50), true)
+		paid := need(1, 1)
+		paid.Least.Cost, paid.Most.Cost = 1, 1
+		if _, err := ledger.Reserve(t.Context(), l, paid); err == nil {
+			t.Error("a call that costs something was let through")
+		}
+	}
+}
+
+func TestStopNamesTheRepairShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, window := range []budget.Window{budget.Forever, budget.Daily} {
+			l := budget.New(budget.Config{Window: window, Limits: budget.Limits{Tokens: 1000}})
+			reserve(t, l, need(790, 790)).Settle(t.Context(), tokens(790), true)
+			b := refused(t, l, need(50, 50), 0)
+			if !strings.Contains(b.Reason, "10 left outside its repair share of 200 tokens") || !strings.Contains(b.Next, "task.Repair or a RepairShare of -1") {
+				t.Error(b)
+			}
+			if b := refused(t, l, need(500, 500), 0); strings.Contains(b.Next, "task.Repair") {
+				t.Errorf("the share would not be enough: %v", b)
+			}
+		}
+	})
+}

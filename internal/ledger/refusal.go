@@ -11,19 +11,25 @@ import (
 
 // refusal explains why waiting would not make room for n.
 func refusal(c *budget.Config, n *Need, balance budget.Balance, p state.Period) *policy.Blocker {
-	ceiling := ceilingOf(c.Limits, n.Repair)
+	ceiling := n.ceiling(c.Limits)
 	left := ceiling.Minus(balance.Charged())
 	if n.Nested && n.Least.Within(left) {
 		return blocker(shortfall(c, n.Least, left.Minus(balance.Reserved))+" beside the calls in flight, one of which made this call",
 			"raise the budget, lower the output cap or run fewer calls at once")
 	}
 	b := blocker(shortfall(c, n.Least, left), "raise the budget, or lower the input or the output cap")
-	if balance.Charged().Plus(n.Least).Within(ceilingOf(c.Limits, true)) {
-		b.Reason += " outside its repair share"
-		b.Next = "raise the budget, or unlock that share with task.Repair"
+	repairing, release := *n, ""
+	repairing.Repair = true
+	whole := repairing.ceiling(c.Limits)
+	if share := whole.Minus(ceiling); share != (budget.Amount{}) {
+		b.Reason += " outside its repair share of " + inUnitOf(share, n.Least, left)
+		if balance.Charged().Plus(n.Least).Within(whole) {
+			release = ", or release that share with task.Repair or a RepairShare of -1"
+			b.Next = "raise the budget" + release
+		}
 	}
 	if !p.End.IsZero() && n.Least.Within(ceiling) {
-		b.ReadyAt, b.ReadySource, b.Next = p.End, "the budget's window", "run again then"
+		b.ReadyAt, b.ReadySource, b.Next = p.End, "the budget's window", "run again then"+release
 	}
 	return b
 }
@@ -34,6 +40,14 @@ func shortfall(c *budget.Config, least, left budget.Amount) string {
 		needs, has = fmt.Sprint(least.Tokens, " tokens"), strconv.FormatInt(max(left.Tokens, 0), 10)
 	}
 	return fmt.Sprintf("needs %s, and %s has %s left", needs, title(c), has)
+}
+
+// inUnitOf words a in the unit in which least is more than is left.
+func inUnitOf(a, least, left budget.Amount) string {
+	if least.Tokens > left.Tokens {
+		return fmt.Sprint(a.Tokens, " tokens")
+	}
+	return a.Cost.String()
 }
 
 func waitedInVain(c *budget.Config) *policy.Blocker {

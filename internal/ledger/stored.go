@@ -11,8 +11,7 @@ import (
 const (
 	// storePoll is how often the head of the queue looks for room that another process has freed.
 	storePoll = 50 * time.Millisecond
-	// claimLife bounds how long a dead process makes others wait. A live attempt that takes longer
-	// loses nothing: it stays charged, and settles as usual.
+	// claimLife bounds how long a dead process makes others wait. A live attempt renews its claim.
 	claimLife = 90 * time.Second
 	// windowKeep leaves a past window in the store for late usage and for a look back.
 	windowKeep = 7 * 24 * time.Hour
@@ -23,7 +22,7 @@ func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error
 	storeCtx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
 	defer cancel()
 	c, p := &l.Config, l.Period(n.Now)
-	ceiling := ceilingOf(c.Limits, n.Repair)
+	ceiling := n.ceiling(c.Limits)
 	r := Reservation{ledger: l, stored: c.Name + p.Suffix, attempt: n.Attempt}
 	claim := budget.Claim{Attempt: n.Attempt, Amount: n.Most, Life: claimLife}
 	if !p.End.IsZero() {
@@ -40,7 +39,7 @@ func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error
 			break
 		}
 		if ok {
-			r.Amount = claim.Amount
+			r.Amount, r.renewal = claim.Amount, keepAlive(ctx, c.Store, r.stored, claim)
 			return r, true, nil
 		}
 		if claim.Amount, ok = n.offer(balance, ceiling); !ok {
@@ -68,6 +67,7 @@ func (r Reservation) settlement(used budget.Amount, known bool) func(context.Con
 }
 
 func (r Reservation) settleStored(ctx context.Context, used budget.Amount, known bool) {
+	r.renewal.stop()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), state.StoreTimeout)
 	defer cancel()
 	if settle := r.settlement(used, known); settle(ctx) != nil {

@@ -44,6 +44,7 @@ func (s *Store) Reserve(ctx context.Context, name string, r budget.Claim, ceilin
 			s.sweep(now)
 			l = &ledger{}
 		}
+		l.Renew(uint64(r.Attempt), now.Add(r.Life))
 		rest, open := l.Without(uint64(r.Attempt))
 		if b, ok = budget.Balance(rest), open; ok || !b.Fits(r.Amount, ceiling) {
 			return nil

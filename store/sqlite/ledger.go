@@ -84,8 +84,12 @@ func (s *Store) Reserve(ctx context.Context, name string, r budget.Claim, ceilin
 	err = s.write(ctx, func(tx transaction) error {
 		l, open, err := tx.ledgerWithout(name, r.Attempt)
 		b, ok = l.Balance, open || l.Fits(r.Amount, ceiling)
-		if err != nil || open || !ok {
+		if err != nil || !ok {
 			return err
+		}
+		if open {
+			return tx.exec("UPDATE claims SET until = ? WHERE ledger = ? AND attempt = ? AND until > ?",
+				tx.now+r.Life.Microseconds(), name, r.Attempt.String(), tx.now)
 		}
 		return tx.addClaim(l, r)
 	})

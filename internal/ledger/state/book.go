@@ -53,6 +53,13 @@ func (b *Book[A]) Reserve(id uint64, a A, until time.Time) {
 	b.balance.Reserved = b.balance.Reserved.Plus(a)
 }
 
+// Renew moves the end of an attempt's reservation, if it still has one.
+func (b *Book[A]) Renew(id uint64, until time.Time) {
+	if c, ok := b.reserved[id]; ok {
+		b.reserved[id] = claim[A]{c.amount, until}
+	}
+}
+
 // Settle replaces an open attempt's share with a, which is spent if known is set and otherwise
 // unknown. It reports whether the attempt was open.
 func (b *Book[A]) Settle(id uint64, a A, known bool) (open bool) {

@@ -139,3 +139,15 @@ func testRacingForBudget(t *testing.T, s Subject) {
 	}), nil)
 	Is(t, budget.Balance{Spent: amount(35)})(s.Balance(t.Context(), "team"))
 }
+
+func testRenewal(t *testing.T, s Subject) {
+	ctx, tick, nothing := t.Context(), s.tick(), amount(-1)
+	s.reserve(t, "team", claim(1, 6, 3*tick))
+	s.reserve(t, "team", claim(2, 1, tick))
+	s.wantReserve(t, claim(1, 6, time.Hour+s.Retention), nothing, true, budget.Balance{Reserved: amount(1)})
+	s.Pass(4 * tick)
+	s.wantReserve(t, claim(2, 1, time.Hour), nothing, true, budget.Balance{Reserved: amount(6)})
+	Is(t, budget.Balance{Reserved: amount(6), Unknown: amount(1)})(s.Balance(ctx, "team"))
+	Is(t, true)(s.Settle(ctx, "team", 1, amount(2), true))
+	s.wantReserve(t, claim(1, 6, time.Hour), nothing, false, budget.Balance{Spent: amount(2), Unknown: amount(1)})
+}

@@ -54,6 +54,7 @@ func Run(t *testing.T, with Fixture) {
 		"settle":            testSettle,
 		"large amounts":     testLargeAmounts,
 		"dead reservation":  testDeadReservation,
+		"renewal":           testRenewal,
 		"ledger of a task":  testLedgerOfATask,
 		"ledger's keep":     testKeep,
 		"racing for budget": testRacingForBudget,

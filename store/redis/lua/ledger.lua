@@ -79,6 +79,7 @@ function operations.reserve(id, tokens, cost, maxTokens, maxCost, life, keep)
   local t = totals()
   local balance = table.concat(t, ' ')
   if claim(id) then
+    redis.call('ZADD', due, 'XX', text(now + life), id)
     return balance .. ' true ' .. table.concat({claim(id)}, ' ')
   end
   if not (fits(tokens, maxTokens, t[1], t[3], t[5]) and fits(cost, maxCost, t[2], t[4], t[6])) then
