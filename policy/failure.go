@@ -28,6 +28,9 @@ type Failure struct {
 	// Narrow marks a refusal tied to this request's size or to one end user. Other requests on
 	// the same credential may pass.
 	Narrow bool
+	// Unsure marks a quota, billing or auth failure that was read from weak evidence, such as a bare
+	// status or loose wording. One such reply does not close a lane.
+	Unsure bool
 	// Silent marks an attempt that had no answer until a timeout.
 	Silent bool
 	// Unsent marks an attempt that cannot have reached the server.

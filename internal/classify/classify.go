@@ -41,7 +41,7 @@ func (c Classifier) Reply(r Reply, now time.Time) Failure {
 func (c Classifier) judge(e *evidence, now time.Time) Failure {
 	for _, r := range c.Rules {
 		if r.matches(e) {
-			return e.failure(&meaning{name: r.Name, class: r.Class, shared: r.SharedPool, narrow: r.Narrow, fixed: true}, now)
+			return e.failure(&meaning{name: r.Name, class: r.Class, shared: r.SharedPool, narrow: r.Narrow, fixed: true, added: true}, now)
 		}
 	}
 	for i := range meanings {
@@ -71,7 +71,28 @@ func (e *evidence) failure(m *meaning, now time.Time) Failure {
 	if h := w.choose(f.Class); h.given() {
 		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source
 	}
+	f.Unsure = e.unsure(m, &f)
 	return f
+}
+
+// unsure reports whether a passing failure could have given the reply that was read as f.
+func (e *evidence) unsure(m *meaning, f *Failure) bool {
+	lasting := f.Class == Quota || f.Class == Billing || f.Class == Auth
+	switch {
+	case !lasting, m.added, !f.ReadyAt.IsZero():
+		return false
+	case e.says(phrase{slowDown}, phrase{"temporar"}):
+		return true
+	}
+	return m.loose && !e.confirms(m)
+}
+
+// confirms reports whether a status or a code agrees with the wording that m has found.
+func (e *evidence) confirms(m *meaning) bool {
+	if m.class == Billing && m.says != nil && e.status == http.StatusPaymentRequired {
+		return true
+	}
+	return e.hasCode("insufficientquota") && e.says(phrase{"billing"}) || e.hasCode("usagelimitreached|quotaexhausted")
 }
 
 const (

@@ -22,6 +22,10 @@ type meaning struct {
 	shared, narrow bool
 	// fixed keeps the class whatever the length of the wait.
 	fixed bool
+	// loose marks evidence that passing failures have been seen to share.
+	loose bool
+	// added marks a user's own rule, which is believed.
+	added bool
 }
 
 // meanings is tried in order: misleading wordings, then exact codes, then prose, then the status.
@@ -78,7 +82,7 @@ func is(statuses ...int) func(int) bool {
 
 var statusMeanings = []meaning{
 	// An error inside a 200 often has only the name of a status.
-	{name: "auth type", class: Auth, under: is(0), codes: "authenticationerror|permissionerror|unauthenticated|permissiondenied|accessdeniedexception|unauthorized|forbidden"},
+	{name: "auth type", class: Auth, loose: true, under: is(0), codes: "authenticationerror|permissionerror|unauthenticated|permissiondenied|accessdeniedexception|unauthorized|forbidden"},
 	{
 		name: "invalid type", class: Invalid, under: is(0),
 		codes: "invalidrequesterror|invalidrequest|invalidargument|invalidparameter|invalidprompt|badrequest|badrequesterror|validationexception|validation|" +
@@ -92,8 +96,8 @@ var statusMeanings = []meaning{
 	},
 
 	{name: "status 429", class: Throttled, under: is(http.StatusTooManyRequests)},
-	{name: "status 402", class: Billing, under: is(http.StatusPaymentRequired)},
-	{name: "status 401 or 403", class: Auth, under: is(http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired)},
+	{name: "status 402", class: Billing, loose: true, under: is(http.StatusPaymentRequired)},
+	{name: "status 401 or 403", class: Auth, loose: true, under: is(http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired)},
 	{name: "status 413", class: TooLarge, under: is(http.StatusRequestEntityTooLarge)},
 	{name: "status 529", class: Unavailable, under: is(statusOverloaded), shared: true},
 	{name: "status 408 or 5xx", class: Unavailable, under: func(s int) bool { return s == http.StatusRequestTimeout || serverFault(s) }},

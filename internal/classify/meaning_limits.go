@@ -37,7 +37,7 @@ var limitMeanings = []meaning{
 	},
 	{
 		// In a 5xx these looser words are a server's own trouble: "failed to load balance: pool exhausted".
-		name: "payment needed", class: Billing, under: notServerFault, fixed: true,
+		name: "payment needed", class: Billing, loose: true, under: notServerFault, fixed: true,
 		says: []phrase{
 			{money, lacking},
 			{"credits", "are required|is required|credits required|requires credits"},
@@ -81,7 +81,7 @@ var limitMeanings = []meaning{
 		unless: "thinking budget|budget tokens|reasoning budget|context budget|retry budget|time budget|token budget",
 	},
 	{
-		name: "no plan", class: Billing, under: is(0, 400, 401, 402, 403, 404, 429),
+		name: "no plan", class: Billing, loose: true, under: is(0, 400, 401, 402, 403, 404, 429),
 		says: []phrase{
 			{
 				"subscription|subscribe to|paid |pro plan|paying|credit card|a license",
@@ -100,18 +100,18 @@ var limitMeanings = []meaning{
 		test: func(e *evidence) bool { return e.limit.Window >= month && e.refusesUse() },
 	},
 	{
-		name: "unnamed Google quota", class: Quota,
+		name: "unnamed Google quota", class: Quota, loose: true,
 		test: func(e *evidence) bool {
 			return e.says(phrase{"exceeded your current quota"}) && (e.fromGoogle() || e.hasCode("resourceexhausted"))
 		},
 	},
 	{
-		name: "quota that is bought", class: Billing,
+		name: "quota that is bought", class: Billing, loose: true,
 		says:   []phrase{{"insufficient quota|exceeded your current quota|exceeded current quota|plan and billing"}},
 		unless: "plan quota",
 	},
 	{
-		name: "asked to pay", class: Billing, under: is(0, 400, 401, 403, 429),
+		name: "asked to pay", class: Billing, loose: true, under: is(0, 400, 401, 403, 429),
 		says: []phrase{
 			{"top up|recharge|add funds|add credits|purchase credits|purchase more credits|buy credits|add a payment|充值"},
 			{"upgrade", "plan|tier|subscription|account", "to use|to access|for access"},
@@ -119,7 +119,7 @@ var limitMeanings = []meaning{
 		unless: "limit|too many|频|限|负载",
 	},
 	{
-		name: "allowance spent", class: Quota,
+		name: "allowance spent", class: Quota, loose: true,
 		codes: "quotaexhausted|freeusagelimiterror",
 		says: []phrase{
 			{"usage limit|usage cap|usage quota|usage threshold|session limit|plan limit|free limit|free usage|allowance|premium request|使用上限|用量|额度|限额", spent},
@@ -134,7 +134,7 @@ var limitMeanings = []meaning{
 	},
 	{
 		// Under 429 the same words are as often a per-minute limit.
-		name: "quota exceeded", class: Quota, under: is(400, 401, 402, 403),
+		name: "quota exceeded", class: Quota, loose: true, under: is(400, 401, 402, 403),
 		says:   []phrase{{"quota", "exceeded|reached"}},
 		unless: "service quota exceeded exception|rate limit|disk|storage",
 	},
