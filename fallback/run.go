@@ -39,7 +39,7 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 		ctx = Pinned(ctx)
 	}
 	plan := p.plan()
-	order, move := failover.Start(ctx, plan, loop.PositionOf(ctx).Memo("provider", nil))
+	order, move := failover.Start(ctx, plan, loop.PositionOf(ctx).Memo("provider", nil), nil)
 	for {
 		if move != nil {
 			loop.RecordMove(task.WithObservers(ctx, p.Observers...), *move)

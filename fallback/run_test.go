@@ -141,7 +141,8 @@ func TestLearnedLimitMovesWorkOn(t *testing.T) {
 func TestPin(t *testing.T) {
 	bubble(t, "is never replaced", func(t *testing.T) {
 		r := newRig(spent(time.Hour), spent(time.Hour))
-		for pin, alternate := range map[string]string{"a": "b", "b": "a"} {
+		for _, turn := range [][2]string{{"b", "a"}, {"a", "c"}} { // by then b is known to be limited
+			pin, alternate := turn[0], turn[1]
 			r.plan.Pin = pin
 			got, err := r.run(t.Context())
 			if b := wantStop(t, err, policy.Quota, alternate); b.AlternateLabel != strings.ToUpper(alternate) || got.Provider.Name != pin {

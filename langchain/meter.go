@@ -12,6 +12,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
+	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/null"
@@ -63,12 +64,15 @@ type meter struct {
 	lanes  *lane.Lanes
 	// account tells this client from another of the same model, as we cannot see their keys.
 	account pace.Account
+	roster  failover.Roster
 }
 
 func newMeter(l Limits) *meter {
 	l.Observers = append(slices.Clip(l.Observers), replyObserver{})
-	return &meter{l.Name, l, lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), pace.AccountOf(rand.Text())}
+	return &meter{name: l.Name, limits: l, lanes: lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), account: pace.AccountOf(rand.Text())}
 }
+
+func (g *generation) Roster() *failover.Roster { return &g.member.roster }
 
 // A metered is the part of a target that a generation and an embedding share.
 type metered struct {

@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
@@ -35,6 +36,7 @@ type Transport struct {
 	invalid error
 	routes  []route
 	lanes   *lane.Lanes
+	roster  failover.Roster
 
 	calibration, roughCalibration wire.Calibration
 }
@@ -116,3 +118,5 @@ func (t *Transport) CloseIdleConnections() {
 func Stopped(resp *http.Response) (*policy.Blocker, bool) {
 	return policy.AsBlocker(errors.New(resp.Header.Get(deliver.Header)))
 }
+
+func (t *modelTarget) Roster() *failover.Roster { return &t.call.transport.roster }

@@ -28,10 +28,9 @@ type Offer struct {
 	// Writes is set if the alternate would run a whole scope again, which its first write rules out.
 	Writes *writes.Book
 
-	outer     *Offer
-	alternate Provider
-	plan      *Plan
-	pinned    bool
+	outer *Offer
+	order *Order
+	at    int // the provider's place in the order's queue
 
 	delivered, generated, moved atomic.Bool
 
@@ -43,15 +42,15 @@ type Offer struct {
 func (o *Offer) Wrote() bool { return o.Writes != nil && o.Writes.Wrote() }
 
 // Committed reports whether part of the work has taken effect, so that it cannot start again elsewhere.
-func (o *Offer) Committed() bool { return o.delivered.Load() && !o.plan.Retractable || o.Wrote() }
+func (o *Offer) Committed() bool { return o.delivered.Load() && !o.order.plan.Retractable || o.Wrote() }
 
 // taker returns the innermost offer whose alternate could take over after a failure of class c, or nil.
 func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 	for ; o != nil; o = o.outer {
-		stands := o.alternate.Name != "" && !o.Committed()
+		stands := o.at+1 < len(o.order.queue) && !o.Committed()
 		switch {
 		case !stands:
-		case !o.pinned && o.plan.Moves.On(c), evenIfPinned && c.RateLimit():
+		case !o.order.pinned && o.order.plan.Moves.On(c), evenIfPinned && c.RateLimit():
 			return o
 		}
 	}
@@ -60,13 +59,6 @@ func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 
 // MovesOn reports whether a failure of class c would move the work to an alternate.
 func (o *Offer) MovesOn(c policy.Class) bool { return o.taker(c, false) != nil }
-
-// NameAlternate names in b the provider that could do the work instead, if there is one.
-func (o *Offer) NameAlternate(b *policy.Blocker) {
-	if taker := o.taker(b.Class, true); taker != nil {
-		b.Alternate, b.AlternateLabel = taker.alternate.Name, taker.alternate.Label
-	}
-}
 
 // NoteDelivery notes that a stream's output has reached the caller, in o and the offers around it
 // up to end, which is left out and may be nil.
@@ -100,7 +92,7 @@ func (o *Offer) NoteForeign(b *policy.Blocker) {
 		if o.foreign == nil {
 			o.foreign = map[string]struct{}{}
 		}
-		if len(o.foreign) < maxForeign && o.plan.Moves.On(b.Class) {
+		if len(o.foreign) < maxForeign && o.order.plan.Moves.On(b.Class) {
 			o.foreign[b.Error()] = struct{}{}
 		}
 		o.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
@@ -27,12 +28,16 @@ type Order struct {
 
 	soonest   *Limit // of the providers that have been left, the limit that passes first
 	soonestAt int
+
+	targets Targets // nil for a pipeline
+	mu      sync.Mutex
+	seen    []Sighting // by place in queue
 }
 
 // Start returns the order of a valid plan. Work whose checkpoints differ by provider gives a memo, so
-// that a rerun starts where an earlier run had moved to; resumed is then that move.
-func Start(ctx context.Context, p *Plan, memo scope.Memo) (o *Order, resumed *Move) {
-	o = &Order{plan: p, memo: memo, pinned: p.Pin != "" || ctx.Value(pinnedKey{}) != nil}
+// that a rerun starts where an earlier run had moved to; resumed is then that move. targets may be nil.
+func Start(ctx context.Context, p *Plan, memo scope.Memo, targets Targets) (o *Order, resumed *Move) {
+	o = &Order{plan: p, memo: memo, targets: targets, pinned: p.Pin != "" || ctx.Value(pinnedKey{}) != nil}
 	for i := range p.Providers {
 		if p.eligible(i) {
 			o.queue = append(o.queue, i)
@@ -61,15 +66,6 @@ func (o *Order) Index() int { return o.queue[o.at] }
 // FellBack reports whether that provider stands in for another.
 func (o *Order) FellBack() bool { return o.Index() != o.first }
 
-// next returns the provider that would take over, or one with no name.
-func (o *Order) next() (p Provider) {
-	if o.at+1 < len(o.queue) {
-		p = o.plan.Providers[o.queue[o.at+1]]
-		p.Label = cmp.Or(p.Label, p.Name)
-	}
-	return p
-}
-
 // Offer gives the work to the current provider, inside the outer offer, which may be nil.
 func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
 	name := o.plan.Providers[o.Index()].Name
@@ -79,13 +75,13 @@ func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
 	} else {
 		o.memo.Save(ctx, "")
 	}
-	return &Offer{Provider: name, outer: outer, alternate: o.next(), plan: o.plan, pinned: o.pinned}
+	return &Offer{Provider: name, outer: outer, order: o, at: o.at}
 }
 
 // Leave takes the work from a provider that has met l under offer. It returns the move to the next
 // provider, or else the error to report: if all are limited, that of the one that is ready first.
 func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error) {
-	next := o.next()
+	next := o.provider(o.at + 1)
 	switch {
 	case offer.Committed():
 		if next.Name != "" {
@@ -94,7 +90,7 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 		}
 		return nil, l.offering(Provider{})
 	case o.pinned && next.Name != "":
-		return nil, l.offering(next)
+		return nil, l.offering(cmp.Or(offer.untried(), offer.outer.alternate(l.blocker.Class)))
 	case ctx.Err() != nil:
 		return nil, l.err
 	}

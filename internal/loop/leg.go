@@ -70,8 +70,8 @@ func (l *leg) start() {
 // takeOffer finds who could take over from the leg: its own alternates, its wrapper's, or a pipeline's.
 func (l *leg) takeOffer() {
 	r := l.run
-	if l.offer = r.at.offer; r.wrapper != nil {
-		l.offer = r.wrapper.leg.offer
+	if l.offer = r.outerOffer(); l.offer != nil {
+		l.noteLane(false)
 	}
 	if r.order != nil {
 		l.offer = r.order.Offer(r.ctx, l.offer)
@@ -211,6 +211,9 @@ func (l *leg) end(err error) error {
 	} else {
 		if b.Op == "" {
 			b.Op = l.target.Op
+		}
+		if l.offer != nil && b.Class.RateLimit() {
+			l.noteLane(true)
 		}
 		l.offer.NameAlternate(b)
 		l.stop = &blame.Stop{Blocker: b, Failure: result.Failure, Quote: result.Quote, Generation: r.standing.generation}

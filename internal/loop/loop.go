@@ -111,7 +111,7 @@ func (r *run) begin(ctx context.Context) {
 	}
 	var resumed *failover.Move
 	if r.Plan != nil {
-		r.order, resumed = failover.Start(ctx, r.Plan, r.Memo)
+		r.order, resumed = failover.Start(ctx, r.Plan, r.Memo, r)
 	}
 	r.leg = &r.first
 	r.leg.choose(r)
