@@ -24,6 +24,9 @@ type Limits struct {
 	RepairShare float64
 	// Prices turn usage into cost. They also serve each task inside this one that has none.
 	Prices Prices
+	// Exempt lists the models, and the endpoints such as "/batches", whose calls this budget neither
+	// counts nor refuses. A stop gives the name to put here.
+	Exempt []string
 }
 
 // Validate returns an error that names the first invalid field, or nil.

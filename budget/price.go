@@ -1,20 +1,24 @@
 package budget
 
-import (
-	"cmp"
-	"fmt"
-	"math"
-	"regexp"
-	"strings"
-)
+import "fmt"
 
-// A Price is what a model costs, in US dollars for a million tokens.
+// A Price is what a model costs. The zero Price is that of a model that costs nothing.
 type Price struct {
+	// Input and Output are in US dollars for a million tokens.
 	Input, Output float64
 	// CacheRead and CacheWrite default to Input, and Reasoning to Output.
 	CacheRead, CacheWrite, Reasoning float64
+	// Per holds the rates of other units. A money budget refuses a call that needs one that is not
+	// here. If Per is not nil, that goes for an Input or Output of 0 too: list it here if it is free.
+	Per map[Unit]float64
 	// Long holds the rates for long contexts.
 	Long []Tier
+	// Services holds the rates of service tiers: "priority", "flex" and "batch".
+	Services map[string]Price
+	// Factors multiply the rates of tokens for a speed ("fast") or a region ("us").
+	Factors map[string]float64
+	// MaxInput and MaxOutput are the most tokens that the model takes and gives, or 0 if that is unknown.
+	MaxInput, MaxOutput int64
 }
 
 // A Tier replaces a [Price]'s rates, for the whole call, when the input is over Above tokens. A
@@ -22,144 +26,85 @@ type Price struct {
 type Tier struct {
 	Above                                int64
 	Input, Output, CacheRead, CacheWrite float64
+	Per                                  map[Unit]float64
+}
+
+// Terms are what a call was served under, as keys of a [Price]'s Services and Factors. The zero
+// Terms are the standard ones, and so is any name that the price does not list.
+type Terms struct{ Service, Speed, Region string }
+
+// Rate returns the rate that p itself gives for a unit, and whether it gives one.
+func (p Price) Rate(u Unit) (float64, bool) {
+	if r := p.stated(0); u < numUnits && r.has(u) {
+		return r[u], true
+	}
+	return 0, false
 }
 
 // Cost returns what u costs: the provider's own figure if it gave one, and otherwise u at this
-// price, rounded up to a billionth of a dollar.
+// price, rounded up to a billionth of a dollar. Units that have no rate add nothing.
 func (p Price) Cost(u Usage) Money {
 	if u.HasCost {
 		return u.Cost
 	}
-	p = p.at(u.Input)
-	return charge(
-		rated{u.Input - u.CacheRead - u.CacheWrite, p.Input},
-		rated{u.CacheRead, p.CacheRead},
-		rated{u.CacheWrite, p.CacheWrite},
-		rated{u.Output - u.Reasoning, p.Output},
-		rated{u.Reasoning, p.Reasoning},
-	)
+	var terms Terms
+	if u.Detail != nil {
+		terms = u.Detail.Terms
+	}
+	r, c := p.at(u.Input, terms), countsOf(u)
+	return r.charge(&c)
 }
 
-// Most returns the most that a call with this input and output can cost, however the provider
-// splits them between cache and reasoning.
-func (p Price) Most(input, output int64) Money {
-	p = p.at(input)
-	return charge(rated{input, max(p.Input, p.CacheRead, p.CacheWrite)}, rated{output, max(p.Output, p.Reasoning)})
-}
+// Most returns the most that this many tokens of input and output can cost on the standard terms,
+// however the provider splits them between kinds of token.
+func (p Price) Most(input, output int64) Money { return p.MostOn(Terms{}, input, output) }
 
-// at returns the rates for an input of this size, with their defaults filled in.
-func (p Price) at(input int64) Price {
-	var tier Tier
-	for _, t := range p.Long {
-		if input > t.Above && t.Above >= tier.Above {
-			tier = t
+// MostOn is [Price.Most] on the given terms, for a call that cannot use the units in except.
+func (p Price) MostOn(t Terms, input, output int64, except ...Unit) Money {
+	var dearest rates
+	consider := func(r rates) {
+		for _, u := range except {
+			r[u] = 0
+		}
+		for u := Input; u.IsToken(); u++ {
+			if side := u.side(); r[u] > dearest[side] {
+				dearest[side] = r[u]
+			}
 		}
 	}
-	in, out := cmp.Or(tier.Input, p.Input), cmp.Or(tier.Output, p.Output)
-	return Price{
-		Input: in, Output: out, Reasoning: cmp.Or(p.Reasoning, out),
-		CacheRead:  cmp.Or(tier.CacheRead, p.CacheRead, in),
-		CacheWrite: cmp.Or(tier.CacheWrite, p.CacheWrite, in),
+	consider(p.at(0, t))
+	for _, tier := range p.Long {
+		if input > tier.Above {
+			consider(p.at(tier.Above+1, t))
+		}
 	}
-}
-
-type rated struct {
-	tokens     int64
-	perMillion float64
-}
-
-// charge sums whole trillionths of a dollar, which a float64 holds exactly up to $9,000 a call
-// and which cannot overflow beyond that.
-func charge(parts ...rated) Money {
-	var sum float64
-	for _, part := range parts {
-		sum += float64(max(part.tokens, 0)) * math.Round(part.perMillion*1e6)
-	}
-	return Money(min(math.Ceil(sum/1000), float64(maxMoney)))
+	return dearest.charge(&counts{Input: float64(input), Output: float64(output)})
 }
 
 // Validate returns an error that names the first invalid rate, or nil.
 func (p Price) Validate() error {
-	lowest, highest := min(p.Input, p.Output, p.CacheRead, p.CacheWrite, p.Reasoning), p.Input+p.Output+p.CacheRead+p.CacheWrite+p.Reasoning
+	valid := areAmounts(p.Per, p.Input, p.Output, p.CacheRead, p.CacheWrite, p.Reasoning) && areAmounts(p.Factors)
 	for _, t := range p.Long {
-		lowest = min(lowest, t.Input, t.Output, t.CacheRead, t.CacheWrite)
-		highest += t.Input + t.Output + t.CacheRead + t.CacheWrite
+		valid = valid && areAmounts(t.Per, t.Input, t.Output, t.CacheRead, t.CacheWrite)
 	}
-	if !isAmount(lowest) || !isAmount(highest) {
+	if !valid {
 		return fmt.Errorf("a rate in %+v is not an amount of money", p)
+	}
+	for name, service := range p.Services {
+		if err := service.Validate(); err != nil {
+			return fmt.Errorf("Services[%q]: %w", name, err)
+		}
 	}
 	return nil
 }
 
-// Prices maps a model's name to its price. A name may start with its provider, as LiteLLM spells
-// it: "groq/llama-3.3-70b-versatile".
-type Prices map[string]Price
-
-// hostProviders gives the prefix under which a host's models are listed.
-var hostProviders = [...]struct{ hostPart, prefix string }{
-	{"generativelanguage.googleapis.com", "gemini/"},
-	{"aiplatform.googleapis.com", "vertex_ai/"},
-	{".openai.azure.com", "azure/"},
-	{".cognitiveservices.azure.com", "azure/"},
-	{".ai.azure.com", "azure_ai/"},
-	{"bedrock-runtime", "bedrock/"},
-	{"api.openai.com", "openai/"},
-	{"api.anthropic.com", "anthropic/"},
-	{"api.groq.com", "groq/"},
-	{"openrouter.ai", "openrouter/"},
-	{"mistral.ai", "mistral/"},
-	{"api.cerebras.ai", "cerebras/"},
-	{"api.deepseek.com", "deepseek/"},
-	{"api.together.", "together_ai/"},
-	{"api.fireworks.ai", "fireworks_ai/"},
-	{"api.deepinfra.com", "deepinfra/"},
-	{"api.perplexity.ai", "perplexity/"},
-	{"api.sambanova.ai", "sambanova/"},
-	{"api.x.ai", "xai/"},
-	{"api.moonshot.", "moonshot/"},
-	{"dashscope", "dashscope/"},
-	{"ai-gateway.vercel.sh", "vercel_ai_gateway/"},
-	{":11434", "ollama/"},
-}
-
-var (
-	// dated matches a snapshot's suffix, and not a size or a version such as -32k or -4-1.
-	dated  = regexp.MustCompile(`[-@](20\d\d-\d\d-\d\d|20\d{6}|latest)$`)
-	region = regexp.MustCompile(`^(us|eu|apac|global)\.`)
-)
-
-// Find returns the price of a model at a host, which may be empty. It prefers the entry under the
-// host's provider, and tries the name as it is before the name without its date, its region or
-// its leading path ("models/", "openai/").
-func (p Prices) Find(host, model string) (Price, bool) {
-	if len(p) == 0 {
-		return Price{}, false
+func areAmounts[K comparable](listed map[K]float64, others ...float64) bool {
+	valid := true
+	for _, rate := range listed {
+		valid = valid && isAmount(rate)
 	}
-	prefix := ""
-	for _, h := range hostProviders {
-		if strings.Contains(host, h.hostPart) {
-			prefix = h.prefix
-			break
-		}
+	for _, rate := range others {
+		valid = valid && isAmount(rate)
 	}
-	for name, more := model, true; more; _, name, more = strings.Cut(name, "/") {
-		if price, ok := p.under(prefix, name); ok {
-			return price, true
-		}
-		bare := region.ReplaceAllString(name, "")
-		for _, variant := range [...]string{dated.ReplaceAllString(name, ""), bare, dated.ReplaceAllString(bare, "")} {
-			if price, ok := p.under(prefix, variant); ok {
-				return price, true
-			}
-		}
-	}
-	return Price{}, false
-}
-
-func (p Prices) under(prefix, name string) (Price, bool) {
-	price, ok := p[prefix+name]
-	if !ok {
-		price, ok = p[name]
-	}
-	return price, ok
+	return valid
 }

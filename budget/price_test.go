@@ -60,7 +60,7 @@ func TestFind(t *testing.T) {
 		{"", "small-32k", none},
 		{"openrouter.ai", "maker/small:online", none},
 		{"", "sample_spec", none},
-		{"", "painter", none},
+		{"", "painter", 0},
 	} {
 		price, ok := p.Find(tc.host, tc.model)
 		if ok != (tc.input != none) || ok && math.Abs(price.Input-tc.input) > 1e-9 {

@@ -19,6 +19,23 @@ type Usage struct {
 	// Cost is what the provider says that it charged, if HasCost is set. It wins over any price.
 	Cost    Money
 	HasCost bool
+	// Detail is nil unless more than the counts above bears on the cost.
+	Detail *Detail
+}
+
+// A Detail is the rest of what an attempt is billed by.
+type Detail struct {
+	Terms
+	// Counts has the units that [Usage] has no field for. Those that are tokens are parts of its counts.
+	Counts map[Unit]float64
+	// Parts are the shares of the usage that are billed as calls of their own, such as an advisor's.
+	Parts []Part
+}
+
+// A Part is a share of a [Usage]. Its Model is empty if it is the call's own.
+type Part struct {
+	Model string
+	Usage Usage
 }
 
 // Tokens returns the input and output tokens together.
