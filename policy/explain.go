@@ -50,6 +50,9 @@ func (f Failure) phrase() string {
 		}
 		return "is unavailable"
 	case Truncated:
+		if f.Rule == "no answer" {
+			return "sent an unusable reply"
+		}
 		return "sent a reply that was cut short"
 	case Quota:
 		allowance := "quota"

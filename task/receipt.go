@@ -96,6 +96,8 @@ type Attempt struct {
 
 	// Capped is set if the reply reached its output cap. It is complete all the same.
 	Capped bool
+	// Empty is set if the model ended its turn with no text, reasoning or tool call. That is an answer too.
+	Empty bool
 
 	Charge Charge
 	// Usage is what was reported or estimated. Tokens and Cost are what is charged; Cost counts only

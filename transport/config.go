@@ -50,7 +50,8 @@ type Config struct {
 	WholeStreams bool
 	// FirstOutputTimeout is how long an attempt may give no output. The default is 10 minutes.
 	FirstOutputTimeout time.Duration
-	// IdleTimeout is how long a reply may then pause. The default is 5 minutes.
+	// IdleTimeout is how long it may then go without more. Keep-alives are not output. The default is
+	// 30 minutes, since some providers send nothing while a model writes a long tool call.
 	IdleTimeout time.Duration
 
 	// Fallback lists the routes that stand in for a limited provider, in order.
@@ -65,7 +66,7 @@ type Config struct {
 
 const (
 	defaultFirstOutputTimeout = 10 * time.Minute
-	defaultIdleTimeout        = 5 * time.Minute
+	defaultIdleTimeout        = 30 * time.Minute
 )
 
 func (c *Config) validate() error {

@@ -24,7 +24,9 @@ func echoing() *transport.Transport {
 	})})
 }
 
-func echoOf(request []byte) string { return `{"choices":[],"echo":` + string(request) + `}` }
+func echoOf(request []byte) string {
+	return `{"choices":[{"finish_reason":"stop"}],"echo":` + string(request) + `}`
+}
 
 // echoed returns the unread body of a call, and what it should hold.
 func echoed(t *testing.T, rt http.RoundTripper, prompt string) (io.ReadCloser, string) {

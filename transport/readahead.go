@@ -23,8 +23,7 @@ func (g *guard) readAhead() {
 	for !g.read.Swap(false) && g.mu.TryLock() {
 		more := g.err == nil && g.ready.Len() < maxBody && time.Now().Before(cut)
 		if more {
-			g.watchdog.allow(min(g.exchange.config().IdleTimeout, time.Until(cut)))
-			if g.advance(); g.err == nil {
+			if g.advance(time.Until(cut)); g.err == nil {
 				g.watchdog.allow(time.Until(cut))
 			}
 		}

@@ -136,7 +136,7 @@ func (x *modelExchange) readPlain(resp *http.Response, buf []byte) ([]byte, erro
 		size = min(resp.ContentLength+1, 1<<20) // the spare byte lets the last read find the end
 	}
 	buf = slices.Grow(buf, int(size))
-	for begun := false; len(buf) <= maxBody; {
+	for len(buf) <= maxBody {
 		if len(buf) == cap(buf) {
 			buf = slices.Grow(buf, len(buf))
 		}
@@ -152,7 +152,7 @@ func (x *modelExchange) readPlain(resp *http.Response, buf []byte) ([]byte, erro
 			continue
 		}
 		// Blank lines are how a busy provider keeps the connection open, and are no output.
-		if begun = begun || len(bytes.TrimSpace(buf[len(buf)-n:])) > 0; begun {
+		if len(bytes.TrimSpace(buf[len(buf)-n:])) > 0 {
 			x.watchdog.allow(x.config().IdleTimeout)
 		}
 	}
@@ -171,7 +171,7 @@ func gunzip(data []byte, limit int64) ([]byte, error) {
 // complete fills r for a whole reply, whose decompressed body is given if it is to be saved.
 func (x *modelExchange) complete(resp *http.Response, reply *wire.Reply, body []byte, r *loop.Result) {
 	x.charge(r, reply, loop.Estimated)
-	r.Capped = reply.Capped
+	r.Capped, r.Empty = reply.Capped, reply.Empty
 	if x.attempt.Saves() && body != nil {
 		r.Output, r.AsksForTools = saveReply(resp.Header, body), reply.AsksForTools
 	}
@@ -208,6 +208,8 @@ func (x *modelExchange) broken(resp *http.Response, err error, reply *wire.Reply
 		if !reply.HasUsage && reply.Delivered == 0 {
 			return // it failed before any work
 		}
+	case errors.Is(err, wire.ErrNoAnswer):
+		r.Failure.Rule = "no answer"
 	case x.watchdog.bit() && reply.Delivered == 0:
 		r.Failure, r.Err = policy.Failure{Class: policy.Unavailable, Rule: "timeout", Silent: true}, errSilent
 	case x.watchdog.bit():
@@ -216,6 +218,8 @@ func (x *modelExchange) broken(resp *http.Response, err error, reply *wire.Reply
 		r.Failure.Rule, r.Err = "interrupted", x.watchdog.ctx.Err()
 	case errors.Is(err, wire.ErrMalformed):
 		r.Failure.Rule = "malformed"
+	case errors.Is(err, wire.ErrTooDeep):
+		r.Failure.Rule = "nested over 10,000 levels deep"
 	case errors.Is(err, wire.ErrTooLarge):
 		r.Failure = policy.Failure{Class: policy.TooLarge, Rule: "a stream event, or a stream that is held, is over 64 MiB"}
 	}

@@ -60,7 +60,7 @@ func (c *modelCall) Replay(output []byte) (r loop.Result, ok bool) {
 		r.AnsweredBy = header.Get(HeaderProvider)
 	}
 	reply, _ := c.info.ReadReply(header, body) // it was whole when it was saved
-	r.Capped, r.Begun = reply.Capped, c.info.Stream
+	r.Capped, r.Empty, r.Begun = reply.Capped, reply.Empty, c.info.Stream
 	r.Reply = replay{&http.Response{
 		Status: "200 OK", StatusCode: http.StatusOK, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: header, Body: &plainBody{unread: body}, ContentLength: int64(len(body)), Request: c.own.origin,

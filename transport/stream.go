@@ -32,6 +32,7 @@ type guard struct {
 	ready    bytes.Buffer // passed, and not yet read
 	zip      *gzip.Writer // onto ready, if the caller expects gzip
 	output   transcript
+	patience patience
 	finished bool  // the attempt has been settled
 	err      error // what Read returns once ready is empty
 }
@@ -54,6 +55,7 @@ func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop
 		resp.Header.Del("Content-Length")
 	}
 	g.events = x.info().NewStream(resp.Header, source)
+	g.events.Finishes = x.target.call.transport.finishes.of(x.target.Key)
 
 	complete, err := g.hold()
 	if err != nil {
@@ -70,10 +72,7 @@ func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop
 func (g *guard) hold() (complete bool, err error) {
 	config := g.exchange.config()
 	for begun := false; ; {
-		if begun && !g.events.Buffered() {
-			g.watchdog.allow(config.IdleTimeout)
-		}
-		e, err := g.events.Next()
+		e, err := g.next(noLimit)
 		if err != nil {
 			if err == io.EOF {
 				return true, nil
@@ -127,9 +126,8 @@ func (g *guard) Read(p []byte) (int, error) {
 				break
 			}
 			waited = true
-			g.watchdog.allow(g.exchange.config().IdleTimeout)
 		}
-		g.advance()
+		g.advance(noLimit)
 	}
 	if waited && g.err == nil {
 		g.watchdog.allow(abandonAfter) // a slow reader is no stall
@@ -142,8 +140,8 @@ func (g *guard) Read(p []byte) (int, error) {
 
 // advance passes one event on, or ends the stream. The attempt is settled before the caller sees the
 // last event, since clients stop reading there.
-func (g *guard) advance() {
-	e, err := g.events.Next()
+func (g *guard) advance(limit time.Duration) {
+	e, err := g.next(limit)
 	if err == nil {
 		g.pass(e.Raw)
 		if !e.Last {
@@ -183,7 +181,11 @@ func (g *guard) end(err error) {
 
 func (g *guard) completed(r *loop.Result) {
 	reply := g.events.Reply()
-	g.exchange.complete(g.resp, &reply, g.output.data, r)
+	saved := g.output.data
+	if saved != nil {
+		saved = append(saved, g.events.Closing()...)
+	}
+	g.exchange.complete(g.resp, &reply, saved, r)
 }
 
 func (g *guard) failed(err error, r *loop.Result) {
@@ -198,7 +200,7 @@ func (g *guard) interrupt() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for g.err == nil {
-		g.advance()
+		g.advance(noLimit)
 	}
 }
 

@@ -39,6 +39,7 @@ type Transport struct {
 	roster  failover.Roster
 
 	calibration, roughCalibration wire.Calibration
+	finishes                      finishMemory
 }
 
 // New returns a Transport.

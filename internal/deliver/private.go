@@ -3,8 +3,7 @@ package deliver
 import (
 	"regexp"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
 	"github.com/retrywise-go/retrywise/internal/redact"
 )
 
@@ -18,7 +17,7 @@ func withoutQuotes(reply, request []byte) []byte {
 	if len(request) == 0 || !redact.Quotes(reply, request, nil) {
 		return reply
 	}
-	if !gjson.ValidBytes(reply) {
+	if jsonscan.Check(reply) != jsonscan.Valid {
 		return nil
 	}
 	return jsonString.ReplaceAllFunc(reply, func(s []byte) []byte {

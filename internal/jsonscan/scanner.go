@@ -1,6 +1,6 @@
 package jsonscan
 
-// maxDepth is the deepest nesting that encoding/json accepts.
+// maxDepth is the deepest nesting that encoding/json accepts, and so that any client can read.
 const maxDepth = 10000
 
 // A Verdict says whether a document was well-formed.
@@ -49,6 +49,9 @@ func (s *Scanner) End() Verdict {
 	}
 	return s.verdict
 }
+
+// TooDeep reports whether the document is Invalid because it nests more than 10,000 levels deep.
+func (s *Scanner) TooDeep() bool { return s.depth > maxDepth }
 
 // Peek returns the first byte of the next value.
 func (s *Scanner) Peek() byte { return at(s.doc, s.pos) }

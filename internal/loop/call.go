@@ -135,6 +135,8 @@ type Result struct {
 	Open bool
 	// Capped says that the reply reached its output cap, and AsksForTools that it has tool calls.
 	Capped, AsksForTools bool
+	// Empty says that the model ended its turn with no output.
+	Empty bool
 
 	// Charge says how Usage is known. An Unknown attempt is charged its reservation, or Usage if
 	// that is more or the caller gave up reading its output.

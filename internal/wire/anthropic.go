@@ -46,20 +46,19 @@ var anthropicPassCounts = []countRule{
 }
 
 // anthropicMember reads a member of an event or of a message, which message_start carries.
-// A stop reason does not complete a stream: clients wait for message_stop.
 func (d *replyReader) anthropicMember() bool {
 	switch string(d.Key) {
 	case "type":
 		switch string(d.text()) {
 		case "message_stop":
-			d.found |= foundLast | foundOutput
+			d.found |= foundLast | foundFinish
 		case "error":
 			d.found |= foundError
 		}
 	case "delta":
 		for ok := d.Object(); ok; ok = d.NextMember() {
 			if string(d.Key) == "stop_reason" {
-				d.finishReason()
+				d.soleFinishReason()
 			} else {
 				d.contentMember()
 			}

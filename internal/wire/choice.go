@@ -18,13 +18,17 @@ func (d *replyReader) finishReason() bool {
 		d.capped = true
 	case `"tool_calls"`, `"function_call"`, `"tool_use"`:
 		d.tools = true
+	case `"stop"`, `"STOP"`, `"end_turn"`:
+	default:
+		d.unusualFinish(value)
 	}
-	d.found |= foundOutput
+	d.found |= foundFinish
 	return true
 }
 
 // choiceList reads a list of choices, as OpenAI and Gemini send them.
 func (d *replyReader) choiceList() {
+	d.found |= foundChoices
 	for ok := d.Array(); ok; ok = d.NextElement() {
 		var index int64
 		var finished bool

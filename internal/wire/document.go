@@ -9,7 +9,8 @@ import (
 type finding uint16
 
 const (
-	foundOutput     finding = 1 << iota // text, reasoning, a tool call, media or a finish
+	foundOutput     finding = 1 << iota // text, reasoning, a tool call or media
+	foundFinish                         // the end of a choice, or of the reply
 	foundAnswer                         // a member that only the format's own documents have
 	foundWhole                          // the shape of a plain reply
 	foundLast                           // the format's closing event
@@ -18,6 +19,9 @@ const (
 	foundMessage                        // a message, which is an error if there is no answer
 	foundCode                           // a code to go with that message
 	foundOther                          // a member that no reader knows
+	foundForeign                        // such a member that may hold an answer
+	foundChoices                        // a list of choices, even an empty one
+	foundPending                        // a job that has been accepted, and is fetched later
 )
 
 // A replyReader reads the documents of one reply, checking each in the same pass.
@@ -30,6 +34,12 @@ type replyReader struct {
 	tools   bool
 	capped  bool
 	choices choiceSet
+	// wrote is set once an earlier document has held output.
+	wrote bool
+	// spoiled counts the choices whose finish reason says that the model failed, and vague is set
+	// by one that does not say how it went.
+	spoiled int64
+	vague   bool
 
 	// measure asks for delivered, which a plain reply with usage has no need of.
 	measure   bool
@@ -95,8 +105,7 @@ func (d *replyReader) sharedMember() {
 	case "code":
 		d.note(foundCode, jsonscan.Filled(d.Value()))
 	default:
-		d.note(foundOther, string(d.Key) != "__type")
-		d.Value()
+		d.otherMember()
 	}
 }
 
@@ -104,7 +113,7 @@ func (d *replyReader) embeddingMember() bool {
 	switch string(d.Key) {
 	case "data", "embedding", "embeddings":
 		d.note(foundAnswer|foundWhole, jsonscan.Filled(d.Value()))
-		d.choices.mark(0, true) // llama-server's own /embeddings answers with a list of these
+		d.choices.mark(0, d.has(foundAnswer)) // llama-server's own /embeddings answers with a list of these
 	case "predictions":
 		d.vertexPredictions()
 	case "prompt_eval_count", "inputTextTokenCount":

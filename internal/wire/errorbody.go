@@ -75,9 +75,7 @@ func errorDocument(body []byte) gjson.Result {
 	body = bytes.TrimPrefix(body, byteOrderMark)
 	if jsonscan.Check(body) != jsonscan.Valid {
 		var e sseEvent
-		for line := range bytes.Lines(body) {
-			e.add(trimLineEnd(line))
-		}
+		e.parse(body)
 		if body = e.data; jsonscan.Check(body) != jsonscan.Valid {
 			return gjson.Result{}
 		}

@@ -44,6 +44,7 @@ type frameState struct {
 
 	lineStart int
 	hasData   bool
+	loneCR    bool
 
 	depth     int
 	inString  bool
@@ -105,7 +106,7 @@ func (f *framer) sniff(pending []byte) {
 			f.kind, f.size, f.inArray = arrayEndFrame, f.lead+1, false
 		case c == '{' && !f.needsSep:
 			f.kind, f.begun, f.needsSep = jsonFrame, true, f.inArray
-		case !f.inArray && (c == ':' || isFieldNameByte(c)):
+		case !f.inArray:
 			f.kind, f.begun = sseFrame, true
 		default:
 			f.kind, f.size = badFrame, f.lead+1
@@ -174,20 +175,16 @@ func (f *framer) finish(pending []byte) {
 	}
 }
 
-// lineEndSize returns the length of the line end that b begins with, or 0.
+// lineEndSize returns the length of the line end that b begins with, or 0. A CR that b ends with is
+// not one yet, since LF may follow.
 func lineEndSize(b []byte) int {
 	switch {
 	case len(b) > 0 && b[0] == '\n':
 		return 1
 	case len(b) > 1 && b[0] == '\r' && b[1] == '\n':
 		return 2
+	case len(b) > 1 && b[0] == '\r':
+		return 1
 	}
 	return 0
-}
-
-func trimLineEnd(line []byte) []byte {
-	for len(line) > 0 && (line[len(line)-1] == '\n' || line[len(line)-1] == '\r') {
-		line = line[:len(line)-1]
-	}
-	return line
 }

@@ -79,7 +79,7 @@ func (d *replyReader) geminiMember() bool {
 		d.choiceList()
 	case "promptFeedback":
 		if jsonscan.Filled(jsonscan.Get(d.Value(), "blockReason")) {
-			d.found |= foundAnswer | foundOutput | foundLast
+			d.found |= foundAnswer | foundFinish | foundLast
 			d.choices.mark(0, true)
 		}
 	default:

@@ -48,7 +48,7 @@ func (d *replyReader) interactionsMember() bool {
 	case "event_type":
 		switch string(d.text()) {
 		case "interaction.completed", "interaction.complete":
-			d.found |= foundLast | foundOutput
+			d.found |= foundLast | foundFinish
 		case "error":
 			d.found |= foundError
 		}
@@ -62,14 +62,7 @@ func (d *replyReader) interactionsMember() bool {
 		d.finalContent()
 	case "status":
 		d.found |= foundAnswer
-		switch string(d.text()) {
-		case "failed":
-			d.found |= foundError
-		case "incomplete", "requires_continuation":
-			d.capped = true
-		case "requires_action":
-			d.tools = true
-		}
+		d.status()
 	default:
 		return false
 	}

@@ -64,7 +64,7 @@ func (d *replyReader) ollamaMember() bool {
 		d.content()
 	case "done":
 		if d.found |= foundAnswer; jsonscan.Filled(d.Value()) {
-			d.found |= foundLast | foundOutput
+			d.found |= foundLast | foundFinish
 		} else {
 			d.found |= foundUnfinished
 		}

@@ -15,6 +15,8 @@ var (
 	ErrCut       = errors.New("the reply ended before it was complete")
 	ErrMalformed = errors.New("the reply is not in the format of its API")
 	ErrTooLarge  = errors.New("a stream event is larger than 64 MiB")
+	ErrTooDeep   = errors.New("the reply nests more than 10,000 levels deep")
+	ErrNoAnswer  = errors.New("the reply holds no answer")
 )
 
 // Failed is an error that the provider sent under a 2xx status.
@@ -39,12 +41,14 @@ type Reply struct {
 	AsksForTools bool
 	// Capped is set if the reply reached its output cap. It is complete all the same.
 	Capped bool
+	// Empty is set if the model finished its turn and produced nothing, which is an answer too.
+	Empty bool
 }
 
 var byteOrderMark = []byte("\xEF\xBB\xBF")
 
 // ReadReply judges the whole, decompressed body of a 2xx reply. The error is nil if the reply is
-// complete, and otherwise a [*Failed], [ErrCut] or [ErrMalformed].
+// complete, and otherwise a [*Failed] or one of the errors above.
 func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 	doc := bytes.TrimPrefix(body, byteOrderMark)
 	d := replyReader{format: r.Format}
@@ -53,6 +57,8 @@ func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 	d.members()
 	verdict := d.End()
 	switch {
+	case d.TooDeep():
+		return Reply{}, ErrTooDeep
 	case first == '{' && verdict == jsonscan.More, first != '{' && !r.Format.isFreeForm(doc, verdict):
 		return r.readWholeStream(h, body)
 	case verdict == jsonscan.Short:
@@ -74,7 +80,10 @@ func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 		return reply, &Failed{Body: body}
 	case d.has(foundUnfinished):
 		return reply, ErrCut
+	case first == '{' && !d.answers(r):
+		return reply, ErrNoAnswer
 	}
+	reply.Empty = d.emptyTurn()
 	return reply, nil
 }
 

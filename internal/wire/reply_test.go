@@ -43,18 +43,18 @@ var plainReplies = []struct {
 	{OpenAIChat, `{"choices":[{"message":{"tool_calls":[{"id":"1"}]},"finish_reason":"stop"}],"usage":{"prompt_tokens":5,"completion_tokens":1,"total_tokens":9,"cost":0.25}}`,
 		Reply{Usage: budget.Usage{Input: 5, Output: 4, Cost: 25e7, HasCost: true}, AsksForTools: true}},
 	{OpenAIChat, `{"choices":[{"finish_reason":"stop"}],"usage":{"prompt_tokens":5,"cost":0.01,"cost_details":{"upstream_inference_cost":0.2}}}`,
-		Reply{Usage: budget.Usage{Input: 5, Cost: 21e7, HasCost: true}}},
+		Reply{Usage: budget.Usage{Input: 5, Cost: 21e7, HasCost: true}, Empty: true}},
 	{OpenAIChat, `{"choices":[{"finish_reason":"stop"}],"usage":{"prompt_tokens":5,"cost":0.2,"cost_details":{"upstream_inference_cost":0.2}}}`,
-		Reply{Usage: budget.Usage{Input: 5, Cost: 2e8, HasCost: true}}},
-	{OpenAIChat, `{"choices":[{"message":{"tool_calls":[]},"finish_reason":"content_filter"}],"base_resp":{"status_code":0},"error":{"code":0,"message":""},"message":"ok","usage":{"prompt_tokens":5,"cost":-1}}`, Reply{Usage: budget.Usage{Input: 5}}},
+		Reply{Usage: budget.Usage{Input: 5, Cost: 2e8, HasCost: true}, Empty: true}},
+	{OpenAIChat, `{"choices":[{"message":{"tool_calls":[]},"finish_reason":"content_filter"}],"base_resp":{"status_code":0},"error":{"code":0,"message":""},"message":"ok","usage":{"prompt_tokens":5,"cost":-1}}`, Reply{Usage: budget.Usage{Input: 5}, Empty: true}},
 	{OpenAIEmbeddings, `{"data":[{"embedding":[0.5,-1e-3]}],"usage":{"total_tokens":8}}`, Reply{Usage: budget.Usage{Input: 8}}},
 	{OpenAIResponses, `{"status":"incomplete","incomplete_details":{"reason":"max_output_tokens"},"output":[{"type":"mcp_call","error":"e"},{"type":"function_call"}],"usage":` + responsesUsage + `}`, Reply{Usage: cachedUsage, Capped: true, AsksForTools: true}},
 	{Anthropic, `{"content":[{"type":"tool_use","input":{"error":1}}],"usage":{"input_tokens":10,"cache_read_input_tokens":60,"cache_creation_input_tokens":30,"output_tokens":3}}`,
 		Reply{Usage: budget.Usage{Input: 100, CacheRead: 60, CacheWrite: 30, Output: 3}, AsksForTools: true}},
 	{Gemini, `{"candidates":[{"content":{"parts":[{"functionCall":{"name":"f"}}]},"finishReason":"STOP"}],"usageMetadata":` + geminiUsage + `}`, Reply{Usage: cachedUsage, AsksForTools: true}},
-	{Gemini, `{"promptFeedback":{"blockReason":"SAFETY"},"usageMetadata":{"promptTokenCount":4}}`, Reply{Usage: budget.Usage{Input: 4}}},
+	{Gemini, `{"promptFeedback":{"blockReason":"SAFETY"},"usageMetadata":{"promptTokenCount":4}}`, Reply{Usage: budget.Usage{Input: 4}, Empty: true}},
 	{GeminiEmbed, `{"predictions":[{"embeddings":{"statistics":{"token_count":3}}},{"embeddings":{"statistics":{"token_count":4}}}]}`, Reply{Usage: budget.Usage{Input: 7}}},
-	{Interactions, `{"status":"completed","steps":[],"usage":` + stepsUsage + `}`, Reply{Usage: cachedUsage}},
+	{Interactions, `{"status":"completed","steps":[],"usage":` + stepsUsage + `}`, Reply{Usage: cachedUsage, Empty: true}},
 	{OllamaChat, `{"message":{"content":"a"},"done":true,"done_reason":"length","prompt_eval_count":4,"eval_count":2}`, Reply{Usage: budget.Usage{Input: 4, Output: 2}, Capped: true}},
 	{BedrockConverse, `{"output":{"message":{"content":[{"toolUse":{"name":"f"}}]}},"stopReason":"tool_use","usage":{"inputTokens":4,"cacheReadInputTokens":6,"outputTokens":2,"totalTokens":12}}`,
 		Reply{Usage: budget.Usage{Input: 10, CacheRead: 6, Output: 2}, AsksForTools: true}},
@@ -201,6 +201,9 @@ func TestReportedErrorsInsideA200(t *testing.T) {
 func FuzzReadReply(f *testing.F) {
 	for _, c := range plainReplies {
 		f.Add([]byte(c.body), uint8(c.format))
+	}
+	for _, doc := range deepDocuments(10_001) {
+		f.Add([]byte(doc), uint8(BedrockInvoke))
 	}
 	f.Fuzz(func(t *testing.T, body []byte, format uint8) {
 		r := Request{Format: Format(int(format) % len(formats))}

@@ -50,7 +50,7 @@ func (d *replyReader) responsesMember() bool {
 	case "partial_image_b64":
 		d.note(foundOutput, jsonscan.Filled(d.Value()))
 	case "status":
-		d.note(foundError, string(d.text()) == "failed")
+		d.status()
 	case "incomplete_details":
 		d.capped = string(jsonscan.Get(d.Value(), "reason")) == `"max_output_tokens"`
 	default:
@@ -62,7 +62,7 @@ func (d *replyReader) responsesMember() bool {
 func (d *replyReader) responsesEvent(name []byte) {
 	switch string(name) {
 	case "response.completed", "response.incomplete", "response.done":
-		d.found |= foundLast | foundOutput
+		d.found |= foundLast | foundFinish
 	case "response.failed", "response.error", "error":
 		d.found |= foundError
 	}

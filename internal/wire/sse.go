@@ -3,6 +3,7 @@ package wire
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
@@ -17,8 +18,8 @@ type sseEvent struct {
 	dataLines  int
 	// joined is the storage for data that spans several lines.
 	joined []byte
-	// garbled is set by a line that is neither a field nor a comment.
-	garbled bool
+	// stray is set by a line that is neither a known field nor a comment. Clients ignore those.
+	stray bool
 }
 
 // add reads one line, without its line end.
@@ -27,7 +28,7 @@ func (e *sseEvent) add(line []byte) {
 		e.addData(value)
 		return
 	}
-	name, value, isField := bytes.Cut(line, []byte(":"))
+	name, value, _ := bytes.Cut(line, []byte(":"))
 	switch string(name) {
 	case "event":
 		e.name = bytes.TrimSpace(value)
@@ -36,7 +37,7 @@ func (e *sseEvent) add(line []byte) {
 		e.addData(value)
 	case "", "data", "id", "retry":
 	default:
-		e.garbled = e.garbled || !isField || !isFieldName(name)
+		e.stray = true
 	}
 }
 
@@ -55,18 +56,16 @@ func (e *sseEvent) addData(value []byte) {
 func (e *sseEvent) parse(frame []byte) {
 	*e = sseEvent{joined: e.joined[:0]}
 	for len(frame) > 0 {
-		if n := lineEndSize(frame); n > 0 {
-			frame = frame[n:]
-			continue
+		n := lineSize(frame)
+		if n > 0 {
+			e.add(frame[:n])
 		}
-		var line []byte
-		line, frame, _ = bytes.Cut(frame, []byte("\n"))
-		e.add(trimLineEnd(line))
+		frame = frame[min(n+1, len(frame)):]
 	}
 	e.data = bytes.TrimSpace(e.data)
 }
 
-func (e *sseEvent) isDone() bool { return string(e.data) == "[DONE]" }
+func (e *sseEvent) isDone() bool { return bytes.HasPrefix(e.data, []byte("[DONE]")) }
 
 func (e *sseEvent) wantsJSON() bool {
 	return len(e.name) == 0 || slices.ContainsFunc(jsonEventPrefixes, func(prefix string) bool {
@@ -74,27 +73,53 @@ func (e *sseEvent) wantsJSON() bool {
 	})
 }
 
-func isFieldName(name []byte) bool {
-	return !slices.ContainsFunc(name, func(c byte) bool { return !isFieldNameByte(c) })
+// lineSize returns the length of b's first line without its end, which is LF, CRLF or CR. It looks
+// at b in short steps, so that a line end which b lacks costs no more than the line is long.
+func lineSize(b []byte) int {
+	const step = 512
+	for from := 0; from < len(b); from += step {
+		part := b[from:min(from+step, len(b))]
+		feed := bytes.IndexByte(part, '\n')
+		if feed >= 0 {
+			part = part[:feed]
+		}
+		if n := bytes.IndexByte(part, '\r'); n >= 0 {
+			return from + n
+		} else if feed >= 0 {
+			return from + feed
+		}
+	}
+	return len(b)
 }
 
-func isFieldNameByte(c byte) bool { return (c|0x20)-'a' < 26 || c-'0' < 10 || c == '-' || c == '_' }
+// opensEvent reports whether line is one of the fields that an event is made of.
+func opensEvent(line []byte) bool {
+	switch name, _, _ := bytes.Cut(line, []byte(":")); string(name) {
+	case "data", "event", "id", "retry", "error":
+		return true
+	}
+	return false
+}
 
 // findBlankLine finds the end of a server-sent event.
 func (f *framer) findBlankLine(pending []byte) {
 	for {
-		n := bytes.IndexByte(pending[f.scanned:], '\n')
-		if n < 0 {
-			f.scanned = len(pending)
+		f.scanned += lineSize(pending[f.scanned:])
+		ending := lineEndSize(pending[f.scanned:])
+		if ending == 0 && f.scanned < len(pending) && f.scanned > 0 && pending[f.scanned-1] == '\r' {
+			ending = 1 // after one lone CR, there is no LF to wait for
+		}
+		if ending == 0 {
 			return
 		}
-		start, end := f.lineStart, f.scanned+n+1
+		f.loneCR = f.loneCR || ending == 1 && pending[f.scanned] == '\r'
+		start, end := f.lineStart, f.scanned+ending
+		line, blank := pending[start:f.scanned], lineEndSize(pending[end:])
 		f.scanned, f.lineStart = end, end
-		line, blank := pending[start:end], lineEndSize(pending[end:])
 		switch {
-		case lineEndSize(line) > 0:
+		case len(line) == 0:
 			f.size = end
-		case start == f.lead && line[0] == ':': // A keep-alive need not be followed by a blank line.
+		case start == f.lead && !opensEvent(line): // A keep-alive need not be followed by a blank line.
 			f.size = end + blank
 		case f.startsAnotherEvent(pending, start, line):
 			f.size = start
@@ -103,7 +128,18 @@ func (f *framer) findBlankLine(pending []byte) {
 		default:
 			continue
 		}
+		f.loneCR = f.loneCR || pending[f.size-1] == '\r'
 		return
+	}
+}
+
+// feedLines turns each lone CR of an event into LF. The standard allows either, but a client that
+// knows only LF would read such a stream as an empty answer.
+func feedLines(event []byte) {
+	for i, c := range event {
+		if c == '\r' && lineEndSize(event[i:]) != 2 {
+			event[i] = '\n'
+		}
 	}
 }
 
@@ -132,28 +168,33 @@ func (f *framer) finishEvent(pending []byte) {
 	e := &f.sse
 	e.parse(pending[f.lead:])
 	switch {
-	case len(last) > 0 && isFieldName(last):
-		f.kind = cutFrame
-	case e.garbled, e.isDone(), string(e.name) == "error" && len(e.data) > 0, pending[f.lead] == ':':
-	case jsonscan.Check(e.data) != jsonscan.Valid:
+	case e.isDone(), string(e.name) == "error" && len(e.data) > 0, pending[f.lead] == ':':
+	case e.stray && len(e.data) == 0 && !startsField(last):
+	case len(last) > 0 && startsField(last), jsonscan.Check(e.data) != jsonscan.Valid:
 		f.kind = cutFrame
 	}
+}
+
+// startsField reports whether line may be the name of a field that was cut off.
+func startsField(line []byte) bool {
+	return slices.ContainsFunc([]string{"data", "event", "id"}, func(name string) bool {
+		return strings.HasPrefix(name, string(line))
+	})
 }
 
 // serverSent reads one server-sent event.
 func (s *Stream) serverSent(raw []byte) error {
 	e := &s.framer.sse
 	e.parse(raw[s.framer.lead:])
+	s.sawText = s.sawText || e.stray
 	switch {
 	case string(e.name) == "error":
 		return &Failed{Body: bytes.Clone(raw)}
-	case e.garbled:
-		return ErrMalformed
 	case len(e.data) == 0:
 		return nil
 	case e.isDone():
 		return s.sentinel()
-	case !e.wantsJSON() && jsonscan.Check(e.data) != jsonscan.Valid:
+	case (!e.wantsJSON() || s.ignoresEvent(e)) && jsonscan.Check(e.data) != jsonscan.Valid:
 		return nil
 	}
 	err := s.document(e.data, raw, true)
@@ -161,4 +202,10 @@ func (s *Stream) serverSent(raw []byte) error {
 		return nil // what reads as an error in an event of an unknown type is that event's own affair
 	}
 	return err
+}
+
+// ignoresEvent reports whether the format's clients pass over e unread, as Anthropic's do an event
+// with no name.
+func (s *Stream) ignoresEvent(e *sseEvent) bool {
+	return s.reader.format == Anthropic && len(e.name) == 0 && e.data[0] != '{'
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
@@ -19,7 +20,8 @@ const (
 
 // An Event is one whole event of a stream, or the padding between two.
 type Event struct {
-	// Raw is valid until the next call of Next. Joined, the Raws are the stream byte for byte.
+	// Raw is valid until the next call of Next. Joined, the Raws are the stream byte for byte,
+	// except that a line which ends in a lone CR ends in LF.
 	Raw []byte
 	// Output is set if the event carries text, reasoning, a tool call or a finish.
 	Output bool
@@ -29,6 +31,11 @@ type Event struct {
 
 // A Stream splits a streamed reply into events and judges each. It is not safe for concurrent use.
 type Stream struct {
+	// Finishes may be set before the first event. It is shared by the streams of one server, and
+	// records that one of them has had a finish reason. Until then, final usage and [DONE] will do.
+	Finishes *atomic.Bool
+
+	request *Request
 	body    io.Reader
 	buf     []byte // buf[start:] has been read and not yet returned
 	start   int
@@ -46,7 +53,13 @@ type Stream struct {
 	closed    bool // the last event has been returned
 	// usageBehind is set while there is output that no usage report covers.
 	usageBehind bool
-	midLine     bool
+	// usageFinal is set while the latest word is a usage report, and not one of a running count.
+	usageFinal bool
+	// wentOn is set once output has followed a finish, which then says nothing of the end.
+	wentOn bool
+	// sawText is set while stray text is the latest word, and empty by a finish with no output yet.
+	sawText, empty bool
+	midLine        bool
 	// serverSends is set for server-sent events, and sentinelSeen once their [DONE] has passed.
 	serverSends, sentinelSeen bool
 }
@@ -54,7 +67,7 @@ type Stream struct {
 // NewStream reads the decompressed body of a 2xx reply. The framing is taken from the body itself,
 // since servers often send the wrong content type.
 func (r *Request) NewStream(h http.Header, body io.Reader) *Stream {
-	s := &Stream{body: body, choices: r.Choices, reader: replyReader{format: r.Format, measure: true}}
+	s := &Stream{request: r, body: body, choices: r.Choices, reader: replyReader{format: r.Format, measure: true}}
 	a := formats[r.Format].api
 	s.framer.byLine = a == &ollamaAPI
 	if a == &bedrockAPI {
@@ -66,7 +79,7 @@ func (r *Request) NewStream(h http.Header, body io.Reader) *Stream {
 // Next returns the next event as soon as it is whole.
 //
 // The error is io.EOF only at the end of a complete stream, however the connection then ended.
-// Otherwise it is [ErrCut], [ErrMalformed], [ErrTooLarge], a [*Failed] or the body's own error, and
+// Otherwise it is one of this package's errors, a [*Failed] or the body's own error, and
 // the bytes at fault are withheld. Every later call returns the same error.
 func (s *Stream) Next() (Event, error) {
 	for !s.Buffered() {
@@ -96,9 +109,10 @@ func (s *Stream) Buffered() bool {
 // Reply returns what the stream has said so far.
 func (s *Stream) Reply() Reply {
 	r := s.reader.reply()
+	r.Empty = s.complete && s.empty && !s.reader.hasOutput()
 	// A report from before the end is only a running count: the provider may have gone on.
 	_, failed := errors.AsType[*Failed](s.err)
-	ended := failed || s.finished(s.choices)
+	ended := failed || errors.Is(s.err, ErrNoAnswer) || s.finished(s.choices)
 	if s.usageBehind || !s.complete && (!ended || r.Usage.Output == 0) {
 		r.HasUsage = false
 	}
@@ -118,13 +132,25 @@ func (s *Stream) Abort(line string) []byte {
 	return out
 }
 
-// Closing returns bytes that a complete stream lacked, and without which its clients would fail
-// it, or nil. Only genai's Interactions client insists on a [DONE].
+// Answered reports whether the answer is all there, so that only usage and a closing mark can follow.
+func (s *Stream) Answered() bool { return s.closed || s.finished(s.choices) && !s.wentOn }
+
+// Conclude takes an answered stream as complete, though its server has not ended it.
+func (s *Stream) Conclude() { s.complete, s.err = true, io.EOF }
+
+// Closing returns bytes that a complete stream has lacked so far, and without which some of its
+// clients would fail it, or nil.
 func (s *Stream) Closing() []byte {
-	if s.reader.format != Interactions || !s.serverSends || s.sentinelSeen {
-		return nil
+	switch format := s.reader.format; {
+	case s.framer.inArray:
+		return []byte("]")
+	case !s.serverSends:
+	case format == Interactions && !s.sentinelSeen: // genai
+		return []byte("\n\ndata: [DONE]\n\n")
+	case format == Anthropic && !s.closed: // langchaingo
+		return []byte("\n\nevent: message_stop\ndata: {\"type\":\"message_stop\"}\n\n")
 	}
-	return []byte("\n\ndata: [DONE]\n\n")
+	return nil
 }
 
 func (s *Stream) fill() {
@@ -187,6 +213,8 @@ func (s *Stream) end() error {
 	switch {
 	case s.complete:
 		return io.EOF
+	case s.sawText && errors.Is(s.readErr, io.EOF):
+		return ErrMalformed
 	case errors.Is(s.readErr, io.EOF) || errors.Is(s.readErr, io.ErrUnexpectedEOF):
 		return ErrCut
 	}
@@ -214,12 +242,15 @@ func (s *Stream) judge(raw []byte) (Event, error) {
 	if err != nil {
 		return Event{}, err
 	}
+	if f.loneCR && s.body != nil {
+		feedLines(raw)
+	}
 	s.closed = d.has(foundLast) && !f.inArray
 	// A client cannot parse an array that never closes.
 	s.complete = s.closed || s.finished(s.choices) && !f.inArray
 	s.start += len(raw)
 	f.next()
-	return Event{Raw: raw, Output: d.has(foundOutput), Last: s.closed}, nil
+	return Event{Raw: raw, Output: d.hasAny(foundOutput | foundFinish), Last: s.closed}, nil
 }
 
 // finished reports whether at least n choices have finished, and no other has begun. Asked for one
@@ -232,12 +263,23 @@ func (s *Stream) finished(n int64) bool {
 // sentinel reads a mark that no more events follow. It excuses choices that never began, as some
 // servers ignore a request for several, but not one that is unfinished.
 func (s *Stream) sentinel() error {
-	if !s.finished(1) {
+	if !s.finished(1) && !s.endsUnmarked() {
 		return ErrCut
 	}
-	s.reader.found |= foundLast
+	// Anthropic's clients skip the mark, and go on waiting for their own.
+	s.reader.note(foundLast, s.reader.format != Anthropic)
 	s.sentinelSeen = true
 	return nil
+}
+
+// endsUnmarked reports whether the stream has ended as those of a server with no finish reasons do.
+// From any other server, the same bytes are a gateway's way to close a dead stream.
+func (s *Stream) endsUnmarked() bool {
+	d := &s.reader
+	if d.format != OpenAIChat && d.format != OpenAICompletions || s.Finishes != nil && s.Finishes.Load() {
+		return false
+	}
+	return s.usageFinal && d.hasOutput() && d.choices.finished == 0
 }
 
 // bareJSON reads a line of NDJSON, an element of an array, or a plain reply sent for a stream.
@@ -246,21 +288,54 @@ func (s *Stream) bareJSON(doc []byte) error {
 		return err
 	}
 	d := &s.reader
-	d.note(foundLast|foundOutput, s.documents == 1 && d.has(foundWhole))
+	if s.documents == 1 && d.has(foundWhole) {
+		if !d.answers(s.request) {
+			return ErrNoAnswer
+		}
+		d.found |= foundLast | foundFinish
+	}
 	return nil
 }
 
 // document reads the JSON of one event. report is what a *Failed would carry.
 func (s *Stream) document(doc, report []byte, event bool) error {
 	d := &s.reader
-	pieces, reports := d.pieces, d.meter.reports
-	if d.read(doc) != jsonscan.Valid {
+	pieces, reports, finished := d.pieces, d.meter.reports, s.finished(s.choices)
+	switch verdict := d.read(doc); {
+	case d.TooDeep():
+		return ErrTooDeep
+	case verdict != jsonscan.Valid:
 		return ErrMalformed
 	}
 	s.documents++
+	s.sawText = false
 	s.usageBehind = d.meter.reports == reports && (s.usageBehind || d.pieces > pieces)
-	if d.failed(event) {
+	if d.has(foundOutput) {
+		d.wrote, s.wentOn = true, s.wentOn || finished
+		s.usageFinal = d.meter.reports > reports && reports == 0
+	} else if d.meter.reports > reports {
+		s.usageFinal = true
+	}
+	switch {
+	case d.failed(event):
 		return &Failed{Body: bytes.Clone(report)}
+	case d.has(foundFinish):
+		return s.finish()
+	}
+	return nil
+}
+
+// finish judges a document that ends a choice, or the reply.
+func (s *Stream) finish() error {
+	d := &s.reader
+	if s.Finishes != nil && d.choices.finished > 0 {
+		s.Finishes.Store(true)
+	}
+	s.empty = d.emptyTurn()
+	// Anthropic's closing event says nothing of how the turn went.
+	unexplained := d.format == Anthropic && d.choices.finished == 0 && !d.hasOutput()
+	if unexplained || d.modelFailed(s.choices) {
+		return ErrNoAnswer
 	}
 	return nil
 }

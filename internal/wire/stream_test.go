@@ -89,7 +89,7 @@ func healthyStreams() []healthyStream {
 			named("content_block_start", `,"content_block":{"type":"thinking","thinking":"","signature":""}`), named("ping", ``),
 			named("content_block_delta", `,"delta":{"thinking":"a"}`),
 			named("message_delta", `,"delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":0,"output_tokens":2}`), named("message_stop", ``),
-		}, "...ooL", 6, small},
+		}, "...ooL", 5, small},
 		{"gemini", Request{Format: Gemini}, []string{data(geminiText), data(geminiFinish)}, "oo", 2, cachedUsage},
 		{"interactions", Request{Format: Interactions}, []string{
 			data(`{"event_type":"interaction.created","interaction":{"status":"in_progress"}}`),
@@ -238,7 +238,10 @@ func TestStreamVerdicts(t *testing.T) {
 		{OpenAIChat, data(`{"choices":[{"index":1}]}`) + chatFinish, chatDone, ErrCut},
 		{OpenAIChat, chatText, data(`{"choices":[{"delta":`) + chatFinish, ErrMalformed},
 		{OpenAIChat, chatText, data(`{"choices":[],"x":tru}`) + chatFinish, ErrMalformed},
-		{OpenAIChat, chatText, "upstream went away\n\n" + chatFinish, ErrMalformed},
+		{OpenAIChat, chatText + "upstream went away\n\n", "", ErrMalformed},
+		{OpenAIChat, "ping\n" + chatText + "<!-- wait -->\n\nx y: z\n" + chatFinish + "data: [DONE] bye\n\n", "", io.EOF},
+		{OpenAIChat, chatText + "ping\n", `{"error":"secret"}`, errFailed},
+		{Anthropic, data("ping") + named("message_delta", `,"delta":{"stop_reason":"end_turn"}`) + chatDone, "", io.EOF},
 		{OpenAIChat, "", "<html>", ErrMalformed},
 		{OpenAIChat, chatText, data(`{"error":{"message":"secret"}}`), errFailed},
 		{OpenAIChat, chatText, `data: {"x_groq":{"error":"secret"}}`, errFailed},
@@ -343,10 +346,18 @@ func FuzzStream(f *testing.F) {
 	for _, c := range healthyStreams() {
 		f.Add([]byte(strings.Join(c.events, "")), uint8(c.request.Format))
 	}
+	f.Add([]byte(strings.ReplaceAll("ping\n"+chatText+chatFinish+chatDone, "\n", "\r")), uint8(OpenAIChat))
+	for _, doc := range deepDocuments(10_001) {
+		f.Add([]byte(data(doc)), uint8(OpenAIChat))
+	}
+	// A line may be passed on before or after it is known to end in CRLF.
+	text := func(s string) string {
+		return strings.Join(strings.FieldsFunc(strings.TrimSpace(s), func(r rune) bool { return r == '\r' || r == '\n' }), "\n")
+	}
 	f.Fuzz(func(t *testing.T, body []byte, format uint8) {
 		r := Request{Format: Format(int(format) % len(formats))}
 		whole, split := play(&r, bytes.NewReader(body)), play(&r, iotest.OneByteReader(bytes.NewReader(body)))
-		if !bytes.HasPrefix(body, []byte(whole.bytes)) || strings.TrimSpace(whole.bytes) != strings.TrimSpace(split.bytes) ||
+		if !strings.HasPrefix(text(string(body)), text(whole.bytes)) || text(whole.bytes) != text(split.bytes) ||
 			!errors.Is(verdictOf(whole.err), verdictOf(split.err)) || whole.reply != split.reply {
 			t.Fatalf("%q:\nwhole %+v\nsplit %+v", body, whole, split)
 		}
@@ -356,6 +367,7 @@ func FuzzStream(f *testing.F) {
 // FuzzFrame puts its input behind good checksums, which FuzzStream would seldom find.
 func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x0b:event-type\x07\x00\x05chunk\x01a\x04\x00\x00\x00\x01"), `{"bytes":"e30="}`)
+	f.Add([]byte("\x0d:message-type\x07\x00\x09exception"), deepDocuments(10_001)[0])
 	f.Fuzz(func(t *testing.T, headers []byte, payload string) {
 		body := sealFrame(headers, payload)
 		if got := play(&Request{Format: BedrockInvoke}, strings.NewReader(body)); got.bytes != "" && got.bytes != body {

@@ -39,7 +39,7 @@ func TestAProvidersOwnToolIsOutput(t *testing.T) {
 }
 
 func TestCompactionIsCharged(t *testing.T) {
-	reply, err := (&Request{Format: Anthropic}).ReadReply(nil, []byte(`{"content":[],"usage":{"input_tokens":20,"output_tokens":3,"iterations":[`+
+	reply, err := (&Request{Format: Anthropic}).ReadReply(nil, []byte(`{"content":[],"stop_reason":"end_turn","usage":{"input_tokens":20,"output_tokens":3,"iterations":[`+
 		`{"input_tokens":900,"output_tokens":70,"type":"compaction"},{"type":"message","input_tokens":20,"output_tokens":3}]}}`))
 	if u := reply.Usage; err != nil || u.Input != 920 || u.Output != 73 {
 		t.Errorf("got %+v, %v", u, err)

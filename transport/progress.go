@@ -1,0 +1,80 @@
+package transport
+
+import (
+	"hash/maphash"
+	"io"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/pace"
+)
+
+const (
+	// closingTime is how long a stream whose answer is whole may take to send its usage and end.
+	closingTime = 5 * time.Second
+	noLimit     = time.Duration(math.MaxInt64)
+)
+
+// patience is how much longer a stream may be waited for. Output renews it, and keep-alives do not.
+// Only waiting for the provider uses it up, so a slow reader is never taken for a stall.
+type patience struct {
+	left time.Duration
+	// begun is set by the first output. Until then the attempt's own timeout runs.
+	begun bool
+	// answered is set while the answer is whole, and left is what remains of closingTime.
+	answered bool
+}
+
+// next returns the stream's next event, for which it waits no longer than limit.
+func (g *guard) next(limit time.Duration) (wire.Event, error) {
+	p := &g.patience
+	var waitedFrom time.Time
+	if p.begun && !g.events.Buffered() {
+		waitedFrom = time.Now()
+		g.watchdog.allow(min(p.left, limit))
+	}
+	e, err := g.events.Next()
+	if err != nil {
+		if p.answered && g.watchdog.bit() {
+			g.events.Conclude()
+			err = io.EOF
+		}
+		return e, err
+	}
+	switch answered := g.events.Answered(); {
+	case answered && !p.answered:
+		*p = patience{left: min(closingTime, g.exchange.config().IdleTimeout), begun: true, answered: true}
+	case !answered && (e.Output || p.answered):
+		*p = patience{left: g.exchange.config().IdleTimeout, begun: true}
+	case !waitedFrom.IsZero():
+		p.left -= time.Since(waitedFrom)
+	}
+	return e, nil
+}
+
+// maxFinishLanes bounds a finishMemory. A lane that is forgotten is learned again from one stream.
+const maxFinishLanes = 1 << 14
+
+// A finishMemory knows the lanes whose streams have had a finish reason.
+type finishMemory struct {
+	mu    sync.Mutex
+	lanes map[uint64]*atomic.Bool
+}
+
+var finishSeed = maphash.MakeSeed()
+
+func (m *finishMemory) of(key pace.Key) *atomic.Bool {
+	id := maphash.Comparable(finishSeed, key) // the key's strings may belong to a request
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lanes[id] == nil {
+		if m.lanes == nil || len(m.lanes) >= maxFinishLanes {
+			m.lanes = map[uint64]*atomic.Bool{}
+		}
+		m.lanes[id] = new(atomic.Bool)
+	}
+	return m.lanes[id]
+}
