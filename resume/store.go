@@ -22,6 +22,15 @@ const Retention = 7 * 24 * time.Hour
 // ErrNotOwner is the error for a change to a task that another run has taken, or that was forgotten.
 var ErrNotOwner = errors.New("retrywise: another run has taken this task")
 
+// ErrGone is the [ErrNotOwner] of a task that the store does not have at all: its records were flushed,
+// evicted or forgotten. A store that cannot tell may return ErrNotOwner itself.
+var ErrGone error = goneError{}
+
+type goneError struct{}
+
+func (goneError) Error() string { return "retrywise: the store has lost this task's records" }
+func (goneError) Unwrap() error { return ErrNotOwner }
+
 // ErrRunning is the error for forgetting or resolving a task while a run holds its lease.
 var ErrRunning = errors.New("retrywise: the task is running")
 
@@ -29,7 +38,8 @@ var ErrRunning = errors.New("retrywise: the task is running")
 // use, and a change is durable when its method returns.
 //
 // A task's owner is the run that last acquired it. It stays the owner after its lease ends, until
-// another run acquires the task. Leases and [Retention] go by the store's clock.
+// another run acquires the task. Leases and [Retention] go by the store's clock, but a lease that
+// was released has ended whatever the clock says. A Store may also be a [Pager] or a [Fragile].
 type Store interface {
 	budget.Store
 	pace.Store

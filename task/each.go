@@ -55,7 +55,7 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 	fingerprints := make([]resume.Fingerprint, len(items))
 	for i, item := range items {
 		// Without a store, items that have no fingerprint are told apart by their order.
-		if fingerprints[i], err = resume.FingerprintOf(item); err != nil && at.Stored() {
+		if fingerprints[i], err = resume.FingerprintOf(item); err != nil && at.Checkpoints.Durable() {
 			return nil, fmt.Errorf("%w (item %d)", err, i)
 		}
 	}

@@ -1,7 +1,8 @@
 // Package checkpoint is one run's view of a task's records: which call or step matches which
 // record, what can be replayed, and what is in doubt.
 //
-// A run with no store keeps no results, but still numbers its steps and remembers writes in doubt.
+// A run with no store keeps results only on a [Tape], but still numbers its steps and remembers writes
+// in doubt.
 package checkpoint
 
 import (
@@ -29,6 +30,8 @@ var ErrBusy = errors.New("another run holds the lease")
 type Run struct {
 	id, owner string
 	store     resume.Store
+	pager     resume.Pager // nil unless the store can read one output at a time
+	lease     time.Duration
 	stop      func()     // ends the renewals
 	catching  sync.Mutex // keeps a new write's intent from overtaking a late drop of its key
 
@@ -43,6 +46,17 @@ type Run struct {
 type entry struct {
 	resume.Record
 	user *Scope
+	// earlier is set until this run reaches a record of an earlier one.
+	earlier bool
+	// paged is set if the output is only in the store.
+	paged bool
+	// indexed is set if the run's index of writes counts it.
+	indexed bool
+}
+
+// usedBy returns a copy of e that s has reached. With nil, it waits to be reached again.
+func (e *entry) usedBy(s *Scope) *entry {
+	return &entry{Record: e.Record, user: s, paged: e.paged, indexed: e.indexed}
 }
 
 // New returns a run with no store.
@@ -50,14 +64,14 @@ func New(id string) *Run { return &Run{id: id} }
 
 // Peek returns the task's records as they stand, without its lease. Nothing may be saved to it.
 func Peek(ctx context.Context, store resume.Store, id string) (*Run, error) {
-	r := &Run{id: id, store: store}
+	r := &Run{id: id, store: store, pager: pagerOf(store)}
 	return r, r.load(ctx)
 }
 
 // Open takes the task's lease, waiting one lease for a run that may have died, and loads its
-// records. It renews the lease until [Run.Close], and calls lost if another run takes it.
-func Open(ctx context.Context, store resume.Store, id string, lease time.Duration, lost func()) (*Run, error) {
-	r := &Run{id: id, owner: rand.Text(), store: store}
+// records. It renews the lease until [Run.Close], and calls lost if the store says that it is not the owner.
+func Open(ctx context.Context, store resume.Store, id string, lease time.Duration, lost func(error)) (*Run, error) {
+	r := &Run{id: id, owner: rand.Text(), store: store, pager: pagerOf(store), lease: lease}
 	if err := r.acquire(ctx, lease); err != nil {
 		return nil, err
 	}
@@ -93,7 +107,7 @@ func (r *Run) acquire(ctx context.Context, lease time.Duration) error {
 }
 
 // renew outlasts a store that fails for a while: the store itself fences a run that was replaced.
-func (r *Run) renew(ctx context.Context, lease time.Duration, lost func()) {
+func (r *Run) renew(ctx context.Context, lease time.Duration, lost func(error)) {
 	tick := time.NewTicker(max(lease/4, time.Millisecond))
 	defer tick.Stop()
 	for {
@@ -106,7 +120,7 @@ func (r *Run) renew(ctx context.Context, lease time.Duration, lost func()) {
 		err := r.store.Renew(storeCtx, r.id, r.owner, lease)
 		cancel()
 		if errors.Is(err, resume.ErrNotOwner) {
-			lost()
+			lost(err)
 			return
 		}
 	}
@@ -115,9 +129,13 @@ func (r *Run) renew(ctx context.Context, lease time.Duration, lost func()) {
 func (r *Run) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 6*storeTimeout) // a long task has many records
 	defer cancel()
-	records, err := r.store.Load(ctx, r.id)
+	load := r.store.Load
+	if r.pager != nil {
+		load = r.pager.Outline
+	}
+	records, err := load(ctx, r.id)
 	for _, record := range records {
-		if r.add(&entry{Record: record}); record.At.After(r.latest) {
+		if r.add(r.outlined(record)); record.At.After(r.latest) {
 			r.latest = record.At
 		}
 	}
@@ -131,9 +149,15 @@ func (r *Run) Stored() bool { return r.store != nil }
 func (r *Run) Close(ctx context.Context, end *resume.Ending) error {
 	err := r.catchUp(ctx)
 	r.stop()
-	ctx, cancel := storeContext(ctx)
-	defer cancel()
-	return errors.Join(err, r.store.Release(ctx, r.id, r.owner, end))
+	released := r.release(ctx, end)
+	if errors.Is(released, resume.ErrGone) {
+		return errors.Join(released, r.restore(ctx, end))
+	}
+	return errors.Join(err, released)
+}
+
+func (r *Run) release(ctx context.Context, end *resume.Ending) error {
+	return inTime(ctx, func(ctx context.Context) error { return r.store.Release(ctx, r.id, r.owner, end) })
 }
 
 // storeContext outlives ctx: what has happened must be recorded even if the caller has gone.
@@ -147,7 +171,8 @@ func (r *Run) add(e *entry) {
 	if r.entries == nil {
 		r.entries = map[string]*entry{}
 	}
-	if r.entries[e.Key] = e; r.Stored() {
+	e.indexed = e.indexed || r.Stored() || e.user != nil && e.user.tape != nil
+	if r.entries[e.Key] = e; e.indexed {
 		r.writes.add(e, 1)
 	}
 }
@@ -162,7 +187,7 @@ func (r *Run) stamped(record resume.Record) resume.Record {
 
 // remove forgets the entry for key, if there is one. The caller holds mu.
 func (r *Run) remove(key string) {
-	if e := r.entries[key]; e != nil && r.Stored() {
+	if e := r.entries[key]; e != nil && e.indexed {
 		r.writes.add(e, -1)
 	}
 	delete(r.entries, key)
@@ -179,10 +204,10 @@ func (r *Run) push(ctx context.Context, keys ...string) error {
 	r.mu.Lock()
 	for _, key := range keys {
 		delete(r.unsaved, key)
-		if e := r.entries[key]; e != nil {
-			put = append(put, e.Record)
-		} else {
+		if e := r.entries[key]; e == nil {
 			drop = append(drop, key)
+		} else if !e.paged {
+			put = append(put, e.Record)
 		}
 	}
 	r.mu.Unlock()
@@ -194,7 +219,9 @@ func (r *Run) push(ctx context.Context, keys ...string) error {
 		err = r.store.Drop(ctx, r.id, r.owner, drop)
 	}
 	for i := 0; i < len(put) && err == nil; i++ {
-		err = r.store.Put(ctx, r.id, r.owner, put[i])
+		if err = r.store.Put(ctx, r.id, r.owner, put[i]); err == nil {
+			r.pageOut(&put[i])
+		}
 	}
 	if err != nil {
 		r.mu.Lock()

@@ -26,11 +26,16 @@ type Scope struct {
 	run   *Run
 	path  string
 	outer *Scope
+	tape  *Tape // nil unless it is in an item that may be run again
+	*usage
+}
 
-	// The run's lock guards the rest.
+// A usage is what has been claimed in a scope. The views of one batch item share it, and the run's lock
+// guards it.
+type usage struct {
 	numbers map[resume.Fingerprint]*numbers
 	used    map[string]int    // by name, how many recorded writes this Scope has matched or made
-	items   map[string]*Scope // by path
+	items   map[string]*usage // by path
 	orphans map[string]bool   // names of writes recorded for batch items that are gone
 }
 
@@ -56,15 +61,25 @@ func (n *numbers) give(number int) {
 }
 
 // Top returns the scope at the top of the task.
-func (r *Run) Top() *Scope { return &Scope{run: r} }
+func (r *Run) Top() *Scope { return &Scope{run: r, usage: new(usage)} }
 
-// Stored reports whether the scope's records are kept in a store.
-func (s *Scope) Stored() bool { return s.run.Stored() }
+// Stored reports whether the scope's results are kept, in a store or on a tape.
+func (s *Scope) Stored() bool { return s.Durable() || s.tape != nil }
+
+// Durable reports whether they are kept in a store.
+func (s *Scope) Durable() bool { return s.run.Stored() }
 
 // Task returns a new scope for the child task with this ID.
 func (s *Scope) Task(id string) *Scope { return s.inner(taskMark + digest(id)) }
 
-func (s *Scope) inner(part string) *Scope { return &Scope{run: s.run, path: s.path + part, outer: s} }
+func (s *Scope) inner(part string) *Scope {
+	both := new(struct { // one allocation
+		Scope
+		own usage
+	})
+	both.Scope = Scope{run: s.run, path: s.path + part, outer: s, tape: s.tape, usage: &both.own}
+	return &both.Scope
+}
 
 // Items returns a scope for each item of a batch. An item is known by its fingerprint, so it finds
 // its records wherever it stands in the list.
@@ -95,15 +110,18 @@ func (s *Scope) itemScopes(items []resume.Fingerprint) []*Scope {
 	s.run.mu.Lock()
 	defer s.run.mu.Unlock()
 	if s.items == nil {
-		s.items = map[string]*Scope{}
+		s.items = map[string]*usage{}
 	}
 	scopes := make([]*Scope, len(items))
 	twins := map[resume.Fingerprint]int{}
 	for i, item := range items {
 		scope := s.inner(itemMark + digest(fmt.Sprint(item, ":", twins[item])))
 		twins[item]++
-		scopes[i] = cmp.Or(s.items[scope.path], scope)
-		s.items[scope.path] = scopes[i]
+		if s.items[scope.path] == nil {
+			s.tape.noteItem(s.usage, scope.path)
+		}
+		scope.usage = cmp.Or(s.items[scope.path], scope.usage)
+		scopes[i], s.items[scope.path] = scope, scope.usage
 	}
 	return scopes
 }
@@ -141,16 +159,22 @@ func (s *Scope) Claim(name string, kind resume.Kind, input resume.Fingerprint) *
 	}
 	slot := &Slot{scope: s, numbers: s.numbers[series]}
 	slot.number = slot.numbers.take()
-	key := digest(fmt.Sprintf("%q %s %s %d", r.id, s.path, series, slot.number))
+	key := r.key(s.path, series, slot.number)
 	slot.record = resume.Record{Key: key, Scope: s.path, Name: name, Kind: kind}
 	if e := r.entries[key]; e != nil {
-		slot.found = &e.Record
-		r.add(&entry{Record: e.Record, user: s})
+		slot.found = e
+		r.add(e.usedBy(s))
 	}
+	s.tape.note(slot)
 	if kind == resume.Write && (slot.found == nil || slot.wasRefused()) {
 		slot.diverged = r.writes.byName[s.path][name] > s.used[name] || s.orphaned(name)
+		slot.moved = slot.found == nil && s.moved(name, series)
 	}
 	return slot
+}
+
+func (r *Run) key(path string, series resume.Fingerprint, number int) string {
+	return digest(fmt.Sprintf("%q %s %s %d", r.id, path, series, number))
 }
 
 // orphaned reports whether s is inside a batch that has lost an item with a write of this name.

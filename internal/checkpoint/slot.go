@@ -10,12 +10,13 @@ import (
 // A Slot is the place of one call or step among a task's records. Only success uses up its
 // occurrence number; otherwise the number, and so the key, passes to the next identical call.
 type Slot struct {
-	scope    *Scope
-	numbers  *numbers
-	number   int
-	record   resume.Record
-	found    *resume.Record // what was recorded before the claim
-	diverged bool
+	scope                 *Scope
+	numbers               *numbers
+	number                int
+	record                resume.Record
+	found                 *entry // what was recorded before the claim
+	err                   error
+	diverged, moved, left bool
 }
 
 // Key returns the slot's key, which is the same across retries and restarts.
@@ -24,7 +25,7 @@ func (s *Slot) Key() string { return s.record.Key }
 // Kind returns the kind that the slot was claimed as.
 func (s *Slot) Kind() resume.Kind { return s.record.Kind }
 
-// Stored reports whether the slot's result is kept in a store.
+// Stored reports whether the slot's result is kept, in a store or on a tape.
 func (s *Slot) Stored() bool { return s.scope.Stored() }
 
 // Inner returns a new scope for what happens inside one try of the slot's step.
@@ -35,11 +36,10 @@ func (s *Slot) Saved() ([]byte, bool) {
 	if s.found == nil || s.wasRefused() || s.WasCovered() {
 		return nil, false
 	}
-	record := *s.found
-	if record.Done = true; !record.Whole() { // a reopened write still has its output
-		return nil, false
+	if record, ok := s.whole(); ok {
+		return record.Output, true
 	}
-	return record.Output, true
+	return nil, false
 }
 
 // Reopen lists a saved write as in doubt, so that it can be given another result. It keeps its output.
@@ -49,7 +49,10 @@ func (s *Slot) Reopen(ctx context.Context) { s.setDone(ctx, false) }
 func (s *Slot) Confirm(ctx context.Context) { s.setDone(ctx, true) }
 
 func (s *Slot) setDone(ctx context.Context, done bool) {
-	if record := *s.found; record.Done != done {
+	if s.found.Done == done {
+		return
+	}
+	if record, ok := s.whole(); ok {
 		record.Done = done
 		r := s.scope.run
 		r.mu.Lock()
@@ -64,6 +67,10 @@ func (s *Slot) Started() bool { return s.found != nil && s.found.Kind == resume.
 
 // Diverged reports whether this is a new write, while a recorded one of its name is still unreplayed.
 func (s *Slot) Diverged() bool { return s.diverged }
+
+// Moved reports whether this is a new write that an earlier run made, with the same name and input, in
+// another kind of place, such as outside the batch.
+func (s *Slot) Moved() bool { return s.moved }
 
 // wasRefused reports whether the slot was last given up with [Slot.Refuse].
 func (s *Slot) wasRefused() bool { return s.found != nil && s.found.Kind == resume.Refused }
@@ -97,7 +104,7 @@ func (s *Slot) Intend(ctx context.Context) error {
 func (s *Slot) Save(ctx context.Context, output []byte) {
 	r := s.scope.run
 	r.mu.Lock()
-	if r.Stored() {
+	if r.Stored() || s.scope.tape.running() {
 		r.add(&entry{Record: r.stamped(s.record.Finished(output)), user: s.scope})
 	} else {
 		r.remove(s.record.Key)
@@ -139,7 +146,14 @@ func (s *Slot) leaveAs(ctx context.Context, kind resume.Kind, output []byte) {
 func (s *Slot) Leave() {
 	s.scope.run.mu.Lock()
 	defer s.scope.run.mu.Unlock()
-	s.numbers.give(s.number)
+	s.leave()
+}
+
+func (s *Slot) leave() {
+	if !s.left {
+		s.left = true
+		s.numbers.give(s.number)
+	}
 }
 
 // Drop gives up the slots and removes their records, so that identical calls run again.

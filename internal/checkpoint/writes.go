@@ -19,6 +19,8 @@ type writeIndex struct {
 	unreached map[string]int
 	// latest is when the last of those was made.
 	latest map[string]time.Time
+	// earlier counts the writes that only earlier runs have reached, by name, shape and path.
+	earlier map[string]counts
 }
 
 // counts are by a scope's path, and then by a name or another path.
@@ -31,6 +33,9 @@ func (c counts) add(path, key string, n int) {
 	if c[path][key] += n; c[path][key] == 0 {
 		delete(c[path], key)
 	}
+	if len(c[path]) == 0 {
+		delete(c, path)
+	}
 }
 
 // add counts e once more, or once less if n is -1.
@@ -39,10 +44,16 @@ func (x *writeIndex) add(e *entry, n int) {
 		return
 	}
 	if x.byName == nil {
-		*x = writeIndex{counts{}, counts{}, counts{}, map[string]int{}, map[string]time.Time{}}
+		*x = writeIndex{counts{}, counts{}, counts{}, map[string]int{}, map[string]time.Time{}, map[string]counts{}}
 	}
 	x.byName.add(e.Scope, e.Name, n)
 	e.user.count(e.Name, n)
+	if e.earlier {
+		if x.earlier[e.Name] == nil {
+			x.earlier[e.Name] = counts{}
+		}
+		x.earlier[e.Name].add(shape(e.Scope), e.Scope, n)
+	}
 	for path, reachable := e.Scope, e.user == nil; ; {
 		if reachable {
 			if x.unreached[path] += n; e.At.After(x.latest[path]) {

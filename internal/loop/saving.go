@@ -16,6 +16,8 @@ type saving struct {
 	of   Checkpoint
 	// intended is set once the call has recorded its intent to write.
 	intended bool
+	// keyed is set if making its write again would do no harm.
+	keyed bool
 }
 
 func (s *saving) stored() bool     { return s.slot != nil && s.slot.Stored() }
@@ -33,14 +35,22 @@ func (l *leg) recall() (replayed bool, err error) {
 	if !ok {
 		return false, nil
 	}
-	*s = saving{slot: r.at.Checkpoints.Claim(r.standing.recordName, r.standing.recordKind, input), of: of}
+	*s = saving{slot: r.at.Checkpoints.Claim(r.standing.recordName, r.standing.recordKind, input), of: of, keyed: r.Effect.Repeatable()}
 
 	output, saved := s.slot.Saved()
 	switch {
 	case saved && l.replay(output):
 		return true, nil
+	case s.slot.Err() != nil:
+		return false, storeStop("cannot read its checkpoint", s.slot.Err())
 	case s.slot.Diverged():
 		return false, divergence(s.slot.RefusedAs(), r.at.Scope.Book)
+	case s.slot.Moved() && !r.at.Scope.Book.HasDeclared():
+		return false, &policy.Blocker{
+			Stop:   policy.StopDiverged,
+			Reason: "was made with this input by an earlier run, at another level of the task's batches, children or steps",
+			Next:   "finish the task with the step where it was, or call task.Changed before it if this is another write",
+		}
 	case !s.slot.Started():
 		return false, nil
 	}
@@ -107,6 +117,13 @@ func (s *saving) intend(ctx context.Context) error {
 	if s.slot == nil || s.slot.Kind() != resume.Write || s.intended {
 		return nil
 	}
+	if !s.keyed {
+		if err := s.slot.CheckDurable(ctx); err != nil {
+			b := storeStop("may lose its record", err)
+			b.Next = "make the store durable, or make the step Keyed"
+			return b
+		}
+	}
 	s.intended = true
 	if s.slot.Started() {
 		return nil
@@ -115,11 +132,17 @@ func (s *saving) intend(ctx context.Context) error {
 	switch {
 	case err == nil:
 		return nil
+	case errors.Is(err, resume.ErrGone):
+		return checkpoint.Gone("was refused, because the store has lost the task's records")
 	case errors.Is(err, resume.ErrNotOwner):
 		return &policy.Blocker{Stop: policy.StopBusy, Reason: "was refused, because another run has taken the task", Cause: err}
 	}
+	return storeStop("cannot record it", err)
+}
+
+func storeStop(trouble string, err error) *policy.Blocker {
 	return &policy.Blocker{
-		Stop: policy.StopTerminal, Reason: "was refused, because the store cannot record it: " + err.Error(),
+		Stop: policy.StopTerminal, Reason: "was refused, because the store " + trouble + ": " + err.Error(),
 		Next: "run again when the store is back", Cause: err,
 	}
 }

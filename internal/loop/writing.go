@@ -54,6 +54,9 @@ func (w *writing) failed(r *run) {
 	if ran := r.Effect == writes.Write && l.attempts > 0; !w.doubt && !ran {
 		w.setUnderWay(r, false)
 	}
+	if r.Effect == writes.Write && l.result().Inner != nil {
+		r.at.Scope.Book.NoteUnrecorded() // only a call inside it is known to have been refused
+	}
 	if !w.doubt || !r.standing.writes {
 		return
 	}
@@ -83,6 +86,9 @@ func (w *writing) made(r *run) {
 	}
 	if r.standing.answersTo == nil {
 		r.at.Trail.Seal()
+		if !replayable && !w.doubt {
+			r.at.Scope.Book.NoteUnrecorded()
+		}
 	}
 	w.count(r, 1, 0)
 }

@@ -42,8 +42,12 @@ func (s *Scope) Resume(ctx context.Context, cancel context.CancelCauseFunc) (ear
 	busy := func(reason string) *policy.Blocker {
 		return &policy.Blocker{Stop: policy.StopBusy, Op: s.title(), Reason: reason, Next: "let that run finish, then run again"}
 	}
-	run, err := checkpoint.Open(ctx, s.Store, s.ID, cmp.Or(s.Lease, defaultLease), func() {
+	run, err := checkpoint.Open(ctx, s.Store, s.ID, cmp.Or(s.Lease, defaultLease), func(err error) {
 		b := busy("lost its lease to another run")
+		if errors.Is(err, resume.ErrGone) {
+			b = checkpoint.Gone("has lost its records, which are gone from the store")
+			b.Op = s.title()
+		}
 		s.Book.Stop(b)
 		cancel(b)
 	})

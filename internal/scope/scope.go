@@ -49,7 +49,7 @@ type Position struct {
 	Trail       *Trail
 }
 
-// Stored reports whether work at this position is checkpointed in a store.
+// Stored reports whether work at this position is checkpointed, in a store or for a batch that pauses.
 func (at Position) Stored() bool { return at.Scope != nil && at.Checkpoints.Stored() }
 
 // A Scope is safe for concurrent use. Its exported fields do not change once its work has begun.
@@ -87,7 +87,7 @@ func New(ctx context.Context, at Position, c Config) *Scope {
 		s.Deadline = Earlier(s.Deadline, s.Start.Add(c.Timeout))
 	}
 	ownID := c.ID != "" && c.Item == nil
-	if s.parent != nil && !at.Stored() && s.Store == nil {
+	if s.parent != nil && !at.Checkpoints.Durable() && s.Store == nil {
 		s.Store = s.parent.Store // with an ID, this scope is the outermost that can be resumed
 	}
 	s.named, s.resumable = ownID, ownID && s.Store != nil

@@ -68,7 +68,8 @@ func (t *Trail) dropAfter(ctx context.Context, err error) {
 	}
 	if b, ok := policy.AsBlocker(err); ok {
 		misled := b.Class == "" && (b.Stop == policy.StopRepeat || b.Stop == policy.StopTerminal)
-		if !blame.IsOwn(err) && !misled {
+		limited := b.Class.RateLimit() || !b.ReadyAt.IsZero() // a batch may have an item's own error beside it
+		if limited || !blame.IsOwn(err) && !misled {
 			return
 		}
 		slots = slices.DeleteFunc(slots, func(s *checkpoint.Slot) bool { return s.Kind() == resume.Read })

@@ -41,6 +41,7 @@ func Run[T any](ctx context.Context, spec Spec, checks Checks[T], op func(contex
 		ctx = loop.WithScope(ctx, in, loop.RecorderOf(ctx))
 	}
 	s := &sender[T]{judge: judge{Spec: spec, policy: &defaultPolicy}, Checks: checks, op: op}
+	s.checkpoints = loop.PositionOf(ctx).Checkpoints
 	if in.Policy != nil {
 		s.policy = in.Policy
 	}
@@ -54,9 +55,10 @@ func Run[T any](ctx context.Context, spec Spec, checks Checks[T], op func(contex
 type sender[T any] struct {
 	judge
 	Checks[T]
-	op     func(context.Context) (T, error)
-	kind   loop.Step
-	target loop.Target
+	op          func(context.Context) (T, error)
+	kind        loop.Step
+	target      loop.Target
+	checkpoints *checkpoint.Scope
 
 	unsure bool  // Check must speak before the write is made again
 	err    error // the last try's
@@ -72,6 +74,13 @@ func (s *sender[T]) Identify(loop.Effort) writes.Identity {
 func (s *sender[T]) Fingerprint() (resume.Fingerprint, bool) { return s.Input, true }
 
 func (s *sender[T]) Replay(output []byte) (loop.Result, bool) {
+	if held, ok := s.checkpoints.Held(output); ok {
+		result, fits := held.(*T)
+		if fits {
+			s.result = *result
+		}
+		return loop.Result{}, fits
+	}
 	result, err := checkpoint.Decode[T](output)
 	if err == nil {
 		s.result = result
@@ -166,6 +175,9 @@ func (s *sender[T]) accept(a *loop.Attempt, result T) loop.Result {
 	}
 	output, err := checkpoint.Encode(result)
 	if err != nil {
+		output = s.checkpoints.Hold(new(result))
+	}
+	if output == nil {
 		r := ownFailure(ruleUnstorable, err)
 		r.Doubt = s.Effect != writes.ReadOnly
 		return r

@@ -20,6 +20,12 @@ type Book struct {
 
 	failures failures
 	declared bool
+	// unrecorded is set after a write that a rerun would repeat.
+	unrecorded bool
+	// waitsFor lists the requests that have met a limit or an outage, if mayWait is set.
+	mayWait  bool
+	waitsFor []resume.Fingerprint
+
 	hardStop hardStop
 }
 

@@ -126,6 +126,9 @@ func (b *Book) Remember(keeper *Book, id *Identity, f Failure, table *policy.Tab
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	keeper.failures.add(id, &f)
+	if keeper == b.root && f.again&AfterWait != 0 {
+		b.noteWait(id)
+	}
 }
 
 func (fs *failures) add(id *Identity, f *Failure) {

@@ -1,0 +1,26 @@
+package resume
+
+import "context"
+
+// SmallOutput is the length up to which an output stays in memory with its record, because reading it
+// again would cost more than keeping it.
+const SmallOutput = 256
+
+// A Pager is a [Store] that can read one record at a time. A run then keeps in memory only the small
+// outputs, however much it saves. With any other Store it keeps them all.
+type Pager interface {
+	// Outline is Load, but may leave out each Output that is longer than [SmallOutput].
+	Outline(ctx context.Context, task string) ([]Record, error)
+	// Output returns the Output of the record with this key, or nil if there is no such record.
+	Output(ctx context.Context, task, key string) ([]byte, error)
+	// Is reports whether s is this very store. A Store that embeds a Pager may change what is saved, say
+	// by encrypting it, so it is read through its own Load unless it overrides all three methods.
+	Is(s Store) bool
+}
+
+// A Fragile is a [Store] that can tell when it may lose records. A write with no idempotency key is
+// refused meanwhile, since a rerun that found no record would make it again.
+type Fragile interface {
+	// CheckDurable returns an error that names the setting under which a record may be lost, or nil.
+	CheckDurable(ctx context.Context) error
+}
