@@ -120,17 +120,28 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 
 func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
 	x, config := &modelExchange{target: t}, &t.call.transport.config
-	resp := x.send(a, config.Base, &t.request, config.FirstOutputTimeout, &r)
+	resp := x.send(a, &t.call.transport.connections, &t.request, config.FirstOutputTimeout, &r)
 	if resp != nil {
 		x.receive(resp, &r)
 	} else if !r.Failure.Unsent {
 		r.Charge = loop.Unknown
 	}
-	if r.Reply, x.class = x, r.Failure.Class; r.Failed() {
-		r.Final = !t.body.rewindable(t.req)
-		judgeWrite(&r, t.call.effect, resp)
+	if r.Reply = x; r.Failed() {
+		t.judge(x, resp, &r)
 	}
 	return r
+}
+
+// judge says whether a failed attempt may be repeated. resp may be nil.
+func (t *modelTarget) judge(x *modelExchange, resp *http.Response, r *loop.Result) {
+	r.Final = !t.body.rewindable(t.req)
+	judgeWrite(r, t.call.effect, resp)
+	if last := x.failure; last != nil && resp.StatusCode >= 400 {
+		heedAdvice(r, t.Policy, policy.Reply{Host: t.Host, Status: last.Status, Header: last.Header, Body: last.Body, Request: last.Request}, true)
+	}
+	if x.class = r.Failure.Class; r.Failure.Silent {
+		t.call.transport.connections.suspect(t.req)
+	}
 }
 
 // respond gives the client the call's reply or its stop.

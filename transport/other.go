@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -17,22 +16,26 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// maxPeek is the longest body of a 429 that is read, to tell a throttle from a dead quota.
-const maxPeek = 64 << 10
+// writeConflicts is how often a write's 409 is retried, as by the providers' SDKs. One that outlasts
+// that is no lock, but a refusal.
+const writeConflicts = 2
 
 // An otherCall is a request that is not a model call. It is not paced, budgeted or checkpointed.
 type otherCall struct {
 	request
 	base   http.RoundTripper
 	effect writes.Effect
-	target loop.Target
+	// toProvider is set if the request is known to be for a model's provider.
+	toProvider bool
+	target     loop.Target
 }
 
 func (t *Transport) other(ctx context.Context, req *http.Request, body payload) (*http.Response, error) {
-	c := &otherCall{request: request{origin: req, req: req, body: body}, base: t.config.Base, effect: writes.ReadOnly}
+	c := &otherCall{request: request{origin: req, req: req, body: body}, base: &t.connections, effect: writes.ReadOnly}
 	defer c.body.close()
 	method := cmp.Or(req.Method, http.MethodGet)
-	if wire.EndpointOf(req, body.data).Effect == wire.Writes {
+	endpoint := wire.EndpointOf(req, body.data)
+	if c.toProvider = endpoint.AtProvider(req); endpoint.Effect == wire.Writes {
 		c.effect = effectOf(req)
 	}
 	// The path is left out of Op, as some APIs keep a token there.
@@ -62,37 +65,47 @@ func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 		x.Discard()
 		return deliver.Stop(c.req, 0, b, last)
 	}
-	deliver.Final(c.req, x.resp)
+	// A client may ask again for a body that breaks off after it has left us, if that is harmless.
+	if stopped || c.effect != writes.ReadOnly {
+		deliver.Final(c.req, x.resp)
+	}
 	return x.resp, nil
 }
 
 func (c *otherCall) Send(a *loop.Attempt) (r loop.Result) {
 	x := new(exchange)
 	x.resp = x.send(a, c.base, &c.request, math.MaxInt64, &r) // an upload or a long poll may take any time
+	var refusal *policy.Reply
 	if x.resp != nil {
-		r = c.judge(x)
+		refusal = c.receive(x, &r)
 		x.resp.Request = c.req
 	}
-	if r.Reply = x; r.Failed() {
-		r.Final = !c.body.rewindable(c.req)
-		judgeWrite(&r, c.effect, x.resp)
+	if r.Reply = x; !r.Failed() {
+		return r
+	}
+	r.Final = !c.body.rewindable(c.req)
+	judgeWrite(&r, c.effect, x.resp)
+	if refusal != nil {
+		mayBeLock := c.effect == writes.ReadOnly || a.Number <= writeConflicts
+		heedAdvice(&r, c.target.Policy, *refusal, c.toProvider && mayBeLock)
 	}
 	return r
 }
 
-// judge classifies a response, and leaves all its body for the caller to read.
-func (c *otherCall) judge(x *exchange) loop.Result {
-	w, resp := &x.watchdog, x.resp
+// receive classifies a response, and leaves all its body for the caller to read. It returns what it
+// has read of an error.
+func (c *otherCall) receive(x *exchange, r *loop.Result) *policy.Reply {
+	resp := x.resp
+	defer x.watchdog.release(resp, nil)
 	if resp.StatusCode < 400 || x.attempt.Covered() {
-		w.release(resp, nil)
-		return loop.Result{Redirected: resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect}
+		r.Redirected = resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
+		return nil
 	}
-	var peeked []byte
-	if n := resp.ContentLength; resp.StatusCode == http.StatusTooManyRequests && n > 0 && n <= maxPeek {
-		w.allow(errorBodyTimeout)
-		peeked, _ = io.ReadAll(io.LimitReader(resp.Body, n)) // the caller meets any error again
+	reply := &policy.Reply{Host: c.req.URL.Host, Status: resp.StatusCode, Header: resp.Header, Request: c.body.data}
+	// Only a body tells a throttle from a dead quota. Other services' words are not ours to read.
+	if resp.StatusCode == http.StatusTooManyRequests || c.toProvider {
+		reply.Body = peekAt(resp)
 	}
-	w.release(resp, bytes.NewReader(peeked))
-	reply := policy.Reply{Host: c.req.URL.Host, Status: resp.StatusCode, Header: resp.Header, Body: peeked, Request: c.body.data}
-	return loop.Result{Failure: c.target.Policy.Classify(reply, time.Now()), Quote: blame.Quote{Secrets: wire.Secrets(c.req)}}
+	r.Failure, r.Quote = c.target.Policy.Classify(*reply, time.Now()), blame.Quote{Secrets: wire.Secrets(c.req)}
+	return reply
 }

@@ -38,6 +38,8 @@ type Transport struct {
 	lanes   *lane.Lanes
 	roster  failover.Roster
 
+	connections connections
+
 	calibration, roughCalibration wire.Calibration
 	finishes                      finishMemory
 }
@@ -57,9 +59,9 @@ func (t *Transport) init() {
 	if t.invalid = c.validate(); t.invalid == nil {
 		t.routes, t.invalid = parseRoutes(c.Fallback)
 	}
-	c.Base = bypass(c.Base)
-	if base, ours := c.Base.(*Transport); ours && base == t {
-		c.Base = originalTransport
+	t.connections.base = bypass(c.Base)
+	if base, ours := t.connections.base.(*Transport); ours && base == t {
+		t.connections.base = originalTransport
 	}
 	c.FirstOutputTimeout = cmp.Or(c.FirstOutputTimeout, defaultFirstOutputTimeout)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
@@ -100,6 +102,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return c.respond(loop.Run(ctx, c.call()))
 }
 
+// Client returns a new http.Client over t. Give each SDK its own: Google's add their credentials to
+// the one that they are given.
+func (t *Transport) Client() *http.Client { return &http.Client{Transport: t} }
+
 // Lanes describes each lane, for a status page.
 func (t *Transport) Lanes() []pace.Status {
 	t.once.Do(t.init)
@@ -109,9 +115,7 @@ func (t *Transport) Lanes() []pace.Status {
 // CloseIdleConnections closes those of the base transport, if it keeps any.
 func (t *Transport) CloseIdleConnections() {
 	t.once.Do(t.init)
-	if base, ok := t.config.Base.(interface{ CloseIdleConnections() }); ok {
-		base.CloseIdleConnections()
-	}
+	t.connections.CloseIdleConnections()
 }
 
 // Stopped returns the stop that a model call's response carries, for programs that use net/http

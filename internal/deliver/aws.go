@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -33,18 +34,22 @@ func awsRetries(req *http.Request, r *Reply) bool {
 		slices.Contains(awsRetriedCodes, awsCode(r))
 }
 
-// awsLastAttempt reads a header such as "attempt=1; max=3".
 func awsLastAttempt(req *http.Request) bool {
-	var attempt, limit string
-	for part := range strings.SplitSeq(req.Header.Get("Amz-Sdk-Request"), ";") {
+	attempt, limit := AWSAttempt(req.Header)
+	return attempt > 0 && attempt == limit
+}
+
+// AWSAttempt reads a header such as "attempt=1; max=3". A number that is missing or malformed is 0.
+func AWSAttempt(h http.Header) (attempt, limit int) {
+	for part := range strings.SplitSeq(h.Get("Amz-Sdk-Request"), ";") {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(part), "="); name {
 		case "attempt":
-			attempt = value
+			attempt, _ = strconv.Atoi(value)
 		case "max":
-			limit = value
+			limit, _ = strconv.Atoi(value)
 		}
 	}
-	return attempt != "" && attempt == limit
+	return attempt, limit
 }
 
 // awsCode returns the error's code without the namespace before it or the URI after it.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/failover"
@@ -23,6 +24,9 @@ func (l *leg) backOff() error {
 	}
 
 	least, jitter := l.target.Policy.Wait(result.Failure, l.attempts, r.now)
+	if l.attempts <= promptRetries && toldToRetryNow(&result.Failure, r.now) {
+		least, jitter = 0, 0
+	}
 	limit := r.now.Add(l.target.Policy.WaitLimit())
 	if l.offer.MovesOn(result.Failure.Class) {
 		limit = scope.Earlier(limit, l.began.Add(failover.Patience))
@@ -38,6 +42,14 @@ func (l *leg) backOff() error {
 		return l.blocker(policy.StopWait)
 	}
 	return l.sleep(least + jitter)
+}
+
+// promptRetries is how often "Retry-After: 0" is believed, which is as often as an SDK retries.
+const promptRetries = 2
+
+// toldToRetryNow trusts only a header, since the wait in a body may have been rounded down.
+func toldToRetryNow(f *policy.Failure, now time.Time) bool {
+	return !f.ReadyAt.After(now) && strings.Contains(strings.ToLower(f.ReadySource), "retry-after")
 }
 
 // stopAfter returns why no attempt may follow this result, however long the call waited, or nil.
