@@ -16,8 +16,11 @@ func printLoops(c *console, r *loops.Report) error {
 	if s := asides(&t.Tally); s != "" {
 		c.line(plain, "%s", s)
 	}
+	printNames(c, r)
 	for i, l := range r.Loops {
-		c.line(plain, "")
+		if c.line(plain, ""); i == 0 {
+			c.line(bold, "Loops, %s", order(r))
+		}
 		c.line(red, "%d. %s: %s", i+1, l.Op, l.Failure())
 		for _, s := range []string{place(l), join(", ", work(&l.Tally), spend(&l.Tally)), asides(&l.Tally), lastStop(l)} {
 			if s != "" {
@@ -33,7 +36,7 @@ func printLoops(c *console, r *loops.Report) error {
 		c.line(bold, "Tasks that stopped, latest first")
 	}
 	for _, task := range r.Stopped {
-		c.line(plain, "%s: %s at %s", taskTitle(task.ID, task.Name), task.Outcome, moment(task.Ended))
+		c.line(plain, "%s%s: %s at %s", taskTitle(task.ID, task.Name), when(task.Under != "", " in "+task.Under), task.Outcome, moment(task.Ended))
 		if s := whyStopped(task); s != "" {
 			c.line(plain, "   %s", s)
 		}
@@ -41,6 +44,26 @@ func printLoops(c *console, r *loops.Report) error {
 	more(c, t.Stopped-len(r.Stopped), "stopped task")
 	return nil
 }
+
+func printNames(c *console, r *loops.Report) {
+	if len(r.Names) > 0 {
+		c.line(plain, "")
+		c.line(bold, "Waste by task name, %s", order(r))
+	}
+	for _, n := range r.Names {
+		c.line(plain, "%s: %s", nameTitle(n.Name), join(", ", when(n.Tasks > 0, plural(n.Tasks, "task")), spend(&n.Tally)))
+	}
+	more(c, r.Total.Names-len(r.Names), "name")
+}
+
+func order(r *loops.Report) string {
+	if r.OrderedBy == loops.ByCost {
+		return "most wasted money first"
+	}
+	return "most wasted tokens first"
+}
+
+func nameTitle(name string) string { return cmp.Or(name, "(no name)") }
 
 func more(c *console, n int, noun string) {
 	if n > 0 {

@@ -14,7 +14,7 @@ import (
 //go:embed page.html
 var pageSource string
 
-func printPage(c *console, r *loops.Report) error {
+func printPage(c *console, r *loops.Report, skipped []string) error {
 	anchors := map[string]int{}
 	for i, t := range r.Timelines {
 		anchors[t.ID] = i + 1
@@ -31,11 +31,16 @@ func printPage(c *console, r *loops.Report) error {
 		"anchor": func(id string) int { return anchors[id] },
 		"title":  taskTitle, "work": work, "spend": spend, "asides": asides,
 		"lastStop": lastStop, "whyStopped": whyStopped, "moment": moment, "chart": chartOf,
+		"nameTitle": nameTitle,
 	}).Parse(pageSource)
 	if err != nil {
 		return err
 	}
-	return page.Execute(c.out, r)
+	return page.Execute(c.out, struct {
+		*loops.Report
+		Order   string
+		Skipped []string
+	}{r, order(r), skipped})
 }
 
 // A chart is a timeline laid out in percentages of its width.

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	newer
 )
 
+const notWhole = "is not one whole JSON object"
+
 // A decoder reads lines several times faster than encoding/json, which a large journal needs.
 type decoder struct {
 	scanner jsonscan.Scanner
@@ -25,12 +28,15 @@ type decoder struct {
 	recent  [256]string
 	version int64
 	ours    bool
-	faulty  bool // a member has a value that it cannot have
+	// key and raw are the member that was read last.
+	key, raw []byte
+	// flaw says what is wrong with a damaged line.
+	flaw string
 }
 
 // decode reads the object at the start of doc into d.line.
 func (d *decoder) decode(doc []byte) verdict {
-	d.line, d.version, d.ours, d.faulty = Line{}, 0, false, false
+	d.line, d.version, d.ours, d.flaw = Line{}, 0, false, ""
 	s, l := &d.scanner, &d.line
 	s.Reset(doc)
 	for ok := s.Object(); ok; ok = s.NextMember() {
@@ -40,15 +46,37 @@ func (d *decoder) decode(doc []byte) verdict {
 	case !d.ours:
 		return foreign
 	case end != jsonscan.Valid && end != jsonscan.More:
+		d.flaw = notWhole
 		return damaged
 	case d.version > Version:
 		return newer
-	case d.faulty || d.version < 1 || l.ID == 0 || l.Event == "" || l.Time.IsZero():
+	case d.flaw != "":
 		return damaged
-	case (l.Event == Attempt || l.Event == LateUsage) && (l.Attempt == 0 || l.Start.IsZero()):
+	}
+	if member := missing(l, d.version); member != "" {
+		d.flaw = fmt.Sprintf("has no %q", member)
 		return damaged
 	}
 	return whole
+}
+
+// missing returns a member that l cannot do without, or "".
+func missing(l *Line, version int64) string {
+	switch charged := l.Event == Attempt || l.Event == LateUsage; {
+	case version < 1:
+		return "version"
+	case l.ID == 0:
+		return "id"
+	case l.Event == "":
+		return "event"
+	case l.Time.IsZero():
+		return "time"
+	case charged && l.Attempt == 0:
+		return "attempt"
+	case charged && l.Start.IsZero():
+		return "start"
+	}
+	return ""
 }
 
 func (d *decoder) member() {
@@ -165,17 +193,23 @@ func (d *decoder) usage(u *Usage) {
 
 // value returns the next value, or nil for null, which tools put in place of an absent member.
 func (d *decoder) value() []byte {
-	if v := d.scanner.Value(); string(v) != "null" {
-		return v
+	d.key = d.scanner.Key
+	if d.raw = d.scanner.Value(); string(d.raw) != "null" {
+		return d.raw
 	}
 	return nil
 }
 
-func (d *decoder) check(ok bool) { d.faulty = d.faulty || !ok }
+// check notes the first member whose value is not what it should be.
+func (d *decoder) check(ok bool, should string) {
+	if !ok && d.flaw == "" {
+		d.flaw = fmt.Sprintf("has %q: %.40s, which is not %s", d.key, d.raw, should)
+	}
+}
 
 func (d *decoder) bytes() []byte {
 	v := d.value()
-	d.check(len(v) == 0 || v[0] == '"')
+	d.check(len(v) == 0 || v[0] == '"', "a string")
 	return jsonscan.Text(v)
 }
 
@@ -198,26 +232,40 @@ func (d *decoder) number() float64 {
 		return 0
 	}
 	n, ok := jsonscan.Number(v)
-	d.check(ok && n >= 0 && n < 1<<63)
+	d.check(ok && n >= 0 && n < 1<<63, "a number of 0 or more")
 	return n
 }
 
 func (d *decoder) count() int64 {
 	n := d.number()
-	d.check(n == float64(int64(n)))
+	d.check(n == float64(int64(n)), "a whole number")
 	return int64(n)
 }
 
 func (d *decoder) id() budget.AttemptID {
 	text := d.bytes()
 	n, err := strconv.ParseUint(string(text), 16, 64)
-	d.check(err == nil || len(text) == 0)
+	d.check(err == nil || len(text) == 0, "a hexadecimal ID")
 	return budget.AttemptID(n)
 }
 
+// respellings are the other forms that databases and log tools give a time. Each has a zone, so none
+// is ambiguous.
+var respellings = []string{
+	"2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07",
+	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z0700", "2006-01-02 15:04:05Z07",
+}
+
 func (d *decoder) time() (t time.Time) {
-	if text := d.bytes(); len(text) > 0 {
-		d.check(t.UnmarshalText(text) == nil)
+	v := d.value()
+	if v == nil || string(v) == `""` {
+		return t
 	}
+	text := jsonscan.Text(v)
+	err := t.UnmarshalText(text)
+	for i := 0; err != nil && i < len(respellings); i++ {
+		t, err = time.Parse(respellings[i], string(text))
+	}
+	d.check(err == nil, "a time in RFC 3339, such as 2026-11-02T09:00:00Z")
 	return t
 }

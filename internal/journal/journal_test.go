@@ -68,7 +68,7 @@ func TestEveryTearIsCounted(t *testing.T) {
 	text, _ := Line{Event: Wait, Time: time.Unix(1, 0), Task: "a"}.Encode()
 	for n := 2; n < len(text)-1; n++ {
 		for _, between := range []string{"", "\n"} {
-			if _, s := readAll(t, []byte(string(text[:n])+between+string(text))); s != (Summary{Events: 1, Damaged: 1, FirstDamaged: 1}) {
+			if _, s := readAll(t, []byte(string(text[:n])+between+string(text))); s != (Summary{Events: 1, Damaged: 1, FirstDamaged: 1, Flaw: notWhole}) {
 				t.Errorf("%s: %+v", text[:n], s)
 			}
 		}

@@ -16,8 +16,9 @@ type Summary struct {
 	Events int
 	// Damaged counts the journal's lines that cannot be read, and Foreign the lines of anything else.
 	Damaged, Foreign int
-	// FirstDamaged is the number of the first damaged line.
+	// FirstDamaged is the number of the first damaged line, and Flaw says what is wrong with it.
 	FirstDamaged int
+	Flaw         string
 }
 
 // Read calls visit with each event in r. The Line is reused after visit returns. Events are found
@@ -30,7 +31,7 @@ func Read(r io.Reader, visit func(*Line)) (Summary, error) {
 		f.number++
 		text, err := in.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
-			f.skip(bytes.Contains(text, []byte(marker)))
+			f.skip(bytes.Contains(text, []byte(marker)), "is longer than 1 MiB")
 			for text = nil; errors.Is(err, bufio.ErrBufferFull); {
 				_, err = in.ReadSlice('\n')
 			}
@@ -71,21 +72,23 @@ func (f *finder) search(text []byte) error {
 			f.visit(&f.line)
 		case verdict == newer:
 			return fmt.Errorf("the journal has version %d, which is newer than this program's %d; upgrade retrywise", f.version, Version)
-		case verdict == damaged, len(object) > 1 && bytes.HasPrefix([]byte(marker), object):
-			f.skip(true)
+		case verdict == damaged:
+			f.skip(true, f.flaw)
+		case len(object) > 1 && bytes.HasPrefix([]byte(marker), object):
+			f.skip(true, notWhole)
 		case first && len(text) == 0:
-			f.skip(false)
+			f.skip(false, "")
 		}
 	}
 	return nil
 }
 
-func (f *finder) skip(ours bool) {
+func (f *finder) skip(ours bool, flaw string) {
 	if !ours {
 		f.Foreign++
 		return
 	}
 	if f.Damaged++; f.Damaged == 1 {
-		f.FirstDamaged = f.number
+		f.FirstDamaged, f.Flaw = f.number, flaw
 	}
 }

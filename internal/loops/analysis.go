@@ -24,6 +24,8 @@ type Options struct {
 	Top int
 	// Timelines asks for [Report.Timelines].
 	Timelines bool
+	// Task, if set, keeps only the tasks with this ID or name, and all that ran inside them.
+	Task string
 }
 
 // An Analysis gathers events.
@@ -38,13 +40,23 @@ type Analysis struct {
 	shapes   table[shape]
 	names    table[string]
 	endings  table[ending]
-	unpriced bool // some tokens have no price, so that cost cannot rank the loops
+
+	branches list[branch]
+	// moved finds a task's branches after its first, by task and parent.
+	moved     map[[2]int32]int32
+	providers map[string]bool
 }
 
+// outside is the task of the calls that were made outside any.
+const outside = 1
+
 type task struct {
-	id              text
-	attempts, notes int32 // the latest of each to be added, or 0
-	name, ending    int32
+	id           text
+	name, ending int32
+	branch       int32 // its first, or 0 if it is known only as a parent
+	// parent is that of its latest line, which was written at seen.
+	parent int32
+	seen   instant
 	// The latest line that started or ended a run.
 	at, readyAt instant
 }
@@ -99,11 +111,19 @@ func duration(ms float32) time.Duration { return journal.Duration(min(ms, 1e12))
 
 // New returns an empty Analysis.
 func New(o Options) *Analysis {
-	return &Analysis{options: o, seed: maphash.MakeSeed(), byID: map[uint64]int32{}}
+	o.Task = journal.Clip(o.Task)
+	a := &Analysis{options: o, seed: maphash.MakeSeed(), byID: map[uint64]int32{}, moved: map[[2]int32]int32{}, providers: map[string]bool{}}
+	a.find("") // outside
+	return a
 }
 
 // Add takes one event. It ignores a kind that it does not know.
 func (a *Analysis) Add(l *journal.Line) {
+	for _, provider := range [...]string{l.Provider, l.From, l.To} {
+		if provider != "" {
+			a.providers[provider] = true
+		}
+	}
 	switch l.Event {
 	case journal.TaskStart, journal.TaskEnd:
 		a.addRun(l)
@@ -118,22 +138,55 @@ func (a *Analysis) Add(l *journal.Line) {
 	}
 }
 
-func (a *Analysis) task(l *journal.Line) *task {
-	hash := maphash.String(a.seed, l.Task)
+// find returns the task with this ID, which it adds if need be.
+func (a *Analysis) find(id string) int32 {
+	hash := maphash.String(a.seed, id)
 	i := a.byID[hash]
 	if i == 0 {
-		i = a.tasks.add(task{id: a.ids.add(journal.Clip(l.Task)), at: never, readyAt: never})
+		i = a.tasks.add(task{id: a.ids.add(journal.Clip(id)), seen: never, at: never, readyAt: never})
 		a.byID[hash] = i
+	}
+	return i
+}
+
+func (a *Analysis) idOf(task int32) string {
+	if task == 0 {
+		return ""
+	}
+	return a.ids.at(a.tasks.at(task).id)
+}
+
+func (a *Analysis) nameOf(task int32) string { return a.names.at(a.tasks.at(task).name) }
+
+// branch notes what l says of its task, and returns the branch that it belongs to.
+func (a *Analysis) branch(l *journal.Line) *branch {
+	i, parent := a.find(l.Task), int32(0)
+	if l.Parent != "" && l.Task != "" {
+		parent = a.find(l.Parent)
 	}
 	t := a.tasks.at(i)
 	if l.TaskName > a.names.at(t.name) { // if runs differ in name, any fixed choice will do
 		t.name = a.names.index(l.TaskName)
 	}
-	return t
+	at := instantOf(l.Time)
+	if tied := at == t.seen && parent != t.parent; at > t.seen || tied && a.idOf(parent) > a.idOf(t.parent) {
+		t.parent, t.seen = parent, at
+	}
+	if t.branch == 0 {
+		t.branch = a.branches.add(branch{task: i, parent: parent})
+	}
+	if b := a.branches.at(t.branch); b.parent == parent {
+		return b
+	}
+	key := [2]int32{i, parent}
+	if a.moved[key] == 0 {
+		a.moved[key] = a.branches.add(branch{task: i, parent: parent})
+	}
+	return a.branches.at(a.moved[key])
 }
 
 func (a *Analysis) addRun(l *journal.Line) {
-	t, at, readyAt := a.task(l), instantOf(l.Time), instantOf(l.ReadyAt)
+	t, at, readyAt := a.tasks.at(a.branch(l).task), instantOf(l.Time), instantOf(l.ReadyAt)
 	e, old := ending{outcome: l.Outcome, why: l.Why, next: l.Next, stop: l.Stop, class: l.Class}, a.endings.at(t.ending)
 	// Within one instant an end follows a start, which has no outcome. The rest only breaks ties.
 	order := cmp.Or(cmp.Compare(at, t.at), cmp.Compare(e.outcome, old.outcome), cmp.Compare(readyAt, t.readyAt),
@@ -144,21 +197,23 @@ func (a *Analysis) addRun(l *journal.Line) {
 }
 
 func (a *Analysis) addAttempt(l *journal.Line) {
-	t := a.task(l)
+	b := a.branch(l)
 	cost, priced := l.Money()
-	a.unpriced = a.unpriced || !priced && l.Tokens > 0
+	if l.Tokens > 0 {
+		b.priced, b.unpriced = b.priced || priced, b.unpriced || !priced
+	}
 	s := shapeOf(l)
 	s.unknown, s.priced = l.Charge == journal.Unknown, priced
-	t.attempts = a.attempts.add(attempt{
+	b.attempts = a.attempts.add(attempt{
 		id: l.Attempt, call: l.Call, within: l.Within, signature: number(l.Signature), fingerprint: number(l.Fingerprint),
 		start: instantOf(l.Start), tokens: l.Tokens, cost: cost, waited: float32(l.Waited), took: float32(l.Took),
-		shape: a.shapes.index(s), next: t.attempts,
+		shape: a.shapes.index(s), next: b.attempts,
 	})
 }
 
 func (a *Analysis) addNote(l *journal.Line) {
-	t, s := a.task(l), shapeOf(l)
-	n := note{id: l.ID, call: l.Call, at: instantOf(l.Time), until: instantOf(l.Until), next: t.notes}
+	b, s := a.branch(l), shapeOf(l)
+	n := note{id: l.ID, call: l.Call, at: instantOf(l.Time), until: instantOf(l.Until), next: b.notes}
 	switch l.Event {
 	case journal.Stop:
 		n.key, n.until = number(l.Fingerprint), instantOf(l.ReadyAt)
@@ -169,7 +224,7 @@ func (a *Analysis) addNote(l *journal.Line) {
 		s.op, s.provider = l.From, l.To
 	}
 	n.shape = a.shapes.index(s)
-	t.notes = a.notes.add(n)
+	b.notes = a.notes.add(n)
 }
 
 func shapeOf(l *journal.Line) shape {

@@ -11,10 +11,14 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A grouper works through the tasks one at a time. It sorts where a map would do, since one task
+// A grouper works through the families one at a time. It sorts where a map would do, since one family
 // may hold the whole journal.
 type grouper struct {
-	*Analysis
+	*tree
+	byCost bool
+	byName map[string]*Name
+	// counted is by task, and is set once it is in the totals.
+	counted   []bool
 	total     Total
 	loops     ranking[Loop]
 	stopped   ranking[Task]
@@ -22,7 +26,7 @@ type grouper struct {
 	// fingerprints has an entry for each loop.
 	fingerprints []uint64
 
-	// These belong to the current task, and their memory is reused.
+	// These belong to the current family, and their memory is reused.
 	own     []*attempt // by ID
 	failed  []*attempt
 	inside  []*attempt // the successes inside a step's attempt, by that attempt's ID
@@ -35,25 +39,37 @@ type grouper struct {
 
 // Report returns what the events so far show.
 func (a *Analysis) Report() *Report {
-	g := &grouper{Analysis: a}
+	g := &grouper{tree: a.tree(), byName: map[string]*Name{}, counted: make([]bool, a.tasks.last+1)}
+	g.byCost = g.ranksByCost()
 	top := a.options.Top
 	g.loops = ranking[Loop]{n: top, order: func(x, y *Loop) int {
-		return cmp.Or(a.worse(&x.Tally, &y.Tally), strings.Compare(x.Task, y.Task), cmp.Compare(x.fingerprint, y.fingerprint))
+		return cmp.Or(g.worse(&x.Tally, &y.Tally), strings.Compare(x.Task, y.Task), cmp.Compare(x.fingerprint, y.fingerprint))
 	}}
 	g.stopped = ranking[Task]{n: top, order: func(x, y *Task) int {
 		return cmp.Or(y.Ended.Compare(x.Ended), strings.Compare(x.ID, y.ID))
 	}}
 	g.timelines = ranking[Timeline]{n: top, order: func(x, y *Timeline) int {
-		return cmp.Or(a.worse(&x.Tally, &y.Tally), strings.Compare(x.ID, y.ID))
+		return cmp.Or(g.worse(&x.Tally, &y.Tally), strings.Compare(x.ID, y.ID))
 	}}
-	for i := range a.tasks.last {
-		g.group(a.tasks.at(i + 1))
+	g.eachFamily(g.group)
+	names := ranking[Name]{n: top, order: func(x, y *Name) int {
+		return cmp.Or(g.worse(&x.Tally, &y.Tally), strings.Compare(x.Name, y.Name))
+	}}
+	for _, name := range g.byName {
+		if name.Repeats > 0 {
+			names.offer(name)
+		}
 	}
 
 	r := &Report{
+		OrderedBy: ByTokens,
+		Names:     append([]*Name{}, names.first()...),
 		Loops:     append([]*Loop{}, g.loops.first()...),
 		Stopped:   append([]*Task{}, g.stopped.first()...),
 		Timelines: g.timelines.first(),
+	}
+	if g.byCost {
+		r.OrderedBy = ByCost
 	}
 	slices.Sort(g.fingerprints)
 	for _, l := range r.Loops {
@@ -61,20 +77,17 @@ func (a *Analysis) Report() *Report {
 		l.Fingerprint, l.OtherTasks = fmt.Sprintf("%016x", l.fingerprint), to-from-1
 		l.Advice = advice(l)
 	}
-	for _, t := range r.Timelines {
-		g.load(t.task)
-		g.draw(t)
-	}
+	g.drawAll(r.Timelines)
 	g.total.Fingerprints = len(slices.Compact(g.fingerprints))
-	g.total.Loops, g.total.Stopped = g.loops.offered, g.stopped.offered
+	g.total.Loops, g.total.Stopped, g.total.Names = g.loops.offered, g.stopped.offered, names.offered
 	r.Total = g.total
 	return r
 }
 
 // worse orders tallies by their waste: in money if all of it has a price, and otherwise in tokens.
-func (a *Analysis) worse(x, y *Tally) int {
+func (g *grouper) worse(x, y *Tally) int {
 	byCost := cmp.Compare(y.WastedCost, x.WastedCost)
-	if byCost != 0 && !a.unpriced {
+	if byCost != 0 && g.byCost {
 		return byCost
 	}
 	return cmp.Or(cmp.Compare(y.WastedTokens, x.WastedTokens), byCost,
@@ -82,11 +95,17 @@ func (a *Analysis) worse(x, y *Tally) int {
 		cmp.Compare(y.Attempts-y.Calls, x.Attempts-x.Calls), cmp.Compare(y.Tokens, x.Tokens))
 }
 
-// load gathers a task's events, each once. Late usage stands in for the attempt that it settles.
-func (g *grouper) load(t *task) {
+// load gathers a family's events, each once. Late usage stands in for the attempt that it settles.
+func (g *grouper) load(f family) {
 	g.own, g.noted = g.own[:0], g.noted[:0]
-	for i := t.attempts; i != 0; i = g.attempts.at(i).next {
-		g.own = append(g.own, g.attempts.at(i))
+	for _, n := range f.branches {
+		b := g.branches.at(n)
+		for i := b.attempts; i != 0; i = g.attempts.at(i).next {
+			g.own = append(g.own, g.attempts.at(i))
+		}
+		for i := b.notes; i != 0; i = g.notes.at(i).next {
+			g.noted = append(g.noted, g.notes.at(i))
+		}
 	}
 	slices.SortFunc(g.own, func(x, y *attempt) int {
 		if x.id != y.id {
@@ -102,9 +121,6 @@ func (g *grouper) load(t *task) {
 	}
 	g.own = slices.CompactFunc(g.own, func(x, y *attempt) bool { return x.id == y.id })
 
-	for i := t.notes; i != 0; i = g.notes.at(i).next {
-		g.noted = append(g.noted, g.notes.at(i))
-	}
 	slices.SortFunc(g.noted, func(x, y *note) int {
 		return cmp.Or(cmp.Compare(x.key, y.key), cmp.Compare(x.at, y.at), cmp.Compare(x.id, y.id))
 	})
@@ -115,13 +131,9 @@ func (g *grouper) load(t *task) {
 // shape is never the zero value, as each has an event.
 func (a *Analysis) shape(i int32) *shape { return a.shapes.values.at(i) }
 
-func (g *grouper) group(t *task) {
-	g.load(t)
-	e := g.endings.at(t.ending)
-	g.line = Timeline{task: t, Task: Task{
-		ID: g.ids.at(t.id), Name: g.names.at(t.name), Outcome: e.outcome, Ended: t.at.time(),
-		Stop: e.stop, Class: e.class, Why: e.why, ReadyAt: t.readyAt.time(), Next: e.next,
-	}}
+func (g *grouper) group(f family) {
+	g.load(f)
+	g.line = Timeline{head: f.head, Task: g.describe(f.head)}
 	tally := &g.line.Tally
 
 	g.failed, g.inside = g.failed[:0], g.inside[:0]
@@ -159,18 +171,14 @@ func (g *grouper) group(t *task) {
 	g.total.add(tally)
 	g.total.Replayed += replayed
 	g.total.Failed += len(g.failed)
-	if g.line.ID != "" {
-		g.total.Tasks++
-	}
-	if e.outcome != "" && e.outcome != "done" {
-		g.stopped.offer(&g.line.Task)
-	}
+	g.countTasks(f)
+	g.addToName(&g.line)
 	if g.options.Timelines && len(g.own)+len(g.noted) > 0 {
 		g.timelines.offer(&g.line)
 	}
 }
 
-// loopOf describes the current task's attempts of one fingerprint, given in order of time.
+// loopOf describes the current family's attempts of one fingerprint, given in order of time.
 func (g *grouper) loopOf(attempts []*attempt) *Loop {
 	first, l := attempts[0], &g.loop
 	s := g.shape(first.shape)

@@ -11,12 +11,33 @@ import (
 // A Report is what a journal shows. Its totals cover the whole journal, however short its lists.
 type Report struct {
 	Total Total `json:"total"`
+	// OrderedBy says what makes one entry worse than another.
+	OrderedBy Measure `json:"ordered_by"`
+	// Names lists the task names that had repeats, worst first.
+	Names []*Name `json:"names"`
 	// Loops is worst first.
 	Loops []*Loop `json:"loops"`
 	// Stopped lists the tasks whose last run was not done, latest first.
 	Stopped []*Task `json:"stopped"`
 	// Timelines is worst first.
 	Timelines []*Timeline `json:"-"`
+}
+
+// A Measure is the field of a [Tally] that orders a report.
+type Measure string
+
+// A report is ordered by money only if all its tokens have a price.
+const (
+	ByCost   Measure = "wasted_cost_usd"
+	ByTokens Measure = "wasted_tokens"
+)
+
+// A Name is the tally of the outermost tasks that share a name. The empty name has those with none,
+// and the calls made outside any task.
+type Name struct {
+	Name  string `json:"task_name"`
+	Tasks int    `json:"tasks"`
+	Tally
 }
 
 // A Tally counts a set of attempts.
@@ -55,9 +76,10 @@ type Total struct {
 	Loops        int `json:"loops"`
 	Tasks        int `json:"tasks"`
 	Stopped      int `json:"stopped_tasks"`
+	Names        int `json:"names"`
 }
 
-// A Loop is the attempts of one task that failed with one fingerprint.
+// A Loop is the attempts that failed with one fingerprint in one task and the tasks inside it.
 type Loop struct {
 	// Task is empty for the calls made outside any task.
 	Task        string       `json:"task"`
@@ -89,8 +111,10 @@ type Loop struct {
 
 // A Task is how a task's last run ended. Outcome is empty if the journal does not say.
 type Task struct {
-	ID      string       `json:"task"`
-	Name    string       `json:"task_name,omitempty"`
+	ID   string `json:"task"`
+	Name string `json:"task_name,omitempty"`
+	// Under is the ID of the task that its attempts count under, if that is another.
+	Under   string       `json:"under,omitempty"`
 	Outcome string       `json:"outcome"`
 	Ended   time.Time    `json:"ended"`
 	Stop    policy.Stop  `json:"stop,omitempty"`

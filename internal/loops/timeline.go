@@ -16,7 +16,8 @@ const (
 	maxMarks = 24
 )
 
-// A Timeline is the calls of one task. Its ID is empty for the calls made outside any task.
+// A Timeline is the calls of one task and of the tasks inside it. Its ID is empty for the calls made
+// outside any task.
 type Timeline struct {
 	Task
 	Tally
@@ -25,7 +26,7 @@ type Timeline struct {
 	Rows    []Row
 	Omitted int
 
-	task *task
+	head int32
 }
 
 // A Row is one call, or one fallback.
@@ -72,7 +73,23 @@ type span struct {
 
 func byStart(x, y *span) int { return cmp.Or(cmp.Compare(x.start, y.start), cmp.Compare(x.id, y.id)) }
 
-// draw fills in the rows of the task that was loaded last.
+func (g *grouper) drawAll(timelines []*Timeline) {
+	if len(timelines) == 0 {
+		return
+	}
+	byHead := map[int32]*Timeline{}
+	for _, t := range timelines {
+		byHead[t.head] = t
+	}
+	g.eachFamily(func(f family) {
+		if t := byHead[f.head]; t != nil {
+			g.load(f)
+			g.draw(t)
+		}
+	})
+}
+
+// draw fills in the rows of the family that was loaded last.
 func (g *grouper) draw(t *Timeline) {
 	// A fallback belongs to no call, and gets a row of its own.
 	rowOf := func(n *note) budget.AttemptID { return cmp.Or(n.call, budget.AttemptID(n.id)) }

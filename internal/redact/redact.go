@@ -43,14 +43,28 @@ func Secrets(text []byte, secrets []string) []byte {
 	return text
 }
 
-// Printable returns s with each character that could drive a terminal or break a line replaced.
+// Printable returns s with each character that could drive a terminal, break a line, or reorder or
+// hide text replaced. It keeps the invisible characters that spell an emoji or a word.
 func Printable(s string) string {
+	const blackFlag, firstTag, cancelTag = 0x1F3F4, 0xE0020, 0xE007F
+	tags := 0 // how many may follow: a region's flag has at most seven
 	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
+		if tags > 0 && firstTag <= r && r <= cancelTag {
+			tags--
 			return r
 		}
-		return unicode.ReplacementChar
+		if tags = 0; r == blackFlag {
+			tags = 7
+		}
+		if !unicode.IsPrint(r) && hidden(r) {
+			return unicode.ReplacementChar
+		}
+		return r
 	}, s)
+}
+
+func hidden(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r)
 }
 
 const (
