@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 )
 
 // startDemo builds and runs the example on its fakes, and returns its URL.
@@ -33,9 +34,23 @@ func openPage(t *testing.T, shared *browser, url string, width, height int, sche
 	phone := width < 600
 	p.devtools("Emulation.setDeviceMetricsOverride", object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": phone}, nil)
 	p.devtools("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
+	// A tab keeps its message and its stop, and a scenario outlives a test.
+	p.command(http.MethodPost, "/url", object{"url": url + "/icon.svg"}, nil)
+	p.eval(`sessionStorage.clear()`)
+	resp, err := http.Post(url+"/api/scenario", "application/x-www-form-urlencoded", strings.NewReader("name=healthy"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
 	p.command(http.MethodPost, "/url", object{"url": url}, nil)
 	p.await(`$("submit").disabled`, "false")
 	return p
+}
+
+func (p page) reload() {
+	p.t.Helper()
+	p.command(http.MethodPost, "/refresh", object{}, nil)
+	p.await(`$("simulate").hidden`, "false")
 }
 
 // run picks a scenario and a provider, which is empty for auto, and submits the form.
@@ -85,24 +100,26 @@ func TestBrowser(t *testing.T) {
 			t.Fatalf("the button came on after %v, at %s", time.Since(start), got)
 		}
 		p.want(`$("status").textContent`, "You can try again now.")
+		p.await(`$("scenario").value`, "healthy") // the menu does not go on showing a state that has ended
 		p.screenshot("ready")
 		p.click("#retry")
 		p.await(`seen("answered-by")`, "Answered by Atlas")
 	})
 
-	t.Run("shows the viewer's zone and switches", func(t *testing.T) {
+	t.Run("shows midnight Pacific in the viewer's zone and switches", func(t *testing.T) {
 		p := desktop(t)
-		from := time.Now().Add(6 * time.Hour)
 		p.run("daily", "atlas")
 		p.await(`seen("scope")`, "Daily limit")
-		shown, found := p.eval(`seen("ready-at")`), false
-		for at := from; time.Until(at) < 6*time.Hour+3*time.Second; at = at.Add(time.Second) {
-			found = found || strings.Contains(shown, strings.TrimPrefix(at.In(time.FixedZone("", 9*3600)).Format("15:04:05"), "0")+" GMT+9")
+		pacific, err := time.LoadLocation("America/Los_Angeles")
+		if err != nil {
+			t.Fatal(err)
 		}
-		if !found {
-			t.Errorf("%q is not six hours from now in Tokyo", shown)
+		y, m, d := time.Now().In(pacific).Date()
+		midnight := time.Date(y, m, d+1, 0, 0, 0, 0, pacific).In(time.FixedZone("", 9*3600))
+		if shown := p.eval(`seen("ready-at")`); !strings.HasSuffix(shown, midnight.Format("15:04:05")+" GMT+9") {
+			t.Errorf("%q is not %v", shown, midnight)
 		}
-		p.await(`[seen("countdown"), $("retry").disabled, seen("switch")]`, `5:59:\d\d,true,Use Birch now`)
+		p.await(`[seen("countdown"), $("retry").disabled, seen("switch")]`, `[\d: dh]+,true,Use Birch now`)
 		p.screenshot("daily")
 		p.click("#switch")
 		p.await(`seen("answered-by")`, "Answered by Birch")
@@ -113,6 +130,66 @@ func TestBrowser(t *testing.T) {
 		p := desktop(t)
 		p.run("both", "")
 		p.await(`[seen("countdown"), $("retry").disabled, seen("switch")]`, `1:\d\d,true,`)
+	})
+
+	t.Run("does not offer each limited provider in turn", func(t *testing.T) {
+		p := desktop(t)
+		p.run("both", "atlas")
+		p.await(`seen("switch")`, "Use Birch now") // nothing is known of Birch yet
+		p.click("#switch")
+		p.await(`seen("stop-title")`, "Birch is at its limit")
+		p.want(`seen("switch")`, "")
+		p.run("both", "atlas")
+		p.await(`seen("stop-title")`, "Atlas is at its limit")
+		p.want(`seen("switch")`, "")
+		p.screenshot("both")
+	})
+
+	t.Run("tries again with the provider on show", func(t *testing.T) {
+		for _, scenario := range []string{"key", "daily"} {
+			p := desktop(t)
+			p.run(scenario, "atlas")
+			p.await(`seen("retry")`, "Try again")
+			p.click(`[name=pin][value="birch"]`)
+			p.click("#retry")
+			p.await(`seen("answered-by")`, "Answered by Birch")
+			p.want(`seen("mode-hint")`, "Only Birch will see your message.")
+		}
+	})
+
+	t.Run("blames no provider for its own budget", func(t *testing.T) {
+		p := desktop(t)
+		p.run("budget", "atlas")
+		p.await(`seen("stop-title")`, "This demo has spent its own budget")
+		p.want(`/Atlas|Birch|provider/.test($("stop").innerText)`, "false")
+		p.click(`[name=pin][value="birch"]`)
+		p.want(`[$("submit").disabled, $("retry").disabled]`, "true,true")
+		p.screenshot("budget")
+	})
+
+	t.Run("keeps the message and the countdown over a reload", func(t *testing.T) {
+		p := desktop(t)
+		p.write("#message", "Where is it?")
+		p.reload()
+		p.want(`$("message").value`, "Where is it?")
+		p.run("both", "birch")
+		first := p.await(`seen("countdown")`, `1:\d\d`)
+		p.await(`seen("countdown") < "`+first+`"`, "true")
+		p.reload()
+		p.want(`[$("message").value, $("form").elements.pin.value, seen("stop-title"), $("submit").disabled]`, "Where is it?,birch,Birch is at its limit,true")
+		p.want(`/^\d:\d\d$/.test(seen("countdown")) && seen("countdown") < "`+first+`"`, "true")
+
+		// Another visitor ends the scenario, and with it the wait.
+		p.eval(`fetch("api/scenario", {method: "POST", body: new URLSearchParams({name: "healthy"})})`)
+		p.await(`[$("scenario").value, seen("stop-title"), $("submit").disabled]`, "healthy,,false")
+	})
+
+	t.Run("shows a bad key as an error, and does not fall back", func(t *testing.T) {
+		p := desktop(t)
+		p.run("key", "")
+		p.await(`seen("stop-message")`, "Something went wrong on our side.")
+		p.want(`[seen("scope"), seen("countdown"), seen("switch")]`, "Not finished,,")
+		p.screenshot("key")
 	})
 
 	t.Run("shows an unknown time as unknown", func(t *testing.T) {

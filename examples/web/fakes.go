@@ -1,16 +1,22 @@
 package main
 
 import (
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"log"
 	"net/http"
+	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
+	_ "time/tzdata"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/retrywise-go/retrywise/llmtest"
+	"github.com/retrywise-go/retrywise/transport"
 )
 
 // A scenario is what the two fake providers do.
@@ -19,47 +25,128 @@ type scenario struct {
 	Label string `json:"label"`
 
 	atlas, birch behaviour
+	// then names the scenario that is left once Birch, or else Atlas, has recovered.
+	then string
+	// spent is set if the demo's own budget is used up.
+	spent bool
 }
 
-// A behaviour gives a provider's fault at a time since the scenario's first request. Nil is healthy.
-type behaviour func(since time.Duration) llmtest.Fault
+// A behaviour gives a provider's fault at present, in a scenario whose first request came at start.
+// It returns false if the provider is healthy, as a nil behaviour always is.
+type behaviour func(start time.Time) (llmtest.Fault, bool)
 
 var scenarios = []scenario{
-	{"healthy", "Both are healthy", nil, nil},
-	{"short", "Atlas is busy for 15 seconds", until(15*time.Second, llmtest.Throttle), nil},
-	{"daily", "Atlas is out for the day", until(6*time.Hour, llmtest.DailyQuota), nil},
-	{"both", "Both are limited", until(6*time.Hour, llmtest.DailyQuota), until(90*time.Second, llmtest.Throttle)},
-	{"unknown", "Atlas gives no reset time", always(llmtest.EmptyBalance()), nil},
-	{"outage", "Atlas is down", always(llmtest.Overload()), nil},
+	{Name: "healthy", Label: "Both are healthy"},
+	{Name: "short", Label: "Atlas is busy for 15 seconds", atlas: busy(15 * time.Second), then: "healthy"},
+	{Name: "daily", Label: "Atlas is out for the day", atlas: outForTheDay, then: "healthy"},
+	{Name: "both", Label: "Both are limited", atlas: outForTheDay, birch: busy(90 * time.Second), then: "daily"},
+	{Name: "unknown", Label: "Atlas gives no reset time", atlas: always(llmtest.EmptyBalance())},
+	{Name: "outage", Label: "Atlas is down", atlas: always(llmtest.Overload())},
+	{Name: "key", Label: "Atlas refuses our key", atlas: always(llmtest.BadKey())},
+	{Name: "budget", Label: "The demo’s budget is spent", spent: true, then: "healthy"},
 }
 
-func until(end time.Duration, limit func(left time.Duration) llmtest.Fault) behaviour {
-	return func(since time.Duration) llmtest.Fault {
-		if since >= end {
-			return llmtest.Fault{}
-		}
-		return limit(end - since)
+func scenarioNamed(name string) (scenario, bool) {
+	i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.Name == name })
+	return scenarios[max(i, 0)], i >= 0
+}
+
+func always(f llmtest.Fault) behaviour {
+	return func(time.Time) (llmtest.Fault, bool) { return f, true }
+}
+
+func busy(d time.Duration) behaviour {
+	return func(start time.Time) (llmtest.Fault, bool) {
+		left := d - time.Since(start)
+		return llmtest.Throttle(left), left > 0
 	}
 }
 
-func always(f llmtest.Fault) behaviour { return func(time.Duration) llmtest.Fault { return f } }
+// dailyRefusal has the form of Gemini's. Its hint is a few seconds, although the quota that it names
+// lasts until midnight Pacific.
+const dailyRefusal = `[{"error":{"code":429,"status":"RESOURCE_EXHAUSTED",
+"message":"You exceeded your current quota. Please retry in 2s.","details":[
+{"@type":"type.googleapis.com/google.rpc.QuotaFailure","violations":[{"quotaId":"GenerateRequestsPerDayPerProjectPerModel"}]},
+{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"2s"}]}}]`
+
+var pacific, _ = time.LoadLocation("America/Los_Angeles") // time/tzdata has it
+
+func outForTheDay(start time.Time) (llmtest.Fault, bool) {
+	refusal := llmtest.Raw(http.StatusTooManyRequests, http.Header{"Content-Type": {"application/json"}}, dailyRefusal)
+	return refusal, sameDay(start, pacific)
+}
+
+func sameDay(start time.Time, zone *time.Location) bool {
+	y, m, d := start.In(zone).Date()
+	return time.Now().Before(time.Date(y, m, d+1, 0, 0, 0, 0, zone))
+}
+
+// A simulation is one run of a scenario, which begins with its first request.
+type simulation struct {
+	scenario
+	id    string
+	start atomic.Pointer[time.Time]
+}
 
 // backend returns new fakes behind a new transport, which has learned nothing yet.
 func (s scenario) backend() *backend {
-	start := sync.OnceValue(time.Now)
-	fake := func(b behaviour) *llmtest.Provider {
-		config := llmtest.Config{Latency: 350 * time.Millisecond, Answer: fakeAnswer, NoLog: true}
-		if b != nil {
-			config.Fault = func(llmtest.Request) llmtest.Fault { return b(time.Since(start())) }
-		}
-		return llmtest.New(config)
-	}
+	run := &simulation{scenario: s, id: rand.Text()}
 	b := newBackend([]provider{
 		{"atlas", "Atlas", "https://atlas.test/v1", "atlas-large", "fake"},
 		{"birch", "Birch", "https://birch.test/v1", "birch-medium", "fake"},
-	}, fakeHosts{"atlas.test": fake(s.atlas), "birch.test": fake(s.birch)})
-	b.scenario = s.Name
+	}, fakeHosts{"atlas.test": run.fake(s.atlas), "birch.test": run.fake(s.birch)})
+	if b.simulation = run; s.spent {
+		run.start.Store(new(time.Now()))
+		b.spendBudget()
+	}
 	return b
+}
+
+// spendBudget stands for the day's earlier visitors, with one call that is billed the whole budget.
+func (b *backend) spendBudget() {
+	costly := llmtest.New(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
+		return llmtest.Answer{Text: "{}", Usage: llmtest.Usage{Input: dailyTokens}}
+	}})
+	client := &http.Client{Transport: transport.New(transport.Config{Base: costly, Budget: b.daily})}
+	if err := b.providers[0].ask(context.Background(), client, "Summarise.", "Hello.", &triage{}, "summary"); err != nil {
+		log.Printf("spending the budget: %q", err)
+	}
+}
+
+func (s *simulation) fake(b behaviour) *llmtest.Provider {
+	return llmtest.New(llmtest.Config{
+		Latency: 350 * time.Millisecond, Answer: fakeAnswer, NoLog: true,
+		Fault: func(llmtest.Request) llmtest.Fault {
+			if s.start.CompareAndSwap(nil, new(time.Now())); b != nil {
+				if fault, failing := b(*s.start.Load()); failing {
+					return fault
+				}
+			}
+			return llmtest.Fault{}
+		},
+	})
+}
+
+// current returns the name of the scenario that is in force.
+func (s *simulation) current() string {
+	now, start := s.scenario, s.start.Load()
+	for start != nil && now.ended(*start) {
+		now, _ = scenarioNamed(now.then)
+	}
+	return now.Name
+}
+
+func (s scenario) ended(start time.Time) bool {
+	failing := true
+	switch {
+	case s.spent:
+		failing = sameDay(start, time.UTC)
+	case s.birch != nil:
+		_, failing = s.birch(start)
+	case s.atlas != nil:
+		_, failing = s.atlas(start)
+	}
+	return !failing
 }
 
 // fakeHosts answers each request in memory, with the fake of its host.

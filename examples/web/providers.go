@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/fallback"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/transport"
@@ -30,17 +31,22 @@ func realProviders(getenv func(string) string) (found []provider) {
 // A backend is the providers and the client that reaches them. One serves every request, so that
 // what one request learns of a limit spares the others.
 type backend struct {
-	providers []provider
-	client    *http.Client
-	scenario  string // empty for real providers
+	providers  []provider
+	client     *http.Client
+	daily      *budget.Ledger
+	simulation *simulation // nil for real providers
 }
+
+// dailyTokens caps what all visitors together can spend.
+const dailyTokens = 1_000_000
 
 func newBackend(providers []provider, base http.RoundTripper) *backend {
 	rt := transport.New(transport.Config{
 		Base:   base,
 		Policy: policy.Table{MaxWait: 3 * time.Second}, // past this, a countdown is kinder than a spinner
 	})
-	return &backend{providers: providers, client: &http.Client{Transport: rt}}
+	daily := budget.New(budget.Config{Name: "demo", Window: budget.Daily, Limits: budget.Limits{Tokens: dailyTokens}})
+	return &backend{providers: providers, client: &http.Client{Transport: rt}, daily: daily}
 }
 
 // plan is automatic if pin is empty.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -27,12 +26,11 @@ const maxMessage = 2000
 
 type server struct {
 	backend atomic.Pointer[backend]
-	daily   *budget.Ledger // caps what all visitors together can spend
 }
 
 // newServer uses the fakes if there are no real providers.
 func newServer(providers []provider) *server {
-	s := &server{daily: budget.New(budget.Config{Name: "demo", Window: budget.Daily, Limits: budget.Limits{Tokens: 1_000_000}})}
+	s := &server{}
 	if len(providers) > 0 {
 		s.backend.Store(newBackend(providers, nil))
 	} else {
@@ -69,7 +67,7 @@ func (s *server) triage(w http.ResponseWriter, r *http.Request) {
 	}
 
 	var result fallback.Result[triage]
-	spec := task.Spec{Name: "triage", Timeout: 45 * time.Second, Budget: budget.Limits{Tokens: 30_000}, Shared: s.daily}
+	spec := task.Spec{Name: "triage", Timeout: 45 * time.Second, Budget: budget.Limits{Tokens: 30_000}, Shared: b.daily}
 	receipt, err := task.Run(r.Context(), spec, func(ctx context.Context) (err error) {
 		result, err = fallback.Run(ctx, plan, func(ctx context.Context, p fallback.Provider) (triage, error) {
 			return b.triage(ctx, p, message)
@@ -79,6 +77,9 @@ func (s *server) triage(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		log.Printf("triage: %q", err)
 		if stop, ok := policy.AsBlocker(err); ok {
+			if stop.Stop == policy.StopBudget {
+				w.Header().Set("Own-Limit", "true") // so that the page blames no provider
+			}
 			stop.ServeHTTP(w, r)
 		} else {
 			refuse(w, http.StatusInternalServerError, "Something went wrong on our side.")
@@ -99,7 +100,7 @@ func (s *server) triage(w http.ResponseWriter, r *http.Request) {
 	send(w, http.StatusOK, answer)
 }
 
-// setup tells the page what there is to choose from.
+// setup tells the page what there is to choose from, and what the fakes are doing.
 func (s *server) setup(w http.ResponseWriter, _ *http.Request) {
 	type option struct {
 		Name  string `json:"name"`
@@ -110,25 +111,26 @@ func (s *server) setup(w http.ResponseWriter, _ *http.Request) {
 		Providers []option   `json:"providers"`
 		Scenarios []scenario `json:"scenarios,omitempty"`
 		Scenario  string     `json:"scenario,omitempty"`
-	}{Scenario: b.scenario}
+		Run       string     `json:"run,omitempty"`
+	}{}
 	for _, p := range b.providers {
 		setup.Providers = append(setup.Providers, option{p.name, p.label})
 	}
-	if b.scenario != "" {
-		setup.Scenarios = scenarios
+	if run := b.simulation; run != nil {
+		setup.Scenarios, setup.Scenario, setup.Run = scenarios, run.current(), run.id
 	}
 	send(w, http.StatusOK, setup)
 }
 
 // setScenario starts the fakes afresh, for all visitors.
 func (s *server) setScenario(w http.ResponseWriter, r *http.Request) {
-	i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.Name == r.PostFormValue("name") })
-	if i < 0 || s.backend.Load().scenario == "" {
+	chosen, ok := scenarioNamed(r.PostFormValue("name"))
+	if !ok || s.backend.Load().simulation == nil {
 		refuse(w, http.StatusBadRequest, "There is no such scenario.")
 		return
 	}
-	s.backend.Store(scenarios[i].backend())
-	send(w, http.StatusOK, scenarios[i])
+	s.backend.Store(chosen.backend())
+	s.setup(w, r)
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {

@@ -38,9 +38,11 @@ func TestScenarios(t *testing.T) {
 		{"short", "", 200, "", `["Help.","Worried","Birch","Atlas"]`},
 		{"short", "atlas", 429, "15", `["short","birch"]`},
 		{"daily", "", 200, "", `["Help.","Worried","Birch","Atlas"]`},
-		{"daily", "atlas", 429, "21600", `["daily","birch"]`},
+		{"daily", "atlas", 429, "28800", `["daily","birch"]`},
 		{"both", "", 429, "90", `["short",null]`},
 		{"unknown", "atlas", 429, "", `["unknown","birch"]`},
+		{"key", "", 500, "", `[null,null]`},
+		{"budget", "atlas", 429, "86400", `["daily",null]`},
 		{"outage", "", 503, "", `[null,null]`},
 	} {
 		t.Run(tt.scenario+" "+tt.pin, func(t *testing.T) {
@@ -61,6 +63,30 @@ func TestScenarios(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSetupNamesTheScenarioInForce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newServer(nil).handler()
+		after := func(d time.Duration, want string) {
+			t.Helper()
+			time.Sleep(d)
+			w := httptest.NewRecorder()
+			h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/api/setup", nil))
+			if got := gjson.Get(w.Body.String(), "scenario").Str; got != want {
+				t.Errorf("at %v the scenario is %q, want %q", time.Now(), got, want)
+			}
+		}
+		post(h, "/api/scenario", url.Values{"name": {"both"}})
+		after(time.Hour, "both") // it begins with its first request
+		post(h, "/api/triage", url.Values{"message": {"Help."}})
+		after(80*time.Second, "both")
+		after(10*time.Second, "daily")
+		after(7*time.Hour, "healthy")
+		post(h, "/api/scenario", url.Values{"name": {"budget"}})
+		after(15*time.Hour, "budget")
+		after(time.Hour, "healthy")
+	})
 }
 
 func TestBadRequests(t *testing.T) {

@@ -7,7 +7,10 @@ const pinLabel = () => form.querySelector("[name=pin]:checked").dataset.label;
 const scopes = { short: "Short wait", daily: "Daily limit", longer: "Longer limit", unknown: "Limit reached" };
 
 let working = false;
-let wait = null; // the limit on show: the choice that met it, and when it began and ends
+let shown = null; // the stop on show, as showStop takes it
+let wait = null; // the same, while its countdown runs
+let run; // the server's name for this run of the fakes
+let changes = 0; // of scenario, each counted as it begins and as it ends
 
 function say(id, text) {
   $(id).textContent = text ?? "";
@@ -16,17 +19,39 @@ function say(id, text) {
 
 function show(state) {
   for (const section of $("output").children) section.hidden = section.id !== state;
+  if (state !== "stop") shown = wait = null;
   working = state === "working";
   $("status").textContent = working ? "Reading the message" : "";
+  save();
   refresh();
+}
+
+// save keeps what a reload must not lose, for this tab only.
+function save() {
+  try {
+    sessionStorage.triage = JSON.stringify({ message: $("message").value, pin: pin(), shown });
+  } catch {
+    // The viewer has switched storage off.
+  }
+}
+
+function restore() {
+  let saved;
+  try {
+    saved = JSON.parse(sessionStorage.triage);
+  } catch {
+    return; // Nothing was saved.
+  }
+  $("message").value = saved.message;
+  form.elements.pin.value = saved.pin;
+  if (saved.shown && saved.shown.run === run) showStop(saved.shown);
 }
 
 // refresh brings the countdown and the controls up to date.
 function refresh() {
   const left = wait ? Math.max(0, Math.ceil((wait.until - Date.now()) / 1000)) : 0;
-  const held = left > 0 && wait.pin === pin();
-  $("submit").disabled = working || held;
-  $("retry").disabled = left > 0;
+  const held = left > 0 && (wait.own || wait.choice.pin === pin());
+  $("submit").disabled = $("retry").disabled = working || held;
   $("scenario").disabled = working;
   $("mode-hint").textContent = pin()
     ? `Only ${pinLabel()} will see your message.`
@@ -66,12 +91,30 @@ function showAnswer(answer) {
   $("answered-by").focus();
 }
 
-// showStop shows the JSON of Blocker.ServeHTTP, for the choice that the request was made with.
-function showStop(stop, retryAfter, choice = {}) {
+// stopOf describes a failed reply to a request that was made with this choice of provider.
+function stopOf({ body, headers }, choice = {}) {
+  const since = Date.now();
+  // Retry-After is right even if the viewer's clock is not.
+  const retryAfter = Number(headers?.get("Retry-After"));
+  const until = retryAfter ? since + retryAfter * 1000 : Date.parse(body.ready_at);
+  return { stop: body, own: headers?.has("Own-Limit"), choice, since, until, run };
+}
+
+function titleOf({ stop, own, choice }) {
+  if (!stop.scope) return "That did not work";
+  if (own) return "This demo has spent its own budget";
+  return choice.label ? `${choice.label} is at its limit` : "No provider is free right now";
+}
+
+// showStop shows the JSON of Blocker.ServeHTTP.
+function showStop(failure) {
+  const { stop } = failure;
+  shown = failure;
+  wait = stop.ready_at ? failure : null;
   const limited = Boolean(stop.scope);
   $("stop").dataset.kind = limited ? "limit" : "error";
   say("scope", limited ? scopes[stop.scope] : "Not finished");
-  say("stop-title", !limited ? "That did not work" : choice.label ? `${choice.label} is at its limit` : "No provider is free right now");
+  say("stop-title", titleOf(failure));
   // The server's message gives the wait too, and would go stale beside a countdown.
   const advice = stop.alternate ? `Wait for it, or carry on with ${stop.alternate_label}.` : "Your message will stay here while you wait.";
   say("stop-message", limited && stop.ready_at ? advice : stop.message);
@@ -79,10 +122,7 @@ function showStop(stop, retryAfter, choice = {}) {
   $("clock").hidden = !limited && !stop.ready_at;
   $("progress").hidden = !stop.ready_at;
   if (stop.ready_at) {
-    const readyAt = new Date(stop.ready_at);
-    // Retry-After is right even if the viewer's clock is not.
-    wait = { pin: choice.pin, since: Date.now(), until: retryAfter ? Date.now() + retryAfter * 1000 : readyAt.getTime() };
-    say("ready-at", `Ready at ${localTime(readyAt)}`);
+    say("ready-at", `Ready at ${localTime(new Date(stop.ready_at))}`);
   } else {
     say("countdown", "Unknown");
     say("ready-at", "No ready time was given.");
@@ -90,7 +130,6 @@ function showStop(stop, retryAfter, choice = {}) {
 
   say("switch", stop.alternate && `Use ${stop.alternate_label} now`);
   $("switch").value = stop.alternate ?? "";
-  $("retry").value = choice.pin ?? pin();
   show("stop");
   $("stop-title").focus();
 }
@@ -98,35 +137,51 @@ function showStop(stop, retryAfter, choice = {}) {
 async function call(path, fields) {
   try {
     const response = await fetch(path, fields && { method: "POST", body: new URLSearchParams(fields) });
-    return { ok: response.ok, body: await response.json(), retryAfter: Number(response.headers.get("Retry-After")) };
+    return { ok: response.ok, body: await response.json(), headers: response.headers };
   } catch {
     return { ok: false, body: { message: "The server could not be reached. Check your connection." } };
   }
 }
 
+// follow shows what the fakes are doing. A stop from an earlier run of them has lost its meaning.
+function follow(setup) {
+  run = setup.run;
+  if ($("scenario").value !== setup.scenario) $("scenario").value = setup.scenario;
+  if (shown && shown.run !== run) show("idle");
+}
+
+// poll notices a scenario that has ended, or that another visitor has changed.
+async function poll() {
+  const before = changes;
+  const reply = await call("api/setup");
+  if (reply.ok && changes === before && changes % 2 === 0) follow(reply.body);
+  setTimeout(poll, 1000);
+}
+
+form.addEventListener("input", save);
 form.addEventListener("change", refresh);
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const choice = { pin: pin(), label: pinLabel() };
-  wait = null;
   show("working");
-  const { ok, body, retryAfter } = await call("api/triage", new FormData(form));
-  if (ok) showAnswer(body);
-  else showStop(body, retryAfter, choice);
+  const reply = await call("api/triage", new FormData(form));
+  if (reply.ok) showAnswer(reply.body);
+  else showStop(stopOf(reply, choice));
 });
 
-for (const button of [$("switch"), $("retry")]) {
-  button.addEventListener("click", () => {
-    form.elements.pin.value = button.value;
-    form.requestSubmit();
-  });
-}
+$("retry").addEventListener("click", () => form.requestSubmit());
+$("switch").addEventListener("click", () => {
+  form.elements.pin.value = $("switch").value;
+  form.requestSubmit();
+});
 
 $("scenario").addEventListener("change", async () => {
-  const { ok, body } = await call("api/scenario", { name: $("scenario").value });
-  wait = null;
-  if (ok) show("idle");
-  else showStop(body);
+  changes++;
+  const reply = await call("api/scenario", { name: $("scenario").value });
+  changes++;
+  if (!reply.ok) return showStop(stopOf(reply));
+  follow(reply.body);
+  show("idle");
 });
 
 const setup = await call("api/setup");
@@ -138,12 +193,14 @@ if (setup.ok) {
     text.textContent = input.dataset.label = label;
     $("providers").append(segment);
   }
-  for (const { name, label } of setup.body.scenarios ?? []) {
-    $("scenario").add(new Option(label, name, false, name === setup.body.scenario));
-  }
+  for (const { name, label } of setup.body.scenarios ?? []) $("scenario").add(new Option(label, name));
   $("simulate").hidden = !setup.body.scenarios;
+  follow(setup.body);
+  restore();
   refresh();
+  if (setup.body.scenarios) setTimeout(poll, 1000);
 } else {
-  showStop(setup.body);
+  restore();
+  showStop(stopOf(setup));
 }
 setInterval(() => wait && refresh(), 250);
