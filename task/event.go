@@ -53,6 +53,8 @@ type Event struct {
 	// Attempt is the attempt concerned. In the other events of a call it names the call, and
 	// describes the latest attempt if there has been one.
 	Attempt Attempt
+	// Request is set when a model call starts, if its settings are known.
+	Request *Request
 	Cause   WaitCause
 	// Until is zero when it is not known.
 	Until    time.Time
@@ -60,6 +62,16 @@ type Event struct {
 	// Blocker has no Cause, which might hold a provider's text.
 	Blocker *policy.Blocker
 	Receipt *Receipt
+}
+
+// A Request is what a model call asks for, besides its prompt.
+type Request struct {
+	// Stream is set if the reply is asked for as a stream.
+	Stream bool
+	// Choices is the number of answers to each prompt, and at least 1.
+	Choices int64
+	// Seed is nil if the request sets none.
+	Seed *int64
 }
 
 // An Observer sees events as they happen. Observe is called on the goroutine of the work, and

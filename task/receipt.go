@@ -96,6 +96,8 @@ type Attempt struct {
 
 	// Capped is set if the reply reached its output cap. It is complete all the same.
 	Capped bool
+	// Port is the server's, even if Host leaves it out. It is set only when there is an observer.
+	Port uint16
 	// Empty is set if the model ended its turn with no text, reasoning or tool call. That is an answer too.
 	Empty bool
 

@@ -40,6 +40,11 @@ func (r *recorder) Record(ctx context.Context, e loop.Event) context.Context {
 	} else {
 		event.Attempt = r.line(&e)
 	}
+	if e.Kind == loop.CallStarted {
+		if d, ok := e.Target.Sender.(loop.Describer); ok {
+			event.Request = (*Request)(d.Request())
+		}
+	}
 	return r.emit(ctx, event)
 }
 
@@ -83,6 +88,11 @@ func (r *recorder) line(e *loop.Event) Attempt {
 	line := Attempt{Call: e.Call, Step: e.Step, Op: t.Op, Model: t.Model, Operation: t.Operation, Host: t.Host, Provider: e.Provider}
 	if r.task != nil {
 		line.Task = r.task.ID()
+	}
+	if r.Observed() {
+		if d, ok := t.Sender.(loop.Describer); ok {
+			line.Port = d.Port()
+		}
 	}
 	if id := e.Identity; id != nil {
 		line.Signature, line.Prompt = short(id.Signature), short(id.Prompt)

@@ -43,11 +43,28 @@ func (o *Observer) startCall(ctx context.Context, e *task.Event) context.Context
 		kind = trace.SpanKindClient
 	}
 	attrs := targetOf(a).attributes()
+	attrs.request(e.Request)
 	attrs.text(keyTaskID, e.Task)
 	attrs.text("retrywise.step", a.Step)
 	attrs.text("retrywise.provider", a.Provider)
 	ctx, c.span = o.tracer.Start(ctx, clean(name), trace.WithSpanKind(kind), trace.WithTimestamp(e.Time), trace.WithAttributes(attrs...))
 	return context.WithValue(ctx, callKey{o}, c)
+}
+
+// request leaves out a reply that is not streamed and a single choice, as the conventions ask.
+func (a *attributes) request(r *task.Request) {
+	if r == nil {
+		return
+	}
+	if r.Stream {
+		*a = append(*a, attribute.Bool("gen_ai.request.stream", true))
+	}
+	if r.Choices > 1 {
+		a.count("gen_ai.request.choice.count", r.Choices)
+	}
+	if r.Seed != nil {
+		*a = append(*a, attribute.Int64("gen_ai.request.seed", *r.Seed))
+	}
 }
 
 func (c *call) observe(ctx context.Context, e *task.Event) context.Context {

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"cmp"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -13,16 +12,19 @@ import (
 )
 
 // A target is what a call is made to. It is the only source of labels that a request can choose.
-type target struct{ kind, operation, model, host string }
+type target struct {
+	kind, operation, model, host string
+	port                         uint16
+}
 
 const defaultOperation = "chat"
 
 func targetOf(a *task.Attempt) target {
 	switch {
 	case a.Model != "":
-		return target{"model", clean(cmp.Or(a.Operation, defaultOperation)), clean(a.Model), clean(a.Host)}
+		return target{"model", clean(cmp.Or(a.Operation, defaultOperation)), clean(a.Model), clean(a.Host), a.Port}
 	case a.Host != "":
-		return target{kind: "request", host: clean(a.Host)}
+		return target{kind: "request", host: clean(a.Host), port: a.Port}
 	}
 	return target{kind: "step"}
 }
@@ -31,8 +33,7 @@ func (t target) attributes() attributes {
 	server := url.URL{Host: strings.ToLower(t.host)}
 	attrs := attributes{attribute.String("retrywise.kind", t.kind)}
 	attrs.text("server.address", server.Hostname())
-	port, _ := strconv.ParseInt(server.Port(), 10, 32) // 0 if there is none
-	attrs.count("server.port", port)
+	attrs.count("server.port", int64(t.port))
 	if t.model != "" {
 		attrs.text("gen_ai.operation.name", t.operation)
 		attrs.text("gen_ai.provider.name", providerOf(server.Hostname()))
