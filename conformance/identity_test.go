@@ -12,8 +12,6 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	anthropicoption "github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
-	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
@@ -35,13 +33,7 @@ var namedWrites = map[string]func(ctx context.Context, e clients.Endpoint, name 
 		_, err := c.Files.New(ctx, openai.FileNewParams{File: strings.NewReader(name), Purpose: openai.FilePurposeBatch})
 		return err
 	},
-	"bedrock guardrail with text": func(ctx context.Context, e clients.Endpoint, name string) error {
-		_, err := clients.NewBedrock(e).ApplyGuardrail(ctx, &bedrockruntime.ApplyGuardrailInput{
-			GuardrailIdentifier: new("g"), GuardrailVersion: new("1"), Source: types.GuardrailContentSourceInput,
-			Content: []types.GuardrailContentBlock{&types.GuardrailContentBlockMemberText{Value: types.GuardrailTextBlock{Text: &name}}},
-		})
-		return err
-	},
+	"bedrock async invoke with text": startVideo,
 }
 
 // loopOfThree makes three tries a second apart in a task with a deadline, so that the SDKs' dates,

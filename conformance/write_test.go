@@ -15,6 +15,7 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/document"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
@@ -66,12 +67,8 @@ var writes = map[string]func(context.Context, clients.Endpoint) error{
 		}
 		return err
 	},
-	"bedrock guardrail": func(ctx context.Context, e clients.Endpoint) error {
-		_, err := clients.NewBedrock(e).ApplyGuardrail(ctx, &bedrockruntime.ApplyGuardrailInput{
-			GuardrailIdentifier: new("g"), GuardrailVersion: new("1"),
-			Source: types.GuardrailContentSourceInput, Content: []types.GuardrailContentBlock{},
-		})
-		return err
+	"bedrock async invoke": func(ctx context.Context, e clients.Endpoint) error {
+		return startVideo(ctx, e, "a walrus")
 	},
 	"net/http SMS": func(ctx context.Context, e clients.Endpoint) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.URL+"/v1/messages", strings.NewReader(`{"to":"1","text":"hi"}`))
@@ -171,4 +168,15 @@ func TestKeyedWriteIsRepeatedByUsAlone(t *testing.T) {
 			server.wantRequests(t, 5)
 		})
 	}
+}
+
+// startVideo starts a job at Bedrock.
+func startVideo(ctx context.Context, e clients.Endpoint, prompt string) error {
+	_, err := clients.NewBedrock(e).StartAsyncInvoke(ctx, &bedrockruntime.StartAsyncInvokeInput{
+		ModelId: new("amazon.nova-reel-v1:0"), ModelInput: document.NewLazyDocument(map[string]string{"text": prompt}),
+		OutputDataConfig: &types.AsyncInvokeOutputDataConfigMemberS3OutputDataConfig{
+			Value: types.AsyncInvokeS3OutputDataConfig{S3Uri: new("s3://bucket")},
+		},
+	})
+	return err
 }
