@@ -29,7 +29,7 @@ func corpusFile(t *testing.T, name string) []byte {
 
 func TestCorpus(t *testing.T) {
 	total, right := 0, 0
-	for line := range bytes.Lines(corpusFile(t, "errors.jsonl")) {
+	for line := range bytes.Lines(slices.Concat(corpusFile(t, "errors.jsonl"), corpusFile(t, "more-errors.jsonl"))) {
 		var c struct {
 			ID, URL, Body string
 			Now           time.Time

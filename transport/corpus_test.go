@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,21 +12,24 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/chattest"
-	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 )
 
-// Each real error must get its class and its time through the whole transport, to a plain request and
-// to a streamed one.
+// Each real error must get its class and its time through the whole transport, at its own address,
+// to a plain request and to a streamed one.
 func TestCorpus(t *testing.T) {
 	dir := os.Getenv("RETRYWISE_CORPUS")
 	if dir == "" {
 		t.Skip("RETRYWISE_CORPUS is not set")
 	}
-	text, err := os.ReadFile(filepath.Join(dir, "errors.jsonl"))
-	if err != nil {
-		t.Fatal(err)
+	var text []byte
+	for _, name := range []string{"errors.jsonl", "more-errors.jsonl"} {
+		lines, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		text = append(text, lines...)
 	}
 	for line := range strings.Lines(string(text)) {
 		var tc struct {
@@ -42,13 +44,6 @@ func TestCorpus(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), &tc); err != nil {
 			t.Fatal(err)
 		}
-		u, err := url.Parse(tc.URL)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if wire.Match(http.MethodPost, u.Path) == 0 {
-			u.Path = "/v1/chat/completions"
-		}
 		base := chattest.Func(func(*http.Request) (*http.Response, error) {
 			resp := chattest.Reply(tc.Status, tc.Body)
 			for name, value := range tc.Headers {
@@ -60,7 +55,7 @@ func TestCorpus(t *testing.T) {
 			bubble(t, tc.ID, func(t *testing.T) {
 				time.Sleep(time.Until(tc.Now))
 				r, err := task.Run(t.Context(), task.Spec{}, func(ctx context.Context) error {
-					_, err := chat{URL: u.String(), Stream: stream}.Do(ctx, over(base))
+					_, err := chat{URL: tc.URL, Stream: stream}.Do(ctx, over(base))
 					return err
 				})
 				if _, ok := policy.AsBlocker(err); !ok {

@@ -59,7 +59,10 @@ func (e *evidence) failure(m *meaning, now time.Time) Failure {
 	}
 	f.Silent = f.Class == Unavailable && f.Status == statusOriginTimeout
 
-	w := e.readWaits(now)
+	var w waits
+	if f.Class.Transient() || f.Class.RateLimit() { // no wait cures the other classes
+		w = e.readWaits(now)
+	}
 	if !m.fixed {
 		f.Class = e.weigh(f.Class, w)
 	}

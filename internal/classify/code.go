@@ -3,7 +3,6 @@ package classify
 import (
 	"bytes"
 	"strconv"
-	"strings"
 )
 
 var codePattern = lazily(`^(?:\d{3,6}|[A-Za-z][a-z]{1,15}(?:(?:[_.][A-Za-z]|[A-Z][a-z])[a-z]{1,15}){0,7}|[A-Z]{2,16}(?:_[A-Z]{2,16}){0,7})$`)
@@ -22,11 +21,28 @@ func (e *evidence) safeCode() string {
 		if len(code) > maxCode || !codePattern().MatchString(code) || !namesError(code) {
 			continue
 		}
-		if !bytes.Contains(bytes.ToLower(e.reply.Request), []byte(strings.ToLower(code))) {
+		if !containsFold(e.reply.Request, []byte(code)) {
 			return code
 		}
 	}
 	return ""
+}
+
+// containsFold looks for a short ASCII word in any case. It is Horspool's search, which leaves most
+// of a long request unread.
+func containsFold(text, word []byte) bool {
+	const caseBit = 0x20
+	n := len(word)
+	var back [256]uint8 // how far from the word's start a byte was last seen, before its last byte
+	for i, c := range word[:n-1] {
+		back[c|caseBit] = uint8(i + 1)
+	}
+	for end := n; end <= len(text); end += n - int(back[text[end-1]|caseBit]) {
+		if text[end-1]|caseBit == word[n-1]|caseBit && bytes.EqualFold(text[end-n:end], word) {
+			return true
+		}
+	}
+	return false
 }
 
 // namesError is false for a number that only repeats the status, and for words that may be a secret.

@@ -22,6 +22,8 @@ func errorsIn(body string) []gjson.Result {
 	return found
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // eachDocument visits the values of a JSON, NDJSON or SSE body. A value is flagged if its event
 // is named as an error.
 func eachDocument(body string, visit func(doc gjson.Result, flagged bool) bool) {
@@ -43,8 +45,7 @@ func eachDocument(body string, visit func(doc gjson.Result, flagged bool) bool) 
 		}
 		return eachValue(payload, visit)
 	}
-	for line := range strings.Lines(body) {
-		line = strings.TrimRight(line, "\r\n")
+	for line := range strings.SplitSeq(lineEnds.Replace(body), "\n") {
 		switch name, value, _ := strings.Cut(line, ":"); {
 		case line == "":
 			if !endEvent() {
@@ -97,12 +98,18 @@ func errorPart(doc gjson.Result) (part gjson.Result) {
 	if !doc.IsObject() {
 		return part
 	}
+	// Some members make errorUnder read the document again, which repeating them must not multiply.
+	const maxMembers = 8
+	members := 0
 	doc.ForEach(func(key, v gjson.Result) bool {
 		if p := errorUnder(key.Str, v, doc); p.Exists() {
 			part = p
 			return key.Str == "choices" // a failed choice may have its reason beside it
 		}
-		return true
+		if terms("status|code|status_code|statusCode|error_code").has(key.Str) {
+			members++
+		}
+		return members < maxMembers
 	})
 	return part
 }

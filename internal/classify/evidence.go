@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/retrywise-go/retrywise/internal/textindex"
 )
 
 // evidence is what one failure says, whatever envelope it came in.
@@ -25,8 +27,10 @@ type evidence struct {
 	text, lower string
 	// sentences holds the prose and then the codes, in the form that words gives.
 	sentences []string
-	codes     []string
-	limit     namedLimit
+	// index is of all the sentences. It rules most phrases out before any sentence is searched.
+	index                textindex.Index
+	codes, squashedCodes []string
+	limit                namedLimit
 	// relayed is the status in an error that a message quotes, or 0.
 	relayed int
 	visited int
@@ -103,7 +107,10 @@ func readReply(r Reply) (*evidence, bool) {
 func newEvidence(r Reply) *evidence {
 	e := &evidence{reply: r}
 	for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-		if values := r.Header[name]; len(values) > 0 && len(values[0]) <= 2*maxValue {
+		switch values := r.Header[name]; {
+		case strings.EqualFold(name, "RateLimit"): // a list, which may take several lines
+			e.headers = append(e.headers, field{"ratelimit", clip(strings.Join(values, ","))})
+		case len(values) > 0 && len(values[0]) <= 2*maxValue:
 			e.headers = append(e.headers, field{squash(name), strings.TrimSpace(values[0])})
 		}
 	}
@@ -189,6 +196,7 @@ func (e *evidence) conclude() {
 	for _, code := range e.codes {
 		e.sentences = append(e.sentences, words(code))
 	}
+	e.index = textindex.New(strings.Join(e.sentences, ""))
 	e.limit = e.readLimit()
 }
 
@@ -199,7 +207,7 @@ func (e *evidence) gatherCodes() {
 		code = code[strings.LastIndexByte(code, '#')+1:] // AWS puts a namespace first
 		telling := code != "" && code != "error"
 		if telling && len(e.codes) < maxCodes && !slices.Contains(e.codes, code) {
-			e.codes = append(e.codes, code)
+			e.codes, e.squashedCodes = append(e.codes, code), append(e.squashedCodes, squash(code))
 		}
 	}
 	amazon, _, _ := strings.Cut(e.headers.get("xamznerrortype"), ":")
@@ -225,7 +233,7 @@ func (fs fields) status() int {
 }
 
 func (e *evidence) hasCode(codes terms) bool {
-	return slices.ContainsFunc(e.codes, func(code string) bool { return codes.has(squash(code)) })
+	return slices.ContainsFunc(e.squashedCodes, codes.has)
 }
 
 // mentions looks for exact text, links included.
@@ -233,5 +241,7 @@ func (e *evidence) mentions(texts terms) bool { return texts.within(e.lower) }
 
 // says reports whether any sentence holds any of the phrases.
 func (e *evidence) says(phrases ...phrase) bool {
-	return slices.ContainsFunc(phrases, func(p phrase) bool { return slices.ContainsFunc(e.sentences, p.in) })
+	return slices.ContainsFunc(phrases, func(p phrase) bool {
+		return p[0].mayBeIn(&e.index) && slices.ContainsFunc(e.sentences, p.in)
+	})
 }

@@ -3,6 +3,7 @@ package classify
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -27,6 +28,8 @@ func FuzzReply(f *testing.F) {
 	for _, replies := range fixtures {
 		f.Add(replies[0].Status, replies[0].Body, []byte(`{"prompt":"all workers are busy, says a prompt that is long"}`))
 	}
+	deep := []byte(`{"error":` + strings.Repeat(`[{"error":`, 10_001))
+	f.Add(400, deep, deep)
 	f.Fuzz(func(t *testing.T, status int, body, request []byte) {
 		got := classify(Reply{Status: status, Body: body, Request: request})
 		if checkFailure(t, got); status >= 400 && got.Class == "" {
@@ -37,11 +40,13 @@ func FuzzReply(f *testing.F) {
 
 func FuzzWaits(f *testing.F) {
 	f.Add("1.5", date(0), "Limit 9 tokens per day, Used 9, Requested 1. Try again in 1h2m3.5s")
+	f.Add(`"a";t=30;r=0, b;r=1`, "", "")
 	f.Add(date(day), "", "resets Apr 10 at 7am (America/Chicago)")
 	f.Add(epoch(day), date(-day), "resets at 2026-04-09 00:00:00 +08:00, back in 1.02:03:04")
 	f.Fuzz(func(t *testing.T, value, date, message string) {
 		checkFailure(t, classify(said(429, message, "Date", date)))
 		checkFailure(t, classify(raw(429, "", "Date", date, "Retry-After", value, "X-RateLimit-Reset", value)))
+		checkFailure(t, classify(raw(429, "", "RateLimit", value)))
 	})
 }
 

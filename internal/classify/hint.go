@@ -110,14 +110,34 @@ func (c clock) firstWait(fs fields, names []waitName) hint {
 	return hint{}
 }
 
-// The IETF's RateLimit header, as Hugging Face sends it: "api";r=0;t=30.
-var spentPolicyPattern = lazily(`; ?r=0; ?t=(\d+)`)
+var quotedNamePattern = lazily(`"(?:[^"\\]|\\.)*"`)
+
+// spentPolicies reads the IETF's RateLimit header, and returns the resets of the policies that have
+// nothing left. A policy is `"api";r=0;t=30`, with its parameters in any order. Later drafts name them
+// a and w, and earlier ones sent a single policy as `limit=9, remaining=0, reset=30`.
+func spentPolicies(header string) (resets []string) {
+	header = strings.ToLower(quotedNamePattern().ReplaceAllString(header, ""))
+	if strings.Contains(header, "remaining=") && !strings.Contains(header, ";") {
+		header = strings.ReplaceAll(header, ",", ";")
+	}
+	for policy := range strings.SplitSeq(header, ",") {
+		var parameters fields
+		for parameter := range strings.SplitSeq(policy, ";") {
+			key, value, _ := strings.Cut(parameter, "=")
+			parameters = append(parameters, field{strings.TrimSpace(key), strings.TrimSpace(value)})
+		}
+		if parameters.get("r|a|remaining") == "0" {
+			resets = append(resets, cmp.Or(parameters.get("t|reset"), parameters.get("w")))
+		}
+	}
+	return resets
+}
 
 // spentReset returns the latest reset among the limits that have nothing left.
 func (c clock) spentReset(fs fields) (h hint) {
 	const source = "the rate limit's reset"
-	for _, m := range spentPolicyPattern().FindAllStringSubmatch(fs.get("ratelimit"), -1) {
-		if wait, ok := c.parse(m[1], time.Second); ok {
+	for _, reset := range spentPolicies(fs.get("ratelimit")) {
+		if wait, ok := c.parse(reset, time.Second); ok {
 			h = later(h, hint{wait, source})
 		}
 	}

@@ -31,6 +31,9 @@ const (
 	tokenWords   terms = "tokens|token count|token rate|token limit|token quota|tpm |tpd |tph |itpm |otpm "
 	requestWords terms = "requests|request limit|request rate|request quota|req |call|queries|rpm |rpd |rph |rps |qps |qpm |请求"
 
+	// amountWords has a word of each amountPattern.
+	amountWords terms = "limit|最多请求|per |every |each |a |an |rp|tp|qp"
+
 	amount  = `(\d+)(?:\.0+)? `
 	counted = `(?:(?:input|prompt|api|total|free|model) )*(requests?|req|calls?|queries|tokens?) `
 )
@@ -85,8 +88,11 @@ func (e *evidence) readLimit() namedLimit {
 		l.Window = e.spentWindow()
 	}
 	all := strings.Join(e.sentences, "")
-	l.used, l.requested = numberAfter(usedPattern(), all), numberAfter(requestedPattern(), all)
-	l.zero = l.zero || zeroPattern().MatchString(e.lower) || e.zeroLimitHeader()
+	if strings.Contains(all, "requested ") {
+		l.used, l.requested = numberAfter(usedPattern(), all), numberAfter(requestedPattern(), all)
+	}
+	saysZero := strings.Contains(e.lower, " 0") && zeroPattern().MatchString(e.lower)
+	l.zero = l.zero || saysZero || e.zeroLimitHeader()
 	return l
 }
 
@@ -112,6 +118,9 @@ func (e *evidence) limitInProse() (l Limit) {
 // limitIn leaves out an amount that may be of something else, since a lane would pace by it.
 func limitIn(sentence string) Limit {
 	l := Limit{Unit: unitIn(sentence), Window: windowIn(sentence)}
+	if !amountWords.in(sentence) || !strings.ContainsAny(sentence, "0123456789") {
+		return l
+	}
 	for _, pattern := range amountPatterns {
 		m := pattern().FindStringSubmatch(sentence)
 		if m == nil {
@@ -194,6 +203,9 @@ func (e *evidence) spentWindow() (window time.Duration) {
 
 // windowIn returns the first period that the sentence names, such as "per 5 hours", or 0.
 func windowIn(sentence string) time.Duration {
+	if !namesPeriod(sentence) {
+		return 0
+	}
 	for _, at := range windowPattern().FindAllStringSubmatchIndex(sentence, 4) {
 		count, period := int64(1), time.Duration(0)
 		for i := 2; i < len(at); i += 2 {
@@ -208,6 +220,20 @@ func windowIn(sentence string) time.Duration {
 		}
 	}
 	return 0
+}
+
+// namesPeriod is false only if windowPattern, which is slow, cannot match.
+func namesPeriod(sentence string) bool {
+	if terms("sec|min|hour|day|daily|week|month|秒|分钟|小时|天|日|周|月").within(sentence) {
+		return true
+	}
+	const longestAbbreviation = len("itpm")
+	for word := range strings.SplitSeq(sentence, " ") {
+		if word = word[digitsAtStart(word):]; len(word) <= longestAbbreviation && periodNamed(word) != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // unitIn prefers tokens, because a message about either may speak of requests.

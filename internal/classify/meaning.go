@@ -29,7 +29,7 @@ type meaning struct {
 }
 
 // meanings is tried in order: misleading wordings, then exact codes, then prose, then the status.
-var meanings = slices.Concat(disguises, exactCodes, limitMeanings, requestMeanings, transientMeanings, statusMeanings)
+var meanings = slices.Concat(disguises, exactCodes, []meaning{gatewayFault}, limitMeanings, requestMeanings, transientMeanings, statusMeanings)
 
 func (m *meaning) matches(e *evidence) bool {
 	under := m.under
@@ -42,7 +42,7 @@ func (m *meaning) matches(e *evidence) bool {
 	if m.codes == "" && m.says == nil && m.test == nil {
 		return true
 	}
-	return m.shownBy(e) && !e.says(phrase{m.unless})
+	return m.shownBy(e) && (m.unless == "" || !e.says(phrase{m.unless}))
 }
 
 func (m *meaning) shownBy(e *evidence) bool {
@@ -66,8 +66,8 @@ func serverFault(status int) bool {
 	return status >= 500 && status != http.StatusNotImplemented && status != http.StatusHTTPVersionNotSupported
 }
 
-// limiting statuses are those under which a short rate limit has been seen.
-func limiting(status int) bool { return retryable(status) || is(400, 403, 413, 424)(status) }
+// limiting statuses are those under which a short rate limit may come, which is nearly all.
+func limiting(status int) bool { return retryable(status) || status/100 == 4 }
 
 // aboutRequest leaves out 429, whose messages talk of tokens and sizes when they mean a rate.
 func aboutRequest(status int) bool { return ambiguous(status) && status != http.StatusTooManyRequests }

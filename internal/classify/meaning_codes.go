@@ -23,6 +23,7 @@ var disguises = []meaning{
 		name: "limit of zero", class: Billing, under: is(0, 403, 429), fixed: true,
 		test: func(e *evidence) bool { return e.limit.zero },
 	},
+	tooManyAtOnce,
 	{
 		name: "request larger than the limit", class: TooLarge,
 		test: func(e *evidence) bool { return e.limit.exceedsWholeLimit() },

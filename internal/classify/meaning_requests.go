@@ -32,6 +32,7 @@ var requestMeanings = []meaning{
 			{"too many tokens|expected max length|token limit exceeded|tokens per request"},
 			{"image|file|pdf|document|audio", "exceed|too large", "mb |bytes|size|pages"},
 			{"maximum of|at most", "pages"},
+			{"max tokens of|maximum tokens of", "exceeded"},
 			{contextWindow, "only|not enough|reached|but "},
 			{input, "token", "only supports|supports only|supports up to|reduce the input|reduce the prompt"},
 		},
@@ -59,7 +60,7 @@ var requestMeanings = []meaning{
 			{"令牌|密钥|api key", "无效|过期|错误|禁用"},
 		},
 		// A gateway checks keys in a database, which has its own credentials and outages.
-		unless: "database|connection attempts|temporar",
+		unless: "database|temporar|internal error|internal server error",
 	},
 	{
 		name: "account or access refused", class: Auth, under: is(0, 400, 401, 403, 412, 429, 500),
@@ -78,6 +79,11 @@ var requestMeanings = []meaning{
 			{"model", "does not support|does not exist|not found|is missing data|no such model|incorrect model"},
 		},
 		unless: "无可用渠道|no available channel|temporar|later|deadline exceeded|timed out", // no upstream at this moment
+	},
+	{
+		name: "missing model under 401", class: Invalid, under: is(401),
+		says:   []phrase{{"model ", "is not supported|not found|does not exist|unknown model|unsupported model"}},
+		unless: "key|token|access",
 	},
 	{
 		name: "malformed request", class: Invalid, under: is(500, 502),

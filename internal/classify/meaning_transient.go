@@ -1,10 +1,8 @@
 package classify
 
-import "net/http"
-
 // permanent are words for a fault that stays, whatever advice a server adds to all its errors.
 const permanent terms = "invalid param|invalid input|unsupported|not support|must |required|missing|malformed|not found|not exist|deprecated|" +
-	"download|fetch|参数"
+	"download|to fetch|not fetch|error fetching|while fetching|fetching the|cannot fetch|be fetched|参数"
 
 // transientMeanings tell the provider's load from the caller's rate, and find both under
 // statuses that do not look transient.
@@ -30,7 +28,7 @@ var transientMeanings = []meaning{
 	},
 	{name: "flex tier full", class: Unavailable, under: is(statusFlexFull), shared: true, says: []phrase{{"capacity|flex"}}, test: onGroq},
 	{
-		name: "model not ready", class: Unavailable, under: func(s int) bool { return limiting(s) || s == http.StatusConflict },
+		name: "model not ready", class: Unavailable, under: limiting,
 		codes: "modelnotreadyexception|modelstreamerrorexception|modeltimeoutexception|overloadederror|serverisoverloaded",
 		says: []phrase{
 			{"model", "currently loading|is loading|being loaded|loading model please|warming up|still loading|is overloaded|not ready"},
@@ -38,7 +36,7 @@ var transientMeanings = []meaning{
 		},
 	},
 	{
-		name: "rate limit", class: Throttled, under: func(s int) bool { return limiting(s) || s == http.StatusPaymentRequired },
+		name: "rate limit", class: Throttled, under: limiting,
 		codes: "ratelimiterror|ratelimited|ratelimit|throttling|throttled|throttlingexception|servicequotaexceededexception|slowdown|requestlimitexceeded",
 		says: []phrase{
 			{"rate limit|ratelimit|request rate|concurrency limit|concurrent request|qps|tpm |rpm ", "exceeded|reached|hit |triggered"},
@@ -49,10 +47,10 @@ var transientMeanings = []meaning{
 		unless: "service unavailable exception",
 	},
 	{
-		name: "server fault in a 4xx", class: Unavailable, under: is(400, 424, 429, statusClientClosed),
+		name: "server fault in a 4xx", class: Unavailable, under: is(400, 401, 403, 404, 424, 429, statusClientClosed),
 		codes: "cancelled", // Google cancels calls on its own side
 		says: []phrase{
-			{"internal error|internal server error|server had an error|encountered an unexpected error|no healthy|overloaded|model produced invalid"},
+			{"internal error|internal server error|internal exception|server had an error|encountered an unexpected error|no healthy|overloaded|model produced invalid"},
 			{"temporar|upstream|backend|service unavailable|service is unavailable|server is unavailable", "unavailable"},
 			{"temporarily unable|upstream timeout|upstream connect error|网络错误|内部错误"},
 		},

@@ -3,9 +3,11 @@ package classify
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"strings"
+
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
+	"github.com/retrywise-go/retrywise/internal/textindex"
 )
 
 // Messages quote two things: an upstream error, which is evidence, and the request, which is not.
@@ -20,6 +22,9 @@ var (
 
 // unescape undoes the escaping that an error gains each time a gateway quotes it.
 func unescape(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
 	return escapePattern().ReplaceAllStringFunc(text, func(escape string) string {
 		if last := escape[len(escape)-1:]; last == `"` || last == "'" {
 			return last
@@ -52,13 +57,18 @@ func mayEcho(status int) bool {
 	return status != http.StatusTooManyRequests && status != http.StatusPaymentRequired && status != http.StatusUnauthorized
 }
 
-func withoutQuotations(text string) string { return quotationPattern().ReplaceAllString(text, "$1 ") }
+func withoutQuotations(text string) string {
+	if !strings.ContainsAny(text, "'\"“`") {
+		return text
+	}
+	return quotationPattern().ReplaceAllString(text, "$1 ")
+}
 
 const (
 	// A shared run shorter than minEcho may be chance: long prompts hold most short phrases.
 	minEcho = 32
-	// Any run of minEcho bytes covers a whole probe that starts at a multiple of its length.
-	echoProbe = minEcho / 2
+	// A whole string of the request counts from shortestEcho, which is room for two short words.
+	shortestEcho = 5
 )
 
 // withoutEchoes blanks the parts of text that come from the request's strings.
@@ -66,54 +76,47 @@ func withoutEchoes(text string, request []byte) string {
 	if text == "" || len(request) == 0 {
 		return text
 	}
-	probes := make(map[string]int, len(text))
-	for i := len(text) - echoProbe; i >= 0; i-- {
-		probes[text[i:i+echoProbe]] = i
+	index, out := textindex.New(text), []byte(text)
+	for strs := jsonscan.StringsOf(request); strs.Next(); {
+		s := strs.Text
+		if len(s) >= minEcho {
+			blankRuns(out, text, &index, s)
+			continue
+		}
+		if len(s) < shortestEcho || len(s) >= len(text) || !textindex.MayHold(&index, s) || !bytes.ContainsAny(s, " _-") {
+			continue
+		}
+		if at, _ := index.Find(s); at >= 0 {
+			blank(out[at : at+len(s)])
+		}
 	}
-	out := []byte(text)
-	blank := func(from, to int) { copy(out[from:to], bytes.Repeat([]byte{' '}, to-from)) }
-	eachString(request, func(s string) {
-		if len(s) < minEcho {
-			if i := strings.Index(text, s); i >= 0 && len(s) < len(text) && strings.ContainsAny(s, " _-") {
-				blank(i, i+len(s))
-			}
-			return
-		}
-		for i := 0; i+echoProbe <= len(s); i += echoProbe {
-			at, ok := probes[s[i:i+echoProbe]]
-			if !ok {
-				continue
-			}
-			before, after := 0, 0
-			for before < min(i, at) && s[i-before-1] == text[at-before-1] {
-				before++
-			}
-			for i+after < len(s) && at+after < len(text) && s[i+after] == text[at+after] {
-				after++
-			}
-			// A server opens with its own words. If the prompt has those too, it is quoting the server.
-			if before+after >= minEcho && at > before {
-				blank(at-before, at+after)
-			}
-			i += after - echoProbe
-		}
-	})
 	return string(out)
 }
 
-// eachString visits the strings of a JSON body, or else the whole body.
-func eachString(body []byte, visit func(string)) {
-	if !json.Valid(body) {
-		visit(string(body))
-		return
-	}
-	for d := json.NewDecoder(bytes.NewReader(body)); ; {
-		token, err := d.Token()
-		if err != nil {
+// blankRuns blanks in out, which is a copy of text, the long runs that text shares with s.
+func blankRuns(out []byte, text string, index *textindex.Index, s []byte) {
+	for {
+		i, at := index.FindRun(s)
+		if i < 0 {
 			return
 		}
-		if s, ok := token.(string); ok {
-			visit(s)
+		n := textindex.Run
+		for i+n < len(s) && at+n < len(text) && s[i+n] == text[at+n] {
+			n++
 		}
+		// A server opens with its own words. If the prompt has those too, it is quoting the server.
+		if n >= minEcho && at > 0 {
+			blank(out[at : at+n])
+		}
+		if n < minEcho {
+			n = 1 // a longer run may start inside this one
+		}
+		s = s[i+n:]
+	}
+}
+
+func blank(b []byte) {
+	for i := range b {
+		b[i] = ' '
 	}
 }

@@ -93,6 +93,9 @@ var (
 // only if the words around it say so.
 func statusInText(text string) int {
 	const reach, maxNumbers = 64, 32
+	if !hasStatusDigits(text) {
+		return 0
+	}
 	if m := requestLinePattern().FindStringSubmatch(text); m != nil {
 		if n, _ := strconv.Atoi(m[1]); errorStatus(n) {
 			return n
@@ -106,6 +109,21 @@ func statusInText(text string) int {
 		}
 	}
 	return 0
+}
+
+// hasStatusDigits reports whether text has a number of three digits that starts with 4 or 5.
+func hasStatusDigits(text string) bool {
+	for {
+		i := strings.IndexAny(text, "0123456789")
+		if i < 0 {
+			return false
+		}
+		n := digitsAtStart(text[i:])
+		if n == 3 && (text[i] == '4' || text[i] == '5') {
+			return true
+		}
+		text = text[i+n:]
+	}
 }
 
 // readsAsStatus judges the number n by the text around it. before is in lower case.

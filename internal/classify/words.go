@@ -7,6 +7,8 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/retrywise-go/retrywise/internal/textindex"
 )
 
 // terms is a list of alternatives, separated by "|". Being constants, the tables cost nothing
@@ -17,9 +19,25 @@ func (t terms) all() iter.Seq[string] { return strings.SplitSeq(string(t), "|") 
 
 // has reports whether s is exactly one of the terms.
 func (t terms) has(s string) bool {
+	for rest := string(t); s != ""; {
+		i := strings.Index(rest, s)
+		if i < 0 {
+			return false
+		}
+		before, after := rest[:i], rest[i+len(s):]
+		if (i == 0 || before[i-1] == '|') && (after == "" || after[0] == '|') {
+			return !strings.Contains(s, "|")
+		}
+		_, rest, _ = strings.Cut(rest[i:], "|")
+	}
+	return false
+}
+
+// mayBeIn is false only if no term is in the indexed text.
+func (t terms) mayBeIn(index *textindex.Index) bool {
 	for term := range t.all() {
-		if term == s {
-			return s != ""
+		if textindex.MayHold(index, term) {
+			return true
 		}
 	}
 	return false
@@ -71,8 +89,7 @@ func lazily(pattern string) func() *regexp.Regexp {
 }
 
 var (
-	linkPattern        = lazily(`https?://[^\s"'<>]*[^\s"'<>.,;)]`)
-	sentenceEndPattern = lazily(`[.!?]\s|[\n。！]`)
+	linkPattern = lazily(`https?://[^\s"'<>]*[^\s"'<>.,;)]`)
 	// Advice that is joined to the reason is a sentence of its own: "limit reached: buy credits".
 	advicePattern = lazily(`(?i)(?:[:;,]| -|—) ?((?:please )?(?:upgrade|purchase|buy|subscribe|add) )`)
 )
@@ -81,14 +98,21 @@ var (
 func sentences(text string) []string {
 	const maxSentences = 48
 	var out []string
-	text = advicePattern().ReplaceAllString(linkPattern().ReplaceAllString(text, ""), "\n$1")
-	for _, s := range sentenceEndPattern().Split(text, maxSentences) {
+	if strings.Contains(text, "://") {
+		text = linkPattern().ReplaceAllString(text, "")
+	}
+	if terms("upgrade |purchase |buy |subscribe |add ").within(strings.ToLower(text)) {
+		text = advicePattern().ReplaceAllString(text, "\n$1")
+	}
+	for _, s := range strings.SplitN(sentenceEnds.Replace(text), "\n", maxSentences) {
 		if s = words(s); s != "" {
 			out = append(out, s)
 		}
 	}
 	return out
 }
+
+var sentenceEnds = strings.NewReplacer(". ", "\n", "! ", "\n", "? ", "\n", ".\t", "\n", "。", "\n", "！", "\n")
 
 // words spells prose and identifiers alike: lower-case words, each followed by one space.
 // "RequestsPerDay", "requests_per_day" and "requests/day" all become "requests per day ".
@@ -103,7 +127,7 @@ func words(s string) string {
 	for i, r := range s {
 		switch {
 		case unicode.IsLetter(r) || unicode.IsDigit(r):
-			if unicode.IsUpper(r) && unicode.IsLower(prev) || unicode.Is(unicode.Han, r) != unicode.Is(unicode.Han, prev) {
+			if unicode.IsUpper(r) && unicode.IsLower(prev) || isHan(r) != isHan(prev) {
 				gap()
 			}
 			out = utf8.AppendRune(out, unicode.ToLower(r))
@@ -122,6 +146,8 @@ func words(s string) string {
 	gap()
 	return string(out)
 }
+
+func isHan(r rune) bool { return r >= utf8.RuneSelf && unicode.Is(unicode.Han, r) }
 
 func digitsAtStart(s string) int { return len(s) - len(strings.TrimLeft(s, "0123456789")) }
 

@@ -10,7 +10,8 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/tidwall/gjson"
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
+	"github.com/retrywise-go/retrywise/internal/textindex"
 )
 
 var credentials = sync.OnceValue(func() *regexp.Regexp {
@@ -69,7 +70,7 @@ func hidden(r rune) bool {
 
 const (
 	// run is the shortest stretch of ordinary prose that counts as a quotation.
-	run = 16
+	run = textindex.Run
 	// word is the shortest whole value, or unusual word, that does.
 	word = 5
 	// maxReply is the longest error reply that is examined. A longer one is taken to quote.
@@ -82,35 +83,62 @@ func Quotes(reply, request []byte, secrets []string) bool {
 	if len(reply) > maxReply {
 		return true
 	}
-	parts := []string{string(reply)}
-	eachString(gjson.ParseBytes(reply), func(s string) { parts = append(parts, s) }) // unescaped too
-	text := strings.Join(parts, "\n")
-	for _, secret := range secrets {
-		if secret != "" && strings.Contains(text, secret) {
+	unescaped := slices.Clone(reply)
+	for s := jsonscan.StringsOf(reply); s.Next(); {
+		if isContent(&s) {
+			unescaped = append(append(unescaped, '\n'), s.Text...)
+		}
+	}
+	text := string(unescaped)
+	if slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(text, secret) }) {
+		return true
+	}
+	index, codes := textindex.New(text), codesIn(text)
+	for s := jsonscan.StringsOf(request); s.Next(); {
+		if isContent(&s) && (repeats(&index, s.Text) || codes.anyIn(s.Text)) {
 			return true
 		}
 	}
-	runs := make(map[string]bool, len(text))
-	for i := 0; i+run <= len(text); i++ {
-		runs[text[i:i+run]] = true
+	return false
+}
+
+// repeats reports whether the indexed text has a run of s, or all of a short s.
+func repeats(index *textindex.Index, s []byte) bool {
+	if len(s) >= word && len(s) < run {
+		at, known := index.Find(s)
+		return at >= 0 || !known
 	}
-	codes := slices.DeleteFunc(strings.FieldsFunc(text, isSeparator), func(w string) bool {
-		return len(w) < word || !strings.ContainsFunc(w[1:], unusual)
-	})
-	found := false
-	check := func(s string) {
-		found = found || len(s) >= word && len(s) < run && strings.Contains(text, s) ||
-			slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(s, code) })
-		for i := 0; !found && i+run <= len(s); i++ {
-			found = runs[s[i:i+run]]
+	at, _ := index.FindRun(s)
+	return at >= 0
+}
+
+// A codeSet holds the unusual words of a reply that are shorter than a run.
+type codeSet struct {
+	words map[string]bool
+	index textindex.Index
+}
+
+func codesIn(text string) codeSet {
+	c := codeSet{words: map[string]bool{}}
+	var all []string
+	for w := range strings.FieldsFuncSeq(text, isSeparator) {
+		if len(w) >= word && len(w) < run && strings.ContainsFunc(w[1:], unusual) {
+			c.words[w], all = true, append(all, w)
 		}
 	}
-	if parsed := gjson.ParseBytes(request); parsed.Type == gjson.JSON {
-		eachString(parsed, check)
-	} else {
-		check(string(request))
+	c.index = textindex.New(strings.Join(all, " "))
+	return c
+}
+
+func (c *codeSet) anyIn(s []byte) bool {
+	for ; len(c.words) > 0 && len(s) >= word; s = s[1:] {
+		for n := word; n <= min(len(s), run) && textindex.MayHold(&c.index, s[n-word:n]); n++ {
+			if c.words[string(s[:n])] {
+				return true
+			}
+		}
 	}
-	return found
+	return false
 }
 
 func isSeparator(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
@@ -118,23 +146,11 @@ func isSeparator(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(
 // unusual reports whether r marks a word as a code or a number, which is worth hiding by itself.
 func unusual(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLower(r) }
 
-// eachString visits the string values in v, except those that only give a request its structure.
-func eachString(v gjson.Result, visit func(string)) {
-	var walk func(v gjson.Result, depth int)
-	walk = func(v gjson.Result, depth int) {
-		switch {
-		case v.Type == gjson.String:
-			visit(v.Str)
-		case v.Type == gjson.JSON && depth > 32:
-			visit(v.Raw)
-		case v.Type == gjson.JSON:
-			v.ForEach(func(key, member gjson.Result) bool {
-				if key.Str != "model" && key.Str != "role" && key.Str != "type" || member.Type != gjson.String {
-					walk(member, depth+1)
-				}
-				return true
-			})
-		}
+// isContent is false for the strings that only give a request its structure.
+func isContent(s *jsonscan.Strings) bool {
+	switch string(s.Name()) {
+	case "model", "role", "type":
+		return false
 	}
-	walk(v, 0)
+	return !s.IsName()
 }
