@@ -63,13 +63,14 @@ func (u *Usage) add(v Usage) {
 func tokensIn(bytes int) int64 { return int64(bytes+bytesPerToken-1) / bytesPerToken }
 
 // generate sets the call's answer, with its defaults filled and its cap applied.
-func (c *call) generate(answer func(Request) Answer) {
+// stored is the input that the request only names.
+func (c *call) generate(config *Config, stored int64) {
 	var a Answer
-	if answer != nil {
-		a = answer(c.Request)
+	if config.Answer != nil {
+		a = config.Answer(c.Request)
 	}
 	u := &a.Usage
-	u.Input = max(cmp.Or(u.Input, tokensIn(len(c.Prompt)), 1), u.Cached+u.CacheWrite)
+	u.Input = max(cmp.Or(u.Input, tokensIn(len(c.Prompt)), 1)+stored, u.Cached+u.CacheWrite)
 	if c.endpoint.stream == nil { // embeddings have no output
 		c.answer.Usage = Usage{Input: u.Input, USD: u.USD}
 		return
@@ -86,12 +87,16 @@ func (c *call) generate(answer func(Request) Answer) {
 		t.Arguments = cmp.Or(t.Arguments, "{}")
 		size += len(t.Arguments)
 	}
+	if u.Output == 0 {
+		u.Reasoning = cmp.Or(u.Reasoning, config.Reasoning)
+	}
 	u.Output = max(cmp.Or(u.Output, tokensIn(size)+u.Reasoning), u.Reasoning)
 
-	if c.capped = c.MaxTokens > 0 && u.Output > c.MaxTokens; c.capped {
+	limit := cmp.Or(c.MaxTokens, config.MaxOutput, u.Output)
+	if c.capped = u.Output > limit; c.capped {
 		// Reasoning comes first, and can use up the whole cap.
 		visible := max(1, u.Output-u.Reasoning)
-		u.Output, u.Reasoning = c.MaxTokens, min(u.Reasoning, c.MaxTokens)
+		u.Output, u.Reasoning = limit, min(u.Reasoning, limit)
 		a.cut(int(int64(size) * (u.Output - u.Reasoning) / visible))
 	}
 	u.Output *= int64(c.choices())

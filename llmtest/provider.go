@@ -32,6 +32,23 @@ type Config struct {
 	// needs the answer's size to decide.
 	Answer func(Request) Answer
 
+	// Reasoning is the tokens that the model thinks before each answer whose Usage
+	// sets no output. They are billed and count against the cap, but are never sent.
+	Reasoning int64
+	// Stored gives the tokens of what the provider keeps, by ID: replies,
+	// conversations, caches and files. A request that has such an ID as any of its
+	// strings is billed them as input too. Each reply of Responses and Interactions
+	// is added under its own ID, or its conversation's, unless NoLog is set.
+	Stored map[string]int64
+	// JobTime is how long a request with "background": true takes. It is billed
+	// at once, and only a GET of its ID after that time shows its answer and usage.
+	JobTime time.Duration
+
+	// MaxOutput, if set, ends each answer there, and a larger cap is refused.
+	MaxOutput int64
+	// UnknownFields are the top-level fields for which a request is refused.
+	UnknownFields []string
+
 	// Script holds the faults of the first requests, in order of arrival.
 	// A zero Fault is a healthy reply.
 	Script []Fault
@@ -56,11 +73,15 @@ type Provider struct {
 	rejected int
 	billed   Usage
 	log      []Record
+	stored   map[string]int64
+	jobs     map[string]job
 }
 
 // New returns a provider. It starts no goroutine and needs no closing.
 func New(c Config) *Provider {
-	return &Provider{config: c, limiter: limiter{limits: c.Limits}}
+	p := &Provider{config: c, limiter: limiter{limits: c.Limits}, stored: map[string]int64{}, jobs: map[string]job{}}
+	maps.Copy(p.stored, c.Stored)
+	return p
 }
 
 // call is one request on its way through the provider.
@@ -80,10 +101,10 @@ func (p *Provider) respond(r *http.Request, body []byte) *reply {
 	c, refusal := readCall(r, body)
 	p.arrive(c)
 	var rep *reply
-	if refusal != nil {
-		rep = p.refuse(c, *refusal)
-	} else {
+	if refusal == nil {
 		rep = p.decide(c)
+	} else if rep = p.readJob(r); rep == nil {
+		rep = p.refuse(c, *refusal)
 	}
 	p.record(c, rep.status)
 	rep.delivered = func(whole bool) { p.setDelivered(c.Seq, whole) }
@@ -93,6 +114,9 @@ func (p *Provider) respond(r *http.Request, body []byte) *reply {
 func (p *Provider) decide(c *call) *reply {
 	if p.config.APIKey != "" && c.Key != p.config.APIKey {
 		return p.refuse(c, problem{cause: badKey})
+	}
+	if objection := p.config.objection(c.Request); objection != nil {
+		return p.refuse(c, *objection)
 	}
 	switch {
 	case c.Seq <= len(p.config.Script):
@@ -125,7 +149,7 @@ func (p *Provider) decide(c *call) *reply {
 // work answers a call that fits the limits, and bills it whatever then becomes
 // of the reply.
 func (p *Provider) work(c *call) *reply {
-	generate := sync.OnceFunc(func() { c.generate(p.config.Answer) })
+	generate := sync.OnceFunc(func() { c.generate(&p.config, p.recall(c)) })
 	limits := p.limiter.current()
 	var tokens int64
 	if limits.TokensPerMinute > 0 {
@@ -140,6 +164,7 @@ func (p *Provider) work(c *call) *reply {
 	} else {
 		generate()
 		c.billed = c.answer.Usage
+		p.store(c)
 		rep = p.deliver(c)
 	}
 	maps.Copy(rep.header, header)

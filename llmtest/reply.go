@@ -65,6 +65,9 @@ func (p *Provider) deliver(c *call) *reply {
 
 func (p *Provider) deliverPlain(c *call) *reply {
 	body, h := c.endpoint.plain(c), jsonHeader()
+	if c.options.Background && c.replyID() != "" {
+		body = c.unfinished()
+	}
 	if c.endpoint.header != nil {
 		c.endpoint.header(c, h)
 	}

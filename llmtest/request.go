@@ -43,6 +43,8 @@ type options struct {
 	Stream        *bool  `json:"stream"`
 	N             int    `json:"n"`
 	Encoding      string `json:"encoding_format"`
+	Background    bool   `json:"background"`
+	Conversation  any    `json:"conversation"`
 	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
