@@ -53,6 +53,14 @@ func (t *Task) Settle(ctx context.Context, id budget.AttemptID, u budget.Usage) 
 	return first, nil
 }
 
+// Settle is how a transport delivers the usage that a later read has shown.
+func (r *recorder) Settle(ctx context.Context, id budget.AttemptID, u budget.Usage) (bool, error) {
+	if r.task == nil {
+		return false, nil
+	}
+	return r.task.Settle(ctx, id, u)
+}
+
 // replace puts an attempt's settled line in the place of its unknown one.
 func (y *tally) replace(unknown, settled *Attempt) {
 	delete(y.late, unknown.ID)

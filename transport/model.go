@@ -36,9 +36,10 @@ func (c *modelCall) read(ctx context.Context, format wire.Format) bool {
 	// With nobody to charge or tell, the estimate serves only the lane's pace.
 	c.info.Rough = config.Budget == nil && loop.RecorderOf(ctx) == nil
 	if c.info.Read(format, own.req.URL, data) {
-		uncapped := c.info.Cap == 0 && !format.Embedding()
-		if config.OutputCap > 0 && uncapped && own.editable() {
-			own.body.replace(c.info.WithCap(data, config.OutputCap))
+		c.unamend(ctx)
+		cappable := config.OutputCap > 0 && !format.Embedding() && own.editable()
+		if cappable && !c.info.Capped(own.body.data) {
+			own.body.replace(c.info.WithCap(own.body.data, config.OutputCap))
 			c.info.Read(format, own.req.URL, own.body.data)
 		}
 		return true
@@ -120,9 +121,10 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 
 func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
 	x, config := &modelExchange{target: t}, &t.call.transport.config
-	resp := x.send(a, &t.call.transport.connections, &t.request, config.FirstOutputTimeout, &r)
+	resp := x.send(a, &t.call.transport.connections, t.bounded(a), config.FirstOutputTimeout, &r)
 	if resp != nil {
 		x.receive(resp, &r)
+		x.noteBounds(&r)
 	} else if !r.Failure.Unsent {
 		r.Charge = loop.Unknown
 	}

@@ -40,7 +40,8 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload) 
 	}
 	// The path is left out of Op, as some APIs keep a token there.
 	c.target = loop.Target{Op: method + " " + req.URL.Host, Host: req.URL.Host, Policy: &t.config.Policy, Sender: c, Body: body.data}
-	return c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target}))
+	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target}))
+	return t.jobs.read(req, resp, err)
 }
 
 // respond gives the client the real last response, unless there is none or it would send again.

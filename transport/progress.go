@@ -28,8 +28,8 @@ type patience struct {
 	answered bool
 }
 
-// next returns the stream's next event, for which it waits no longer than limit.
-func (g *guard) next(limit time.Duration) (wire.Event, error) {
+// await returns the stream's next event, for which it waits no longer than limit.
+func (g *guard) await(limit time.Duration) (wire.Event, error) {
 	p := &g.patience
 	var waitedFrom time.Time
 	if p.begun && !g.events.Buffered() {

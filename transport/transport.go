@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/deliver"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
@@ -42,6 +43,8 @@ type Transport struct {
 
 	calibration, roughCalibration wire.Calibration
 	finishes                      finishMemory
+	memory                        bound.Memory
+	jobs                          jobs
 }
 
 // New returns a Transport.

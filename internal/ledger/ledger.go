@@ -18,6 +18,9 @@ type Need struct {
 	// Most is reserved if the budget has that much left; otherwise all that is left is, provided
 	// that it covers Least. The two differ by a margin of error, and for a call with no output cap.
 	Least, Most budget.Amount
+	// Fit, if set, gives Least and a smaller Most each time that the attempt looks at the balance. left
+	// is what is not charged, free what is not reserved either, and others how many more attempts wait.
+	Fit func(left, free budget.Amount, others int) (least, most budget.Amount)
 	// Repair lets the attempt use the repair share.
 	Repair bool
 	// Nested marks a call made from inside an attempt that holds a reservation. That attempt cannot
@@ -28,15 +31,21 @@ type Need struct {
 	Now, Until time.Time
 	// OnWait, if set, is called when the attempt starts to wait.
 	OnWait func()
+
+	others int
 }
 
 // offer returns what n would reserve on top of b, and whether that is enough for it.
 func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (offer budget.Amount, enough bool) {
 	left := ceiling.Minus(b.Charged())
+	free, most := left.Minus(b.Reserved), n.Most
 	if n.Nested {
-		left = left.Minus(b.Reserved)
+		left = free
 	}
-	offer = budget.Amount{Tokens: min(n.Most.Tokens, left.Tokens), Cost: min(n.Most.Cost, left.Cost)}
+	if n.Fit != nil {
+		n.Least, most = n.Fit(left, free, n.others)
+	}
+	offer = budget.Amount{Tokens: min(most.Tokens, left.Tokens), Cost: min(most.Cost, left.Cost)}
 	return offer, n.Least.Within(offer)
 }
 
@@ -61,7 +70,7 @@ type ledger = state.Ledger[budget.Config, budget.Amount]
 // waits for them. The error is the context's, or a policy.Blocker that says what is left.
 func Reserve(ctx context.Context, l *budget.Ledger, need Need) (Reservation, error) {
 	opened := (*state.Sealed[budget.Config, budget.Amount])(l).Open()
-	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Empty()); ok || err != nil {
+	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Len() == 0); ok || err != nil {
 		return r, err
 	}
 	if need.OnWait != nil {
@@ -92,7 +101,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 		case <-ctx.Done():
 			return Reservation{}, ctx.Err()
 		}
-		n.Now = time.Now()
+		n.Now, n.others = time.Now(), l.Queue.Len()-1
 		if r, ok, err := try(ctx, l, n, true); ok || err != nil {
 			return r, err
 		}

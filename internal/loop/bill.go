@@ -1,22 +1,21 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A call with no output cap reserves room for this much output if the budget has it, and is refused
-// if there is no room for the least that could be of use.
-const (
-	uncappedOutput = 4096
-	leastOutput    = 16
-)
+// uncappedOutput is the guess at the output of a call with no cap, where no ceiling depends on it.
+const uncappedOutput = 4096
 
 // A Bill is an attempt's account with its budgets.
 type Bill struct {
@@ -26,6 +25,10 @@ type Bill struct {
 	Charged budget.Amount
 	Priced  bool
 
+	// ceiling is set if a budget limits the attempt and its output may be hidden. Only the provider's
+	// word then releases its reservation.
+	ceiling      bool
+	plan         *bound.Plan
 	rates        *budget.Price // nil if no budget of the call lists the model
 	reservations []reservation
 }
@@ -42,8 +45,12 @@ func (a *Attempt) ledgers() (all []*budget.Ledger) {
 	if r.at.Scope != nil {
 		all = r.at.Scope.Ledgers
 	}
-	if r.wrapper != nil {
-		for _, l := range r.wrapper.ledgers() {
+	outer := r.wrapper
+	if outer == nil && r.lender.amended() { // what its budgets added has been taken out again
+		outer = r.lender
+	}
+	if outer != nil {
+		for _, l := range outer.ledgers() {
 			all = scope.WithLedger(all, l)
 		}
 	}
@@ -62,31 +69,65 @@ func (a *Attempt) reserve() error {
 	}
 	least, most := t.Cap, t.Cap
 	if t.Cap == 0 && !t.NoOutput {
-		least, most = leastOutput, uncappedOutput
+		least, most = bound.LeastOutput, uncappedOutput
 	}
 	bill.Estimate = bill.most(t.Input, most)
 	if len(ledgers) == 0 {
 		return nil
 	}
 	need := ledger.Need{
-		Attempt: a.ID, Least: bill.most(t.Input, least), Most: bill.most(t.Input+t.margin(), most),
-		Repair: r.at.Scope != nil && r.at.Scope.Repairing(),
-		Now:    r.now, Until: scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline),
+		Attempt: a.ID, Least: bill.most(t.likelyInput(), least), Most: bill.most(t.safeInput(), most),
+		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now,
 	}
+	wait := t.Policy.WaitLimit()
+	if bill.ceiling = slices.ContainsFunc(ledgers, bill.limitedBy) && !t.NoOutput; bill.ceiling {
+		bill.plan = a.newPlan()
+	}
+	if p := bill.plan; p != nil {
+		if need.Least, need.Most = p.Range(); p.Open() {
+			wait = cmp.Or(t.Policy.MaxWait, turnWait)
+		}
+	}
+	need.Until = scope.Earlier(r.now.Add(wait), r.deadline)
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
+	held, err := a.hold(ledgers, need)
+	if bill.Estimate = lesser(bill.Estimate, held); bill.ceiling && err == nil {
+		bill.Estimate = held
+	}
+	if bill.plan != nil && err == nil {
+		bill.plan.Hold(held)
+	}
+	return err
+}
+
+// hold reserves need in each ledger, and returns the amount that all of them have set aside.
+func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amount, error) {
+	r, bill := a.leg.run, &a.Bill
 	for _, l := range ledgers {
 		own, lent := need, r.lender.lent(l)
 		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(l), beyond(need.Least, lent), beyond(need.Most, lent)
+		if p, limit := bill.plan, need.Most; p != nil {
+			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
+				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)
+				return beyond(lesser(least, limit), lent), beyond(lesser(most, limit), lent)
+			}
+		}
 		held, err := ledger.Reserve(r.ctx, l, own)
 		if err != nil {
-			return err
+			return need.Most, err
 		}
 		bill.reservations, need.Most = append(bill.reservations, reservation{held, l}), lesser(need.Most, held.Amount.Plus(lent))
 	}
-	bill.Estimate = lesser(bill.Estimate, need.Most)
-	return nil
+	return need.Most, nil
+}
+
+// limitedBy reports whether l could refuse the attempt: it does more than count, and the attempt is
+// not free of all that it limits.
+func (b *Bill) limitedBy(l *budget.Ledger) bool {
+	limits := l.Limits()
+	return limits.Tokens > 0 || limits.USD > 0 && b.most(1, 1).Cost > 0
 }
 
 func lesser(a, b budget.Amount) budget.Amount {
@@ -96,13 +137,29 @@ func lesser(a, b budget.Amount) budget.Amount {
 // beyond returns as much of a as b does not cover.
 func beyond(a, b budget.Amount) budget.Amount { return a.Minus(lesser(a, b)) }
 
-// margin is room for the estimate to be low, and for a chat template. It is reserved only as far as
-// the budget has it, so it refuses nothing; it keeps many calls at once from each overshooting.
-func (d *Demand) margin() int64 {
+// likelyInput allows for the estimate to be low. A budget that cannot cover it refuses the call.
+func (d *Demand) likelyInput() int64 {
 	if d.Counted {
-		return 0
+		return d.Input
 	}
-	return d.Input/5 + 64
+	return d.Input + d.Input/5
+}
+
+// safeInput also allows for a chat template. It is reserved as far as the budget has it.
+func (d *Demand) safeInput() int64 {
+	const template = 64
+	if d.Counted {
+		return d.Input
+	}
+	return d.likelyInput() + template
+}
+
+// modelLimits returns the most input and output that the model takes, or 0 where its price does not say.
+func (b *Bill) modelLimits() (input, output int64) {
+	if b.rates == nil {
+		return 0, 0
+	}
+	return b.rates.MaxInput, b.rates.MaxOutput
 }
 
 // findPrice takes the model's price from the innermost budget that has it. Without one, a money
@@ -153,8 +210,11 @@ func (b *Bill) charge(ctx context.Context, r *Result) {
 	if r.Charge != Free {
 		b.price(r.Usage)
 	}
-	// A provider stops generating when its reader leaves, so that reply is charged as delivered.
-	if left := r.Begun && errors.Is(r.Err, context.Canceled); r.Charge == Unknown && !left {
+	if b.ceiling && r.Charge == Estimated {
+		r.Charge = Unknown
+	}
+	// With no ceiling to keep, what was delivered is the best guess at a reply whose reader has left.
+	if left := r.Begun && errors.Is(r.Err, context.Canceled); r.Charge == Unknown && (b.ceiling || !left) {
 		b.Charged = b.Charged.Plus(beyond(b.Estimate, b.Charged))
 	}
 	b.settle(ctx, b.Charged, r.Charge != Unknown)

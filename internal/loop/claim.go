@@ -95,6 +95,9 @@ func (r *run) takeClaim(t *Target) {
 		return
 	}
 	a.giveWay(true)
+	if p := a.Plan(); p != nil {
+		p.HandedDown()
+	}
 	r.wrapper, r.lender, r.deadline = a, a.leg.run.lender, scope.Earlier(r.deadline, a.GivesUpAt())
 	in := h.inside()
 	in.mu.Lock()

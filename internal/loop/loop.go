@@ -55,7 +55,7 @@ func (l *leg) pursue() error {
 		if a.settle(); !a.Result.Failed() {
 			return nil
 		}
-		if err := l.backOff(); err != nil {
+		if err := l.next(); err != nil {
 			return err
 		}
 	}
@@ -69,7 +69,7 @@ func (a *Attempt) Finish(result Result) error {
 	a.Result, l.run.now = result, time.Now()
 	var err error
 	if a.settle(); result.Failed() {
-		err = l.backOff()
+		err = l.next()
 	}
 	return l.run.end(l.end(err))
 }

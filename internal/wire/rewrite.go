@@ -19,15 +19,18 @@ func (r *Request) WithCap(body []byte, tokens int64) []byte {
 	switch {
 	case r.Format == BedrockInvoke || !isObject(body):
 		return bytes.Clone(body)
-	case r.Format == OpenAIChat && (r.openAIHosted || isOpenAIModel(r.Model)):
+	case r.Format == OpenAIChat && r.wantsCompletionCap():
 		return jsonscan.Set(body, "max_completion_tokens", value)
 	}
 	return setCap(body, formats[r.Format].fields, value)
 }
 
+func (r *Request) wantsCompletionCap() bool { return r.openAIHosted || isOpenAIModel(r.Model) }
+
+func holdsCap(f field) bool { return f.role == roleCap || f.inner != nil }
+
 // setCap sets the first cap among fields, preferring a spelling that doc already uses.
 func setCap(doc []byte, fields []field, value []byte) []byte {
-	holdsCap := func(f field) bool { return f.role == roleCap || f.inner != nil }
 	i := slices.IndexFunc(fields, func(f field) bool { return holdsCap(f) && jsonscan.Get(doc, f.key) != nil })
 	if i < 0 {
 		i = slices.IndexFunc(fields, holdsCap)

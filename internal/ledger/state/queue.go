@@ -31,11 +31,11 @@ func (q *Queue) Leave() {
 	}
 }
 
-// Empty reports whether nobody waits.
-func (q *Queue) Empty() bool {
+// Len returns how many wait.
+func (q *Queue) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.waiting == 0
+	return q.waiting
 }
 
 // Wake tells the head, if there is one, to look at the balance again.

@@ -1,0 +1,91 @@
+package bound
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/classify"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// ErrCut is the failure of an answer that the budget has cut short.
+var ErrCut = errors.New("the answer was longer than the budget could pay for")
+
+// Cuts reports whether the added cap is what ended a reply, which may say that it was capped. output
+// is 0 if the reply reports none.
+func (p *Plan) Cuts(capped bool, output int64) bool {
+	if p.Cap == 0 {
+		return false
+	}
+	if !capped { // llama-server calls a cut response completed
+		return output == p.Cap*p.Choices
+	}
+	return output == 0 || output >= p.Cap-p.Cap/16 // any shorter, and a limit of the server's own ended it
+}
+
+// Overrun reports whether a stream must be cut, once it has delivered an estimated so many tokens.
+func (p *Plan) Overrun(delivered int64) bool {
+	switch {
+	case p.paid == 0:
+		return false
+	case p.Cap > 0: // the server ignores the cap, by more than any error of the estimate
+		return delivered > 2*p.paid
+	}
+	return delivered > p.paid-p.paid/8
+}
+
+// Learn records the usage of a whole reply, which is an estimate unless reported is set.
+func (p *Plan) Learn(u budget.Usage, reported bool) {
+	if reported {
+		p.learnInput(u.Input, u.Tokens())
+	}
+	if p.Capped {
+		return
+	}
+	p.Memory.update(p.Model, func(f *facts) {
+		f.longest, f.silent = max(f.longest, u.Output/p.Choices, 1), !reported
+		f.exceedsCap = f.exceedsCap || reported && p.Cap > 0 && u.Output > p.paid+p.paid/16
+	})
+}
+
+// Cut records that the budget has cut the answer, which was therefore longer than what was paid for.
+func (p *Plan) Cut() {
+	p.Memory.update(p.Model, func(f *facts) { f.longest = max(f.longest, p.paid/p.Choices) })
+	p.again, p.floor = p.shared && !p.Final, 2*p.paid
+}
+
+// Refused reads a server's refusal, and remembers if it was for something that was added.
+func (p *Plan) Refused(failure policy.Failure, text []byte) {
+	unfit := failure.Class == policy.Invalid || failure.Class == policy.TooLarge
+	if !unfit || !p.Adds() {
+		return
+	}
+	o := classify.ReadObjection(text, p.Cap, 2*p.SafeInput)
+	// A rate limit's figure does not bound an answer.
+	ofRate := failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusRequestEntityTooLarge
+	overflow := failure.Class == policy.TooLarge && !ofRate
+	p.again = true
+	p.Memory.update(p.Model, func(f *facts) {
+		switch {
+		case p.AskUsage && o.ToUsage:
+			f.refusesUsage = true
+		case p.Cap == 0 || !o.ToCap:
+			p.again = false
+		case overflow && o.Limit <= 2*p.SafeInput: // that figure may be the input's own
+			p.bare = true
+		case o.Limit > 0 && !ofRate:
+			f.maxOutput = o.Limit
+		case o.ToCapName && !p.OtherCapName:
+			f.otherCapName = true
+		default:
+			f.refusesCap = true
+		}
+	})
+}
+
+// HandedDown records that a layer below has taken over the attempt, and will take those to come.
+func (p *Plan) HandedDown() { p.Memory.update(p.Model, func(f *facts) { f.boundBelow = true }) }
+
+// Again reports whether the attempt failed only for what was added to it, so that another should follow.
+func (p *Plan) Again() bool { return p.again }

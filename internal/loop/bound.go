@@ -1,0 +1,131 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/bound"
+	"github.com/retrywise-go/retrywise/internal/writes"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A Bounder is a [Sender] that can add to its request what a budget needs. It is asked only under one.
+type Bounder interface {
+	Bounds() bound.Request
+}
+
+// turnWait is how long a call waits, unless MaxWait is set, if it has to take turns only because its
+// size is unknown. Each call before it may think for minutes.
+const turnWait = time.Hour
+
+// Plan returns the attempt's bounds, or nil if it needs none.
+func (a *Attempt) Plan() *bound.Plan { return a.Bill.plan }
+
+// Amender returns the attempt that ctx is in, if a budget has added to its request, or nil.
+func Amender(ctx context.Context) *Attempt {
+	if at := placeOf(ctx); !at.aside && at.within.amended() {
+		return at.within
+	}
+	return nil
+}
+
+// amended reports whether a budget has added to the request of a, which may be nil.
+func (a *Attempt) amended() bool { return a != nil && a.Plan() != nil && a.Plan().Adds() }
+
+// Wraps reports whether inner may be the attempt's own request.
+func (a *Attempt) Wraps(inner *Target) bool {
+	return a.handoff.claim != nil && a.handoff.claim.Match(inner) != Other
+}
+
+// newPlan returns the bounds of an attempt under a budget, or nil if it needs none.
+func (a *Attempt) newPlan() *bound.Plan {
+	l, t := a.leg, a.Target
+	sender, ok := t.Sender.(Bounder)
+	if !ok {
+		return nil
+	}
+	request := sender.Bounds()
+	if !request.NeedsPlan() {
+		return nil
+	}
+	size := bound.Size{
+		Input: t.Input, LikelyInput: t.likelyInput(), SafeInput: t.safeInput(), Output: t.Cap,
+		Final: t.Streams || l.run.Effect != writes.ReadOnly, Price: a.Bill.most,
+	}
+	size.MaxInput, size.MaxOutput = a.Bill.modelLimits()
+	var last *bound.Plan
+	if l.last != nil {
+		last = l.last.Plan()
+	}
+	return bound.New(request, size, last)
+}
+
+// judgeBounds learns from an attempt that has ended, and fails it if the budget has cut its answer.
+func (a *Attempt) judgeBounds() {
+	p, r := a.Plan(), &a.Result
+	if p == nil {
+		return
+	}
+	cut, reported := errors.Is(r.Err, bound.ErrCut), r.Charge == Reported
+	if r.Failed() && !cut || r.Charge == Free {
+		return
+	}
+	var output int64
+	if p.Learn(r.Usage, reported); reported {
+		output = r.Usage.Output
+	}
+	if cut || p.Cuts(r.Capped, output) {
+		p.Cut()
+		r.Failure, r.Err, r.Capped = policy.Failure{Class: policy.Truncated, Rule: "budget"}, bound.ErrCut, true
+		r.Doubt = a.leg.run.Effect != writes.ReadOnly // so that a rerun does not make the write again
+	}
+}
+
+// next readies the attempt after one that failed, or returns why there is none. A failure that the
+// attempt's own bounds caused is not the provider's, and is not for the decision table.
+func (l *leg) next() error {
+	p, result := l.last.Plan(), l.result()
+	switch {
+	case p != nil && p.Again() && !result.Begun:
+		l.reason = Correction
+		return nil
+	case errors.Is(result.Err, bound.ErrCut):
+		return CutStop(l.target.Op, l.attempts)
+	}
+	return l.backOff()
+}
+
+// CutStop returns the stop for an answer that the budget has cut.
+func CutStop(op string, attempts int) *policy.Blocker {
+	return &policy.Blocker{
+		Stop: policy.StopBudget, Op: op, Attempts: attempts, Cause: bound.ErrCut,
+		Reason: "was cut short, because its answer needed more than the budget had for it",
+		Next:   "raise the budget, or ask for a shorter answer",
+	}
+}
+
+// A Settler is a [Recorder] that keeps unknown outcomes, to correct its receipts and their budgets.
+type Settler interface {
+	// Settle reports false if it does not keep that attempt.
+	Settle(ctx context.Context, id budget.AttemptID, u budget.Usage) (kept bool, err error)
+}
+
+// Late returns a func that replaces the attempt's unknown charge with its usage, once the attempt has
+// ended. The func does not keep the request in memory, and only its first delivery counts.
+func (a *Attempt) Late() func(context.Context, budget.Usage) error {
+	id, bill, recorder := a.ID, a.Bill, a.leg.run.at.recorder
+	return func(ctx context.Context, u budget.Usage) error {
+		if bill.plan != nil {
+			bill.plan.Learn(u, true)
+		}
+		if s, ok := recorder.(Settler); ok {
+			if kept, err := s.Settle(ctx, id, u); kept || err != nil {
+				return err
+			}
+		}
+		_, err := bill.SettleLate(ctx, u)
+		return err
+	}
+}

@@ -1,0 +1,156 @@
+package wire
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/retrywise-go/retrywise/internal/bound"
+	"github.com/retrywise-go/retrywise/internal/estimate"
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
+)
+
+// Unseen returns the input that the request names but does not hold.
+func (r *Request) Unseen(body []byte) (u bound.Unseen) {
+	if r.Kind != estimate.Opaque && r.Kind != estimate.WithTools && !r.mayLink(body) {
+		return u
+	}
+	for m := jsonscan.Object(body); m.Next(); {
+		var is role
+		for _, f := range formats[r.Format].fields {
+			if f.key == string(m.Key) {
+				is = f.role
+			}
+		}
+		switch {
+		case !jsonscan.Filled(m.Value), string(m.Key) == "background":
+		case string(m.Key) == "conversation":
+			u.Conversation = refIn(m.Value)
+		case is&roleState != 0:
+			u.Stored = append(u.Stored, refIn(m.Value))
+		case is&roleTools != 0 && (is&roleWrite != 0 || hasServerTool(m.Value)):
+			u.Fetches[bound.ServerTools] = 1
+		case is&rolePrompt != 0 && (r.Kind == estimate.Opaque || r.mayLink(m.Value)):
+			var s jsonscan.Scanner
+			s.Reset(m.Value)
+			findLinks(&s, "", &u)
+		}
+	}
+	return u
+}
+
+// refIn returns the Ref of an ID, which may be given as an object that has one.
+func refIn(value []byte) bound.Ref {
+	if id := jsonscan.Get(value, "id"); id != nil {
+		value = id
+	}
+	if text := jsonscan.Text(value); len(text) > 0 {
+		value = text
+	}
+	return bound.RefOf(value)
+}
+
+// linkEndings end the names of the members that point to input.
+var linkEndings = []string{`file_id"`, `url"`, `uri"`, `Uri"`}
+
+// mayLink spares most prompts from being parsed. It looks only at colons, which are rare in text.
+func (r *Request) mayLink(doc []byte) bool {
+	for {
+		before, after, found := bytes.Cut(doc, []byte(":"))
+		if !found {
+			return false
+		}
+		doc, before = after, bytes.TrimSpace(before)
+		endsIn := func(ending string) bool { return string(before[max(len(before)-len(ending), 0):]) == ending }
+		if endsIn(`"`) && (slices.ContainsFunc(linkEndings, endsIn) || r.Format == OpenAIResponses && endsIn(`"id"`)) {
+			return true
+		}
+	}
+}
+
+// findLinks adds the files and images in a prompt. parent is the name of the member that s is at.
+func findLinks(s *jsonscan.Scanner, parent string, u *bound.Unseen) {
+	if s.Peek() == '[' {
+		for ok := s.Array(); ok; ok = s.NextElement() {
+			findLinks(s, parent, u)
+		}
+		return
+	}
+	var kind, media, id, link, data []byte
+	for ok := s.Object(); ok; ok = s.NextMember() {
+		switch key := string(s.Key); {
+		case slices.Contains(toolData, key):
+			s.Value()
+		case s.Peek() != '"':
+			findLinks(s, partName(parent, key, kind), u)
+		case key == "type":
+			kind = jsonscan.Text(s.Value())
+		case key == "id":
+			id = s.Value()
+		case slices.Contains(mediaKeys, key):
+			media = jsonscan.Text(s.Value())
+		case slices.Contains(linkKeys, key):
+			link = s.Value()
+		case slices.Contains(dataKeys, key):
+			data = s.Value()
+		default:
+			s.Value()
+		}
+	}
+	mentions := func(word string) bool {
+		return bytes.Contains(slices.Concat([]byte(parent), kind, media), []byte(word))
+	}
+	switch {
+	case string(kind) == "item_reference":
+		u.Stored = append(u.Stored, refIn(id))
+	case link == nil && data == nil, mentions("citation"), mentions("result"):
+	case mentions("image") || mentions("screenshot"):
+		if link != nil && !bytes.HasPrefix(link, []byte(`"data:`)) { // the estimate counts any other
+			u.Fetches[bound.LinkedImage]++
+		}
+	case link != nil:
+		u.Stored = append(u.Stored, refIn(link))
+	case !mentions("text") && !mentions("thinking"): // a document's bytes say little of its tokens
+		u.Stored = append(u.Stored, bound.RefOf(data))
+	}
+}
+
+var (
+	// toolData is a tool's own, whose names mean nothing to the provider.
+	toolData  = []string{"input", "args", "arguments", "response", "json", "action", "annotations", "citations"}
+	mediaKeys = []string{"media_type", "mimeType", "mime_type"}
+	linkKeys  = []string{"file_id", "file_url", "image_url", "document_url", "url", "fileUri", "file_uri", "uri"}
+	dataKeys  = []string{"file_data", "data", "bytes"}
+)
+
+// partName returns the name by which a member is known. A source is named for the part that it is in.
+func partName(parent, key string, kind []byte) string {
+	if key == "source" || key == "s3Location" {
+		return parent + string(kind)
+	}
+	return key
+}
+
+// serverTools begin the types, or for Gemini the names, of the tools whose results the provider adds
+// to the input.
+var serverTools = []string{
+	"web_search", "web_fetch", "file_search", "fileSearch", "x_search", "browser_search", "tool_search",
+	"google", "enterprise", "url_context", "urlContext", "retrieval",
+	"code_interpreter", "code_execution", "codeExecution", "image_generation", "mcp", "advisor",
+}
+
+func hasServerTool(tools []byte) bool {
+	var s jsonscan.Scanner
+	s.Reset(tools)
+	for ok := s.Array(); ok; ok = s.NextElement() {
+		for ok := s.Object(); ok; ok = s.NextMember() {
+			name := s.Key
+			if value := s.Value(); string(name) == "type" {
+				name = jsonscan.Text(value)
+			}
+			if slices.ContainsFunc(serverTools, func(start string) bool { return bytes.HasPrefix(name, []byte(start)) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
