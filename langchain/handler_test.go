@@ -101,13 +101,15 @@ func TestJobBudgetHoldsUnderEachWrapper(t *testing.T) {
 		p := llmtest.New(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
 			return llmtest.Answer{Text: "ok", Usage: llmtest.Usage{Input: 10, Output: 390}}
 		}})
-		h := langchain.NewHandler(p, task.Spec{Budget: budget.Limits{Tokens: 1000}})
+		h := langchain.NewHandler(p, task.Spec{Budget: budget.Limits{Tokens: 1100}})
 		m := openAI(h.Client())
 		want(t, "first error", call(t.Context(), m, "one"), nil)
 		want(t, "second error", call(t.Context(), m, "two"), nil)
 		wantStop(t, call(t.Context(), m, "three"), policy.StopBudget)
-		want(t, "tokens", h.Receipt().Tokens, 800)
-		want(t, "attempts", h.Receipt().Attempts, 2)
+		wantStop(t, call(t.Context(), m, "four"), policy.StopBudget)
+		want(t, "tokens", h.Receipt().Tokens, 826) // the third answer is cut at 16 tokens
+		want(t, "bill", p.Billed().Total(), 826)
+		want(t, "attempts", h.Receipt().Attempts, 3)
 	})
 }
 
