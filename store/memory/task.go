@@ -18,7 +18,9 @@ type task struct {
 	writes, others map[string]resume.Record
 }
 
-func (t *task) running(now time.Time) bool { return now.Before(t.leaseEnd) }
+func (t *task) running(now time.Time) bool {
+	return t.leaseEnd.After(t.lastRun) && now.Before(t.leaseEnd)
+}
 
 func (t *task) expired(now time.Time) bool {
 	since := now.Add(-resume.Retention)
@@ -50,7 +52,10 @@ func (s *Store) task(id string, now time.Time) *task {
 func (s *Store) asOwner(ctx context.Context, id, owner string, change func(*task, time.Time)) error {
 	return s.atomically(ctx, func(now time.Time) error {
 		t := s.task(id, now)
-		if t == nil || t.owner != owner {
+		if t == nil {
+			return resume.ErrGone
+		}
+		if t.owner != owner {
 			return resume.ErrNotOwner
 		}
 		change(t, now)

@@ -99,7 +99,7 @@ func (s *Store) readTask(key string, hash *goredis.MapStringStringCmd, now time.
 	}
 	id, err := s.taskID(key)
 	return resume.Task{
-		ID: id, Running: now.UnixMicro() < fields.LeaseEnd, LastRun: time.UnixMicro(fields.LastRun).UTC(),
+		ID: id, Running: max(now.UnixMicro(), fields.LastRun) < fields.LeaseEnd, LastRun: time.UnixMicro(fields.LastRun).UTC(),
 		Ending: resume.Ending{Outcome: fields.Outcome, Stop: fields.Stop, Class: fields.Class, ReadyAt: time.UnixMicro(fields.ReadyAt).UTC()},
 	}, err
 }

@@ -3,6 +3,8 @@ package redis
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +34,57 @@ func (s *Store) Load(ctx context.Context, id string) ([]resume.Record, error) {
 		return records, nil
 	})
 }
+
+// outlinePage is how many records are asked for at once, each with its output.
+const outlinePage = 32
+
+// Outline is [Store.Load] a few records at a time, without the outputs that are longer than
+// [resume.SmallOutput]. It may miss a record that is saved meanwhile.
+func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error) {
+	return ask(ctx, s, func() ([]resume.Record, error) {
+		byKey := map[string]resume.Record{} // a scan can give a key twice
+		for kind, part := range map[resume.Kind]string{resume.Write: "writes", resume.Read: "others"} {
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				tx := s.client.TxPipeline()
+				scan := tx.HScan(ctx, s.taskGroup(id).key(part), cursor, "", outlinePage)
+				if _, err := tx.Exec(ctx); err != nil {
+					return nil, err
+				}
+				var page []string
+				page, cursor = scan.Val()
+				for pair := range slices.Chunk(page, 2) {
+					r := decodeRecord(pair[0], kind, pair[len(pair)-1])
+					if len(r.Output) > resume.SmallOutput {
+						r.Output = nil
+					}
+					byKey[r.Key] = r
+				}
+			}
+		}
+		return slices.Collect(maps.Values(byKey)), nil
+	})
+}
+
+// Output returns the output of the record with this key, or nil.
+func (s *Store) Output(ctx context.Context, id, key string) ([]byte, error) {
+	return ask(ctx, s, func() ([]byte, error) {
+		g, tx := s.taskGroup(id), s.client.TxPipeline()
+		write, other := tx.HMGet(ctx, g.key("writes"), key), tx.HMGet(ctx, g.key("others"), key)
+		if _, err := tx.Exec(ctx); err != nil {
+			return nil, err
+		}
+		for _, found := range append(write.Val(), other.Val()...) {
+			if value, ok := found.(string); ok {
+				_, output, _ := strings.Cut(value, "\n")
+				return []byte(output), nil
+			}
+		}
+		return nil, nil
+	})
+}
+
+// Is reports whether other is s itself, as [resume.Pager] asks.
+func (s *Store) Is(other resume.Store) bool { return other == resume.Store(s) }
 
 // Put adds r or replaces the record with its key.
 func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) error {

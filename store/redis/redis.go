@@ -4,8 +4,9 @@
 // their set limits and holds. Each change is one script, timed by the server's clock, on keys of
 // one cluster slot.
 //
-// The store is as durable as its server. For a write's intent to outlast the server's own crash,
-// set "appendonly yes" and "appendfsync always", and keep "maxmemory-policy noeviction".
+// The store is as durable as its server. A write with no idempotency key is refused unless that has
+// "appendonly yes" and a "maxmemory-policy" that spares keys with no expiry. For the latest records to
+// outlast the server's own crash, also set "appendfsync always".
 package redis
 
 import (
@@ -16,6 +17,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -29,6 +31,9 @@ type Config struct {
 	// Prefix starts each key, and a colon follows it. Stores with different prefixes share nothing.
 	// It cannot contain a brace. The default is "retrywise".
 	Prefix string
+	// AcceptLoss allows writes with no idempotency key on a server that may evict their records or keeps
+	// no append-only file. If it then loses one, a rerun makes that write again.
+	AcceptLoss bool
 }
 
 // A Store keeps tasks, ledgers and lanes on a server. It is safe for concurrent use. Each method
@@ -38,12 +43,16 @@ type Store struct {
 	ownsClient bool
 	prefix     string
 	retention  time.Duration
-	inUse      sync.RWMutex // read-locked by each command, even after its caller has gone
+	acceptLoss bool
+	durableAt  atomic.Pointer[time.Time] // when the server last said that it is durable
+	inUse      sync.RWMutex              // read-locked by each command, even after its caller has gone
 }
 
 var (
-	_ resume.Store = (*Store)(nil)
-	_ pace.Pacer   = (*Store)(nil)
+	_ resume.Store   = (*Store)(nil)
+	_ resume.Pager   = (*Store)(nil)
+	_ resume.Fragile = (*Store)(nil)
+	_ pace.Pacer     = (*Store)(nil)
 )
 
 // Open is [New] with a client of its own, for the server at a redis://, rediss:// or unix:// URL
@@ -101,7 +110,7 @@ func attach(ctx context.Context, client goredis.UniversalClient, c Config, creat
 	case strings.ContainsAny(c.Prefix, "{}"):
 		return nil, fmt.Errorf("retrywise: Prefix %q contains a brace, which would change its keys' cluster slots", c.Prefix)
 	}
-	s := &Store{client: client, prefix: cmp.Or(c.Prefix, "retrywise"), retention: resume.Retention}
+	s := &Store{client: client, prefix: cmp.Or(c.Prefix, "retrywise"), retention: resume.Retention, acceptLoss: c.AcceptLoss}
 	if err := s.checkFormat(ctx, create); err != nil {
 		return nil, err
 	}

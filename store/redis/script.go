@@ -49,6 +49,8 @@ func (s *Store) run(ctx context.Context, sc script, g group, args ...any) reply 
 	switch text {
 	case "not_owner":
 		err = resume.ErrNotOwner
+	case "gone":
+		err = resume.ErrGone
 	case "running":
 		err = resume.ErrRunning
 	}

@@ -9,6 +9,7 @@ import (
 
 // Acquire makes owner the task's owner unless another run holds the lease, and reports whether it did.
 func (s *Store) Acquire(ctx context.Context, id, owner string, lease time.Duration) (bool, error) {
+	s.durableAt.Store(nil) // each run asks afresh
 	return s.run(ctx, taskScript, s.taskGroup(id), "acquire", owner, lease.Microseconds(), s.retention.Microseconds()).bool()
 }
 

@@ -1,8 +1,10 @@
 -- The hash task has the owner, the lease and the ending. The hashes writes and others have the
 -- records by key.
 
+-- A clock that steps back does not revive a lease that was released.
 local function running()
-  return tonumber(redis.call('HGET', task, 'lease_end') or 0) > now
+  local times = redis.call('HMGET', task, 'lease_end', 'last_run')
+  return times[1] ~= times[2] and tonumber(times[1] or 0) > now
 end
 
 -- keepRecords leaves it to the server to expire all but the writes, and a task that has some.
@@ -23,7 +25,9 @@ end
 -- asOwner makes an operation whose first argument must be the task's owner.
 local function asOwner(change)
   return function(owner, ...)
-    if redis.call('HGET', task, 'owner') ~= owner then return 'not_owner' end
+    local current = redis.call('HGET', task, 'owner')
+    if not current then return 'gone' end
+    if current ~= owner then return 'not_owner' end
     change(...)
     return 'true'
   end
