@@ -21,7 +21,7 @@ import (
 
 var fixturePath = flag.String("fixture", "", "write a fixture in the current format to this new file")
 
-// An order is the task in testdata/v1.db, which was made at the start of a synctest bubble. If a
+// An order is the task in each file of testdata, which was made at the start of a synctest bubble. If a
 // test of it fails, users' files would no longer resume: mend the code, and keep the file.
 type order struct {
 	provider *llmtest.Provider
@@ -72,13 +72,16 @@ func TestWriteFixture(t *testing.T) {
 	})
 }
 
-func TestVersion1Resumes(t *testing.T) {
+func TestVersion1Resumes(t *testing.T) { resumes(t, "v1.db") }
+func TestVersion2Resumes(t *testing.T) { resumes(t, "v2.db") }
+
+func resumes(t *testing.T, file string) {
 	const invoice = "2dc113808acb91cd6e666fdd586abf73" // its idempotency key
-	version1 := func(t *testing.T) (*Store, *order) {
-		return openAt(t, filepath.Join(directory(t, contents(t, "testdata")), "v1.db")), &order{provider: llmtest.New(llmtest.Config{})}
+	stored := func(t *testing.T) (*Store, *order) {
+		return openAt(t, filepath.Join(directory(t, contents(t, "testdata")), file)), &order{provider: llmtest.New(llmtest.Config{})}
 	}
 	synctest.Test(t, func(t *testing.T) {
-		s, o := version1(t)
+		s, o := stored(t)
 		readyAt := time.Now().Add(5 * time.Hour)
 		tasks, err := s.Tasks(t.Context())
 		st.Is(t, true)(len(tasks) == 1 && tasks[0].Ending.ReadyAt.Equal(readyAt), err)
@@ -96,7 +99,7 @@ func TestVersion1Resumes(t *testing.T) {
 	})
 
 	// By today's clock, only its writes are left.
-	s, o := version1(t)
+	s, o := stored(t)
 	_, err := o.run(t, s)
 	st.Is(t, "[look up] 2 "+invoice)(fmt.Sprint(o.ran, o.provider.Requests(), " ", o.invoice), err)
 }

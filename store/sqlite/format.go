@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
 )
@@ -14,7 +15,7 @@ import (
 // The database's header says whose it is and in which format.
 const (
 	applicationID = 0x52747279 // "Rtry"
-	formatVersion = 1
+	formatVersion = 2
 )
 
 //go:embed schema.sql
@@ -36,20 +37,21 @@ func checkFormat(db rowSource) error {
 	} else if err != nil {
 		return err
 	}
-	return checkVersion(db)
+	_, err = versionOf(db)
+	return err
 }
 
-func checkVersion(db rowSource) error {
-	var version int
+// versionOf returns the store's version, if it is one that this package can use or upgrade.
+func versionOf(db rowSource) (version int, _ error) {
 	switch err := db.QueryRow("PRAGMA user_version").Scan(&version); {
 	case err != nil:
-		return err
+		return 0, err
 	case version > formatVersion:
-		return fmt.Errorf("the file has format version %d, which is newer than this program's %d; upgrade retrywise", version, formatVersion)
-	case version < formatVersion:
-		return errNotOurs
+		return 0, fmt.Errorf("the file has format version %d, which is newer than this program's %d; upgrade retrywise", version, formatVersion)
+	case version < 1:
+		return 0, errNotOurs
 	}
-	return nil
+	return version, nil
 }
 
 // inspect checks the file's format without changing it. An ordinary connection would replay
@@ -68,7 +70,7 @@ func inspect(file string, mayBeEmpty bool) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(whileBusy(context.Background(), func() error { return checkFormat(db) }), db.Close())
+		return errors.Join(whileBusy(context.Background(), time.Now(), func() error { return checkFormat(db) }), db.Close())
 	}
 	// An immutable connection reads the header with no lock and no log. writable_schema lets it do
 	// so while a checkpoint has made the header count pages that the file has yet to get.
@@ -81,14 +83,14 @@ func inspect(file string, mayBeEmpty bool) error {
 	return nil
 }
 
-// initialize gives an empty database its tables. It turns the log on last, so that the header that
+// initialize gives an empty database its tables, or upgrades an old one. It turns the log on last, so that the header that
 // inspect reads is ours from the file's first byte.
 func initialize(db *sql.DB) error {
 	var mode string
 	if err := db.QueryRow("PRAGMA journal_mode").Scan(&mode); err != nil {
 		return err
 	}
-	if mode == "wal" {
+	if version, _ := versionOf(db); mode == "wal" && version == formatVersion {
 		return checkFormat(db)
 	}
 	err := inTransaction(context.Background(), db, func(tx *sql.Tx) error {
@@ -97,7 +99,10 @@ func initialize(db *sql.DB) error {
 			return err
 		}
 		if used {
-			return checkFormat(tx)
+			if err := checkFormat(tx); err != nil {
+				return err
+			}
+			return migrate(tx)
 		}
 		_, err := tx.Exec(fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d; %s", applicationID, formatVersion, schema))
 		return err

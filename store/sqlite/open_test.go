@@ -52,7 +52,7 @@ func leftBy(t *testing.T, onAStore, crash bool, script string) map[string]string
 }
 
 func TestOpenRefusesOtherFilesAndLeavesThem(t *testing.T) {
-	const notOurs, newer = "is not a retrywise store", "format version 2, which is newer"
+	const notOurs, newer = "is not a retrywise store", "format version 3, which is newer"
 	const table, withLog = "CREATE TABLE tasks (x); PRAGMA user_version = 1;", "PRAGMA journal_mode = wal;"
 	const spill = "PRAGMA cache_size = 1; BEGIN; INSERT INTO tasks VALUES (zeroblob(200000))"
 	for name, c := range map[string]struct {
@@ -67,8 +67,8 @@ func TestOpenRefusesOtherFilesAndLeavesThem(t *testing.T) {
 		"a database in WAL mode":     {leftBy(t, false, false, withLog+table), notOurs},
 		"a database with a log":      {leftBy(t, false, true, withLog+table), notOurs},
 		"a database with a journal":  {leftBy(t, false, true, table+spill), notOurs},
-		"a newer version":            {leftBy(t, true, false, "PRAGMA user_version = 2"), newer},
-		"a newer version in the log": {leftBy(t, true, true, "PRAGMA user_version = 2"), newer},
+		"a newer version":            {leftBy(t, true, false, "PRAGMA user_version = 3"), newer},
+		"a newer version in the log": {leftBy(t, true, true, "PRAGMA user_version = 3"), newer},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := directory(t, c.files)
@@ -96,7 +96,7 @@ func TestOpenRefusesOtherFilesAndLeavesThem(t *testing.T) {
 func TestAStoreStopsWhenItsFileIsUpgraded(t *testing.T) {
 	path := newPath(t)
 	s := openAt(t, path)
-	outsider(t, path, "PRAGMA user_version = 2")
+	outsider(t, path, "PRAGMA user_version = 3")
 	if _, err := s.Acquire(t.Context(), "job", "a", time.Second); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}

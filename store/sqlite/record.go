@@ -3,22 +3,37 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"math"
 
 	"github.com/retrywise-go/retrywise/resume"
 )
 
-// Load returns the task's records that have not expired.
-func (s *Store) Load(ctx context.Context, id string) (records []resume.Record, err error) {
+// Load returns the task's records that have not expired. It fails if damage has hidden a write.
+func (s *Store) Load(ctx context.Context, id string) ([]resume.Record, error) {
+	return s.load(ctx, id, math.MaxInt)
+}
+
+// Outline is [Store.Load] without the outputs that are longer than [resume.SmallOutput].
+func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error) {
+	return s.load(ctx, id, resume.SmallOutput)
+}
+
+func (s *Store) load(ctx context.Context, id string, longest int) (records []resume.Record, err error) {
 	err = s.read(ctx, func(tx transaction) error {
-		return tx.each(func(rows *sql.Rows) error {
+		records = nil
+		err := tx.each(func(rows *sql.Rows) error {
 			var r resume.Record
 			var sum []byte
 			err := rows.Scan(&r.Key, &r.Scope, &r.Name, &r.Kind, &r.Done, micros{&r.At}, &sum, &r.Output)
 			copy(r.Sum[:], sum)
 			records = append(records, r)
 			return err
-		}, `SELECT key, scope, name, kind, done, at, sum, output FROM records
-			WHERE task = ?1 AND (kind = 'write' OR (SELECT expires FROM tasks WHERE id = ?1) > ?2)`, id, tx.now)
+		}, `SELECT key, scope, name, kind, done, at, sum, CASE WHEN length(output) <= ?3 THEN output END FROM records
+			WHERE task = ?1 AND (kind = 'write' OR (SELECT expires FROM tasks WHERE id = ?1) > ?2)`, id, tx.now, longest)
+		if err != nil {
+			return err
+		}
+		return tx.checkSeal(id, records)
 	})
 	if err != nil {
 		return nil, err
@@ -26,9 +41,28 @@ func (s *Store) Load(ctx context.Context, id string) (records []resume.Record, e
 	return records, nil
 }
 
+// Output returns the output of the record with this key, or nil.
+func (s *Store) Output(ctx context.Context, id, key string) (output []byte, err error) {
+	err = s.read(ctx, func(tx transaction) error {
+		return optional(tx.QueryRow("SELECT output FROM records WHERE task = ? AND key = ?", id, key).Scan(&output))
+	})
+	return output, err
+}
+
+// Is reports whether other is s itself, as [resume.Pager] asks.
+func (s *Store) Is(other resume.Store) bool { return other == resume.Store(s) }
+
 // Put adds r or replaces the record with its key. The record is on disk when Put returns.
 func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) error {
+	seal := sealOf(id, &r)
 	return s.asOwner(ctx, id, owner, func(tx transaction, _ taskRow) error {
+		old, err := tx.storedSeal(id, r.Key)
+		if err == nil {
+			err = tx.reseal(id, old^seal)
+		}
+		if err != nil {
+			return err
+		}
 		return tx.exec("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
 			id, r.Key, r.Scope, r.Name, r.Kind, r.Done, r.At.UnixMicro(), r.Sum[:], r.Output)
 	})
@@ -37,11 +71,17 @@ func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) erro
 // Drop removes the records with these keys.
 func (s *Store) Drop(ctx context.Context, id, owner string, keys []string) error {
 	return s.asOwner(ctx, id, owner, func(tx transaction, _ taskRow) error {
+		var dropped int64
 		for _, key := range keys {
-			if err := tx.exec("DELETE FROM records WHERE task = ? AND key = ?", id, key); err != nil {
+			old, err := tx.storedSeal(id, key)
+			if err == nil {
+				err = tx.exec("DELETE FROM records WHERE task = ? AND key = ?", id, key)
+			}
+			if err != nil {
 				return err
 			}
+			dropped ^= old
 		}
-		return nil
+		return tx.reseal(id, dropped)
 	})
 }

@@ -1,4 +1,4 @@
--- Format version 1. Times are microseconds since 1970, and costs are budget.Money.
+-- Format version 2. Times are microseconds since 1970, and costs are budget.Money.
 
 CREATE TABLE tasks (
 	id        TEXT PRIMARY KEY,
@@ -9,7 +9,8 @@ CREATE TABLE tasks (
 	stop      TEXT NOT NULL,
 	class     TEXT NOT NULL,
 	ready_at  INTEGER NOT NULL,
-	expires   INTEGER -- NULL once it has passed and only writes are left
+	expires   INTEGER, -- NULL once it has passed and only writes are left
+	seal      INTEGER NOT NULL DEFAULT 0 -- a hash of its writes, as seal.go says; version 1 lacks it
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX tasks_by_expiry ON tasks (expires) WHERE expires IS NOT NULL;
 

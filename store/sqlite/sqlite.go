@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/retrywise-go/retrywise/resume"
 )
@@ -23,13 +24,19 @@ type Store struct {
 	path string
 	// Writers queue for one connection. Readers have their own, and never wait for a writer.
 	writer, readers *sql.DB
+	writes, reads   statements
+	queue           commitQueue
 	nextSweep       atomic.Int64
 }
 
-var _ resume.Store = (*Store)(nil)
+var (
+	_ resume.Store = (*Store)(nil)
+	_ resume.Pager = (*Store)(nil)
+)
 
 // Open opens the store in the file at path. It creates the file if there is none, but not its
 // directory. It refuses a file that is not a store, or is in a newer format, and leaves it as it is.
+// A store in an older format is upgraded.
 func Open(path string) (*Store, error) { return open(path, true) }
 
 // OpenExisting is like [Open], but never makes a new store. If there is no file, its error
@@ -76,7 +83,7 @@ func (s *Store) connect(create bool) error {
 	if s.readers, err = pool(file, 4, "mode=rw&_pragma=query_only(1)"); err != nil {
 		return errors.Join(err, s.writer.Close())
 	}
-	if err := whileBusy(context.Background(), func() error { return initialize(s.writer) }); err != nil {
+	if err := whileBusy(context.Background(), time.Now(), func() error { return initialize(s.writer) }); err != nil {
 		return errors.Join(err, s.Close())
 	}
 	return nil
@@ -89,7 +96,7 @@ func (s *Store) Close() error {
 
 // explain names the store in an error of its own.
 func (s *Store) explain(err error) error {
-	if err == nil || errors.Is(err, resume.ErrNotOwner) || errors.Is(err, resume.ErrRunning) {
+	if err == nil || isRefusal(err) {
 		return err
 	}
 	return fmt.Errorf("retrywise: SQLite store %q: %w", s.path, err)

@@ -71,7 +71,7 @@ const recordsThatExpire = "records INDEXED BY records_that_expire WHERE task = ?
 func (tx transaction) expire(id string) error {
 	for _, query := range []string{
 		"DELETE FROM " + recordsThatExpire,
-		"DELETE FROM tasks WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM records WHERE task = ?1)",
+		"DELETE FROM tasks WHERE id = ?1 AND seal = 0 AND NOT EXISTS (SELECT 1 FROM records WHERE task = ?1)",
 		"UPDATE tasks SET expires = NULL WHERE id = ?",
 	} {
 		if err := tx.exec(query, id); err != nil {

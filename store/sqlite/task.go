@@ -19,6 +19,9 @@ type taskRow struct {
 	ending    resume.Ending
 }
 
+// running reports whether a run holds the lease. A clock that steps back does not revive a released one.
+func (t *taskRow) running(now int64) bool { return !t.released && now < t.leaseEnd }
+
 // task returns the task and whether there is one, after dropping whatever of it has expired.
 func (tx transaction) task(id string) (t taskRow, found bool, err error) {
 	var expires sql.NullInt64
@@ -38,7 +41,7 @@ func (tx transaction) task(id string) (t taskRow, found bool, err error) {
 func (tx transaction) lease(t taskRow, length time.Duration) error {
 	leaseEnd, readyAt := tx.now+length.Microseconds(), t.ending.ReadyAt.UnixMicro()
 	expires := max(leaseEnd, max(tx.now, readyAt)+resume.Retention.Microseconds())
-	err := tx.exec(`INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
+	err := tx.exec(`INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0) ON CONFLICT DO UPDATE
 		SET (owner, lease_end, last_run, outcome, stop, class, ready_at, expires) = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)`,
 		t.id, t.owner, leaseEnd, tx.now, t.ending.Outcome, t.ending.Stop, t.ending.Class, readyAt, expires)
 	if err != nil {
@@ -54,7 +57,10 @@ func (s *Store) asOwner(ctx context.Context, id, owner string, change func(trans
 		if err != nil {
 			return err
 		}
-		if !found || t.owner != owner {
+		if !found {
+			return resume.ErrGone
+		}
+		if t.owner != owner {
 			return resume.ErrNotOwner
 		}
 		if t.expired { // let the sweep look again at whatever change leaves
@@ -73,7 +79,7 @@ func (s *Store) Acquire(ctx context.Context, id, owner string, lease time.Durati
 		if err != nil {
 			return err
 		}
-		if t.owner != owner && tx.now < t.leaseEnd {
+		if t.owner != owner && t.running(tx.now) {
 			return resume.ErrRunning
 		}
 		t.owner = owner
@@ -121,7 +127,7 @@ func (s *Store) Tasks(ctx context.Context) (tasks []resume.Task, err error) {
 			err := rows.Scan(&t.ID, &t.Running, micros{&t.LastRun}, &e.Outcome, &e.Stop, &e.Class, micros{&e.ReadyAt})
 			tasks = append(tasks, t)
 			return err
-		}, `SELECT id, lease_end > ?1, last_run, outcome, stop, class, ready_at FROM tasks
+		}, `SELECT id, lease_end > max(?1, last_run), last_run, outcome, stop, class, ready_at FROM tasks
 			WHERE expires > ?1 OR EXISTS (SELECT 1 FROM records WHERE task = id AND kind = 'write') ORDER BY id`, tx.now)
 	})
 	return tasks, err
@@ -135,7 +141,7 @@ func (s *Store) Forget(ctx context.Context, id string) (found bool, err error) {
 		if t, found, err = tx.task(id); err != nil {
 			return err
 		}
-		if tx.now < t.leaseEnd {
+		if t.running(tx.now) {
 			return resume.ErrRunning
 		}
 		if err := tx.exec("DELETE FROM tasks WHERE id = ?", id); err != nil {

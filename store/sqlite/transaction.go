@@ -15,7 +15,8 @@ import (
 // A transaction sees the store at one moment, now, in microseconds since 1970.
 type transaction struct {
 	*sql.Tx
-	now int64
+	now      int64
+	compiled *statements
 }
 
 func (tx transaction) exec(query string, args ...any) error {
@@ -37,29 +38,21 @@ func (tx transaction) each(scan func(*sql.Rows) error, query string, args ...any
 
 // read runs op on a snapshot. op may be run again, if the database was busy.
 func (s *Store) read(ctx context.Context, op func(transaction) error) error {
-	return s.transact(ctx, s.readers, op)
+	return s.explain(s.transact(ctx, s.readers, &s.reads, time.Now(), op))
 }
 
-// write runs op as the only writer, and commits unless it fails. op may be run again.
-func (s *Store) write(ctx context.Context, op func(transaction) error) error {
-	return s.transact(ctx, s.writer, func(tx transaction) error {
-		if err := op(tx); err != nil {
-			return err
-		}
-		return s.sweep(tx)
-	})
-}
-
-func (s *Store) transact(ctx context.Context, db *sql.DB, op func(transaction) error) error {
-	return s.explain(whileBusy(ctx, func() error {
+// transact runs op in a transaction, for a caller who has waited since start.
+func (s *Store) transact(ctx context.Context, db *sql.DB, compiled *statements, start time.Time, op func(transaction) error) error {
+	defer compiled.compile(db)
+	return whileBusy(ctx, start, func() error {
 		return inTransaction(ctx, db, func(tx *sql.Tx) error {
 			// A newer program may have upgraded the file since it was opened.
-			if err := checkVersion(tx); err != nil {
+			if _, err := versionOf(tx); err != nil {
 				return err
 			}
-			return op(transaction{tx, time.Now().UnixMicro()})
+			return op(transaction{tx, time.Now().UnixMicro(), compiled})
 		})
-	}))
+	})
 }
 
 // inTransaction lets ctx end only the wait for a connection. What follows waits for nothing but
@@ -86,8 +79,8 @@ const maxLockWait = 10 * time.Second
 // whileBusy repeats op while another connection has the lock that it needs. SQLite's own busy
 // handler backs off to 100 ms, which lets a busy process starve the others, and is not called at
 // all when the journal mode changes.
-func whileBusy(ctx context.Context, op func() error) error {
-	for start := time.Now(); ; {
+func whileBusy(ctx context.Context, start time.Time, op func() error) error {
+	for {
 		err := op()
 		if !hasCode(err, sqlite3.SQLITE_BUSY) {
 			return err

@@ -2,6 +2,7 @@ package endtoend
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"strings"
@@ -9,10 +10,12 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/llmtest"
 	"github.com/retrywise-go/retrywise/resume"
 	st "github.com/retrywise-go/retrywise/store/internal/storetest"
 	"github.com/retrywise-go/retrywise/store/memory"
 	"github.com/retrywise-go/retrywise/task"
+	"github.com/retrywise-go/retrywise/transport"
 )
 
 func onEachStore(b *testing.B, benchmark func(*testing.B, resume.Store)) {
@@ -45,6 +48,27 @@ func BenchmarkCheckpoint(b *testing.B) {
 			})
 		})
 	}
+}
+
+// BenchmarkWorkers reports how many times as many model calls 64 workers finish on SQLite as one does.
+func BenchmarkWorkers(b *testing.B) {
+	model := st.Model{Transport: transport.New(transport.Config{Base: llmtest.New(llmtest.Config{NoLog: true})}), BaseURL: "http://llm.test/v1", Name: "model", MaxTokens: 16}
+	s, items, took := inFile(b).open(b), make([]int, 1000), map[int]time.Duration{}
+	for b.Loop() {
+		for _, workers := range []int{1, 64} {
+			r, err := task.Run(b.Context(), task.Spec{ID: rand.Text(), Store: s}, func(ctx context.Context) error {
+				_, err := task.Each(ctx, task.Batch{Concurrency: workers}, items, func(ctx context.Context, _ int) error {
+					_, err := model.Ask(ctx, "hello", false)
+					return err
+				})
+				return err
+			})
+			st.OK(b, err)
+			took[workers] += r.Took
+		}
+	}
+	b.ReportMetric(float64(b.N*len(items))/took[64].Seconds(), "calls/s")
+	b.ReportMetric(took[1].Seconds()/took[64].Seconds(), "x-one-worker")
 }
 
 // BenchmarkSync is the least that any durable checkpoint costs on this disk.

@@ -43,6 +43,7 @@ func Run(t *testing.T, with Fixture) {
 	for name, test := range map[string]func(*testing.T, Subject){
 		"records":           testRecords,
 		"many records":      testManyRecords,
+		"paging":            testPaging,
 		"names":             testNames,
 		"lease":             testLease,
 		"one owner":         testOneOwner,
