@@ -20,7 +20,8 @@ import (
 // that is no lock, but a refusal.
 const writeConflicts = 2
 
-// An otherCall is a request that is not a model call. It is not paced, budgeted or checkpointed.
+// An otherCall is a request that is not a model call. It is not paced or checkpointed, and is
+// budgeted only as a [billedCall].
 type otherCall struct {
 	request
 	base   http.RoundTripper
@@ -40,6 +41,8 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload) 
 	}
 	// The path is left out of Op, as some APIs keep a token there.
 	c.target = loop.Target{Op: method + " " + req.URL.Host, Host: req.URL.Host, Policy: &t.config.Policy, Sender: c, Body: body.data}
+	billed := t.billed(ctx, c)
+	defer billed.handOver()
 	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target}))
 	return t.jobs.read(req, resp, err)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/ledger"
 	"github.com/retrywise-go/retrywise/internal/scope"
-	"github.com/retrywise-go/retrywise/policy"
+	"github.com/retrywise-go/retrywise/internal/tariff"
 )
 
 // uncappedOutput is the guess at the output of a call with no cap, where no ceiling depends on it.
@@ -29,7 +29,7 @@ type Bill struct {
 	// word then releases its reservation.
 	ceiling      bool
 	plan         *bound.Plan
-	rates        *budget.Price // nil if no budget of the call lists the model
+	tariff       *tariff.Tariff
 	reservations []reservation
 }
 
@@ -63,9 +63,9 @@ func (a *Attempt) reserve() error {
 	if t.Model == "" {
 		return nil
 	}
-	ledgers := a.ledgers()
-	if b := bill.findPrice(ledgers, t); b != nil {
-		return b
+	ledgers, refusal := bill.findTariff(a.ledgers(), t)
+	if refusal != nil {
+		return refusal
 	}
 	least, most := t.Cap, t.Cap
 	if t.Cap == 0 && !t.NoOutput {
@@ -152,57 +152,6 @@ func (d *Demand) safeInput() int64 {
 		return d.Input
 	}
 	return d.likelyInput() + template
-}
-
-// modelLimits returns the most input and output that the model takes, or 0 where its price does not say.
-func (b *Bill) modelLimits() (input, output int64) {
-	if b.rates == nil {
-		return 0, 0
-	}
-	return b.rates.MaxInput, b.rates.MaxOutput
-}
-
-// findPrice takes the model's price from the innermost budget that has it. Without one, a money
-// budget could not hold, and so refuses the call.
-func (b *Bill) findPrice(ledgers []*budget.Ledger, t *Target) *policy.Blocker {
-	capped := false
-	for _, l := range ledgers {
-		limits := l.Limits()
-		capped = capped || limits.USD > 0
-		if len(limits.Prices) == 0 {
-			continue
-		}
-		if rates, ok := limits.Prices.Find(t.Host, t.Model); ok {
-			if err := rates.Validate(); err != nil {
-				return &policy.Blocker{Stop: policy.StopBudget, Reason: "has an invalid price: " + err.Error(), Next: "correct it in Prices"}
-			}
-			b.rates = new(rates)
-			return nil
-		}
-	}
-	if capped {
-		return &policy.Blocker{Stop: policy.StopBudget, Reason: "has no price, and a money budget needs one", Next: "add it to Prices"}
-	}
-	return nil
-}
-
-// most returns the most that an attempt with this input and output can use.
-func (b *Bill) most(input, output int64) budget.Amount {
-	amount := budget.Amount{Tokens: input + output}
-	if b.rates != nil {
-		amount.Cost = b.rates.Most(input, output)
-	}
-	return amount
-}
-
-// price makes u, and its cost, what is charged.
-func (b *Bill) price(u budget.Usage) {
-	b.Charged, b.Priced = budget.Amount{Tokens: u.Tokens()}, u.HasCost || b.rates != nil
-	if u.HasCost {
-		b.Charged.Cost = u.Cost
-	} else if b.rates != nil {
-		b.Charged.Cost = b.rates.Cost(u)
-	}
 }
 
 // charge ends the bill of an attempt that had this result.

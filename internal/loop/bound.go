@@ -54,7 +54,7 @@ func (a *Attempt) newPlan() *bound.Plan {
 		Input: t.Input, LikelyInput: t.likelyInput(), SafeInput: t.safeInput(), Output: t.Cap,
 		Final: t.Streams || l.run.Effect != writes.ReadOnly, Price: a.Bill.most,
 	}
-	size.MaxInput, size.MaxOutput = a.Bill.modelLimits()
+	size.MaxInput, size.MaxOutput = a.Bill.tariff.Limits()
 	var last *bound.Plan
 	if l.last != nil {
 		last = l.last.Plan()

@@ -3,6 +3,7 @@ package wire
 import (
 	"strings"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -34,7 +35,13 @@ var anthropicSpec = formatSpec{
 	},
 }
 
-var anthropicCounts = append([]countRule{{key: "iterations", counter: iterationList}}, anthropicPassCounts...)
+var anthropicCounts = append([]countRule{
+	{key: "iterations", counter: iterationList},
+	{key: "service_tier", counter: serviceTerm},
+	{key: "speed", counter: speedTerm},
+	{key: "inference_geo", counter: regionTerm},
+	details("server_tool_use", countRule{key: "web_search_requests", counter: counterOf(budget.Searches)}),
+}, anthropicPassCounts...)
 
 var anthropicPassCounts = []countRule{
 	{key: "input_tokens", counter: inputCount},
@@ -42,6 +49,7 @@ var anthropicPassCounts = []countRule{
 	{key: "cache_read_input_tokens", counter: cacheReadApart},
 	{key: "cache_creation_input_tokens", counter: cacheWriteApart},
 	details("output_tokens_details", countRule{key: "thinking_tokens", counter: reasoningInside}),
+	details("cache_creation", countRule{key: "ephemeral_1h_input_tokens", counter: counterOf(budget.HourCacheWrite)}),
 	reportedCost,
 }
 

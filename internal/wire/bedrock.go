@@ -78,6 +78,7 @@ var bedrockCounts = []countRule{
 	{key: "outputTokens", counter: outputCount},
 	{key: "cacheReadInputTokens", counter: cacheReadApart},
 	{key: "cacheWriteInputTokens", counter: cacheWriteApart},
+	{key: "cacheDetails", counter: cacheLifetimes},
 	{key: "inputTokenCount", counter: inputCount},
 	{key: "outputTokenCount", counter: outputCount},
 	{key: "cacheReadInputTokenCount", counter: cacheReadApart},

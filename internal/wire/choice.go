@@ -45,6 +45,8 @@ func (d *replyReader) choiceList() {
 				finished = d.finishReason()
 			case "error":
 				d.errorValue()
+			case "groundingMetadata":
+				d.meter.grounding(d.Value())
 			case "usage": // Kimi
 				d.usage()
 			default:

@@ -44,6 +44,7 @@ func (d *replyReader) contentMember() {
 			"local_shell_call", "apply_patch_call", "mcp_approval_request":
 			d.tools = true
 		default: // A tool that the provider runs itself may work for minutes before any text.
+			d.meter.toolRan(name)
 			d.note(foundOutput, bytes.HasSuffix(name, []byte("_call")) || bytes.HasSuffix(name, []byte("_tool_use")))
 		}
 	default:
@@ -61,6 +62,9 @@ func (d *replyReader) repeatedContent() {
 
 // finalContent reads the whole output, which is new only if no delta came before it.
 func (d *replyReader) finalContent() {
+	if !d.Empty() {
+		d.meter.recountTools()
+	}
 	if d.pieces == 0 {
 		d.content()
 	} else {

@@ -91,6 +91,8 @@ func (d *replyReader) sharedMember() {
 	switch string(d.Key) {
 	case "usage", "usageMetadata":
 		d.usage()
+	case "service_tier", "serviceTier":
+		d.meter.term(serviceTerm, d.Value())
 	case "error":
 		d.errorValue()
 	case "object", "type":

@@ -27,6 +27,8 @@ const (
 type Endpoint struct {
 	suffix, within string
 	Effect         Effect
+	// bills is set if the endpoint is billed, and a request may be in no format that this package reads.
+	bills billing
 
 	// format is set if this package reads the endpoint's requests and replies.
 	format  Format

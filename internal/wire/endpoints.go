@@ -1,6 +1,6 @@
 package wire
 
-// endpoints gives the effect of each POST in openai-go, anthropic-sdk-go, genai, go-openai,
+// endpoints gives the effect and the billing of each POST in openai-go, anthropic-sdk-go, genai, go-openai,
 // bedrockruntime and langchaingo's clients, and of those that other providers add to their formats.
 // It is searched in order, so the model calls come first.
 //
@@ -9,10 +9,10 @@ package wire
 // files, keys, memories, organizations, skills, threads, tunnels, uploads, vaults, vector stores,
 // voices and webhooks, and every cancellation. So is each PUT, PATCH and DELETE.
 var endpoints = []Endpoint{
-	// Model calls in a format that this package reads.
-	{suffix: "/chat/completions", Effect: Generates, format: OpenAIChat},
+	// Model calls in a format that this package reads. Those with a billing may also name no model.
+	{suffix: "/chat/completions", Effect: Generates, bills: textTokens, proof: "messages", format: OpenAIChat},
 	{suffix: "/messages", Effect: Generates, format: Anthropic, common: true},
-	{suffix: "/responses", Effect: Generates, format: OpenAIResponses, common: true},
+	{suffix: "/responses", Effect: Generates, bills: textTokens, proof: "max_output_tokens", format: OpenAIResponses, common: true},
 	{suffix: "/fim/completions", Effect: Generates, format: OpenAICompletions},
 	{suffix: "/completions", Effect: Generates, format: OpenAICompletions},
 	{suffix: "/api/chat", Effect: Generates, format: OllamaChat},
@@ -66,64 +66,64 @@ var endpoints = []Endpoint{
 	{suffix: "/api/show", Effect: Reads, proof: "model"}, // Ollama
 
 	// Images and audio.
-	{suffix: "/images/generations", Effect: Generates},
-	{suffix: "/images/edits", Effect: Generates},
-	{suffix: "/images/variations", Effect: Generates},
-	{suffix: "/audio/speech", Effect: Generates},
-	{suffix: "/audio/transcriptions", Effect: Generates},
-	{suffix: "/audio/translations", Effect: Generates},
-	{suffix: ":predict", within: "/models/", Effect: Generates}, // Imagen, Lyria
+	{suffix: "/images/generations", Effect: Generates, bills: images},
+	{suffix: "/images/edits", Effect: Generates, bills: images},
+	{suffix: "/images/variations", Effect: Generates, bills: images},
+	{suffix: "/audio/speech", Effect: Generates, bills: speech},
+	{suffix: "/audio/transcriptions", Effect: Generates, bills: transcription},
+	{suffix: "/audio/translations", Effect: Generates, bills: transcription},
+	{suffix: ":predict", within: "/models/", Effect: Generates, bills: images}, // Imagen, Lyria
 
 	// Other work that is billed, and answered in the reply.
-	{suffix: "/responses/compact", Effect: Generates},
-	{suffix: "/decisions", Effect: Generates, proof: "questions"},
-	{suffix: "/graders/run", within: "/fine_tuning", Effect: Generates},
-	{suffix: "/v1/edits", Effect: Generates, proof: "instruction"},
-	{suffix: "/v1/complete", Effect: Generates, proof: "max_tokens_to_sample"}, // Anthropic's text completions
-	{suffix: "/rerank", Effect: Generates, proof: "query"},
-	{suffix: "/reranking", Effect: Generates, proof: "query"},
-	{suffix: "/ocr", Effect: Generates, proof: "model"},
-	{suffix: "/v1/chat", Effect: Generates, proof: "model"}, // Cohere
-	{suffix: "/v2/chat", Effect: Generates, proof: "model"},
-	{suffix: "/v1/embed", Effect: Generates, proof: "model"},
-	{suffix: "/v2/embed", Effect: Generates, proof: "model"},
-	{suffix: ":generateAnswer", Effect: Generates},
-	{suffix: ":generateText", Effect: Generates},
-	{suffix: ":generateMessage", Effect: Generates},
-	{suffix: ":embedText", Effect: Generates},
-	{suffix: ":batchEmbedText", Effect: Generates},
-	{suffix: ":predict", within: "/endpoints/", Effect: Generates},
-	{suffix: ":rawPredict", within: "/endpoints/", Effect: Generates},
-	{suffix: ":streamRawPredict", within: "/endpoints/", Effect: Generates},
-	{suffix: "/apply", within: "/guardrail/", Effect: Generates},
-	{suffix: "/guardrail-checks/invoke", Effect: Generates},
-	{suffix: "/invoke-with-bidirectional-stream", within: "/model/", Effect: Generates},
+	{suffix: "/responses/compact", Effect: Generates, bills: textTokens},
+	{suffix: "/decisions", Effect: Generates, bills: textTokens, proof: "questions"},
+	{suffix: "/graders/run", within: "/fine_tuning", Effect: Generates, bills: unbounded},
+	{suffix: "/v1/edits", Effect: Generates, bills: textTokens, proof: "instruction"},
+	{suffix: "/v1/complete", Effect: Generates, bills: textTokens, proof: "max_tokens_to_sample"}, // Anthropic's text completions
+	{suffix: "/rerank", Effect: Generates, bills: reranking, proof: "query"},
+	{suffix: "/reranking", Effect: Generates, bills: reranking, proof: "query"},
+	{suffix: "/ocr", Effect: Generates, bills: ocr, proof: "model"},
+	{suffix: "/v1/chat", Effect: Generates, bills: textTokens, proof: "model"}, // Cohere
+	{suffix: "/v2/chat", Effect: Generates, bills: textTokens, proof: "model"},
+	{suffix: "/v1/embed", Effect: Generates, bills: inputTokens, proof: "model"},
+	{suffix: "/v2/embed", Effect: Generates, bills: inputTokens, proof: "model"},
+	{suffix: ":generateAnswer", Effect: Generates, bills: textTokens},
+	{suffix: ":generateText", Effect: Generates, bills: textTokens},
+	{suffix: ":generateMessage", Effect: Generates, bills: textTokens},
+	{suffix: ":embedText", Effect: Generates, bills: inputTokens},
+	{suffix: ":batchEmbedText", Effect: Generates, bills: inputTokens},
+	{suffix: ":predict", within: "/endpoints/", Effect: Generates, bills: perRequest},
+	{suffix: ":rawPredict", within: "/endpoints/", Effect: Generates, bills: perRequest},
+	{suffix: ":streamRawPredict", within: "/endpoints/", Effect: Generates, bills: perRequest},
+	{suffix: "/apply", within: "/guardrail/", Effect: Generates, bills: perRequest},
+	{suffix: "/guardrail-checks/invoke", Effect: Generates, bills: perRequest},
+	{suffix: "/invoke-with-bidirectional-stream", within: "/model/", Effect: Generates, bills: unbounded},
 
 	// Writes that start billed work, which goes on after the reply.
-	{suffix: "/messages/batches", Effect: Writes},
-	{suffix: "/batches", Effect: Writes, proof: "input_file_id"},
-	{suffix: ":batchGenerateContent", Effect: Writes},
-	{suffix: ":asyncBatchEmbedContent", Effect: Writes},
-	{suffix: "/batchPredictionJobs", Effect: Writes},
-	{suffix: "/async-invoke", Effect: Writes, proof: "modelId"},
-	{suffix: "/videos", Effect: Writes, proof: "prompt"},
-	{suffix: "/videos/edits", Effect: Writes, proof: "prompt"},
-	{suffix: "/videos/extensions", Effect: Writes, proof: "prompt"},
-	{suffix: "/remix", within: "/videos/", Effect: Writes, proof: "prompt"},
-	{suffix: ":predictLongRunning", Effect: Writes}, // Veo
-	{suffix: "/fine_tuning/jobs", Effect: Writes},
-	{suffix: "/fine-tunes", Effect: Writes, proof: "training_file"},
-	{suffix: "/tuningJobs", Effect: Writes},
-	{suffix: "/tunedModels", Effect: Writes},
-	{suffix: "/cachedContents", Effect: Writes},
-	{suffix: "/runs", within: "/threads", Effect: Writes, proof: "assistant_id"},
-	{suffix: "/submit_tool_outputs", within: "/threads/", Effect: Writes},
-	{suffix: "/agents/sessions", Effect: Writes, proof: "agent"},
-	{suffix: "/events", within: "/sessions/", Effect: Writes, proof: "model"},
-	{suffix: "/invocations", within: "/agents/automations/", Effect: Writes},
-	{suffix: "/run", within: "/v1/deployments/", Effect: Writes, proof: "model"},
-	{suffix: "/v1/dreams", Effect: Writes, proof: "model"},
-	{suffix: "/executions", within: "/triggers/", Effect: Writes, proof: "model"},
-	{suffix: "/realtime/calls", Effect: Writes},
-	{suffix: "/live/sessions", Effect: Writes, proof: "session"},
+	{suffix: "/messages/batches", Effect: Writes, bills: messageBatch},
+	{suffix: "/batches", Effect: Writes, bills: unbounded, proof: "input_file_id"},
+	{suffix: ":batchGenerateContent", Effect: Writes, bills: unbounded},
+	{suffix: ":asyncBatchEmbedContent", Effect: Writes, bills: unbounded},
+	{suffix: "/batchPredictionJobs", Effect: Writes, bills: unbounded},
+	{suffix: "/async-invoke", Effect: Writes, bills: unbounded, proof: "modelId"},
+	{suffix: "/videos", Effect: Writes, bills: video, proof: "prompt"},
+	{suffix: "/videos/edits", Effect: Writes, bills: unbounded, proof: "prompt"},
+	{suffix: "/videos/extensions", Effect: Writes, bills: unbounded, proof: "prompt"},
+	{suffix: "/remix", within: "/videos/", Effect: Writes, bills: unbounded, proof: "prompt"},
+	{suffix: ":predictLongRunning", Effect: Writes, bills: video}, // Veo
+	{suffix: "/fine_tuning/jobs", Effect: Writes, bills: unbounded},
+	{suffix: "/fine-tunes", Effect: Writes, bills: unbounded, proof: "training_file"},
+	{suffix: "/tuningJobs", Effect: Writes, bills: unbounded},
+	{suffix: "/tunedModels", Effect: Writes, bills: unbounded},
+	{suffix: "/cachedContents", Effect: Writes, bills: inputTokens},
+	{suffix: "/runs", within: "/threads", Effect: Writes, bills: unbounded, proof: "assistant_id"},
+	{suffix: "/submit_tool_outputs", within: "/threads/", Effect: Writes, bills: unbounded},
+	{suffix: "/agents/sessions", Effect: Writes, bills: unbounded, proof: "agent"},
+	{suffix: "/events", within: "/sessions/", Effect: Writes, bills: unbounded, proof: "model"},
+	{suffix: "/invocations", within: "/agents/automations/", Effect: Writes, bills: unbounded},
+	{suffix: "/run", within: "/v1/deployments/", Effect: Writes, bills: unbounded, proof: "model"},
+	{suffix: "/v1/dreams", Effect: Writes, bills: unbounded, proof: "model"},
+	{suffix: "/executions", within: "/triggers/", Effect: Writes, bills: unbounded, proof: "model"},
+	{suffix: "/realtime/calls", Effect: Writes, bills: unbounded},
+	{suffix: "/live/sessions", Effect: Writes, bills: unbounded, proof: "session"},
 }

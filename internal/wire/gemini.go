@@ -71,6 +71,11 @@ var geminiCounts = []countRule{
 	{key: "thoughtsTokenCount", counter: reasoningApart},
 	{key: "cachedContentTokenCount", counter: cacheReadInside},
 	{key: "toolUsePromptTokenCount", counter: toolInputApart},
+	{key: "promptTokensDetails", counter: inputModalities},
+	{key: "cacheTokensDetails", counter: cachedModalities},
+	{key: "candidatesTokensDetails", counter: outputModalities},
+	{key: "trafficType", counter: serviceTerm},
+	{key: "serviceTier", counter: serviceTerm},
 }
 
 func (d *replyReader) geminiMember() bool {

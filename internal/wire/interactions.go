@@ -39,6 +39,9 @@ var interactionsSpec = formatSpec{
 		{key: "total_thought_tokens", counter: reasoningApart},
 		{key: "total_cached_tokens", counter: cacheReadInside},
 		{key: "total_tool_use_tokens", counter: toolInputApart},
+		{key: "input_tokens_by_modality", counter: inputModalities},
+		{key: "cached_tokens_by_modality", counter: cachedModalities},
+		{key: "output_tokens_by_modality", counter: outputModalities},
 	},
 }
 

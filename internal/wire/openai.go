@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -81,8 +82,17 @@ var (
 	openAIInputDetails = []countRule{
 		{key: "cached_tokens", counter: cacheReadInside},
 		{key: "cache_write_tokens", counter: cacheWriteInside},
+		{key: "audio_tokens", counter: counterOf(budget.AudioInput)},
+		{key: "image_tokens", counter: counterOf(budget.ImageInput)},
+		details("cached_tokens_details",
+			countRule{key: "audio_tokens", counter: counterOf(budget.CachedAudio)},
+			countRule{key: "image_tokens", counter: counterOf(budget.CachedImage)}),
 	}
-	openAIOutputDetails = []countRule{{key: "reasoning_tokens", counter: reasoningInside}}
+	openAIOutputDetails = []countRule{
+		{key: "reasoning_tokens", counter: reasoningInside},
+		{key: "audio_tokens", counter: counterOf(budget.AudioOutput)},
+		{key: "image_tokens", counter: counterOf(budget.ImageOutput)},
+	}
 
 	// OpenRouter sends a number, and Perplexity an object.
 	reportedCost = countRule{"cost", costInDollars, []countRule{{key: "total_cost", counter: costInDollars}}}

@@ -51,7 +51,7 @@ var byteOrderMark = []byte("\xEF\xBB\xBF")
 // complete, and otherwise a [*Failed] or one of the errors above.
 func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 	doc := bytes.TrimPrefix(body, byteOrderMark)
-	d := replyReader{format: r.Format}
+	d := replyReader{format: r.Format, meter: meter{termsAsked: r.termsAsked}}
 	d.Reset(doc)
 	first := d.Peek()
 	d.members()

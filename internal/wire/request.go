@@ -45,6 +45,8 @@ type Request struct {
 
 	// openAIHosted is set if OpenAI or Azure serves the call, whatever the model is named.
 	openAIHosted bool
+	// termsAsked is set if [Request.Order] found other terms than the standard ones.
+	termsAsked bool
 }
 
 // A role is what a member of a request means. A member can have several.

@@ -68,6 +68,7 @@ type Stream struct {
 // since servers often send the wrong content type.
 func (r *Request) NewStream(h http.Header, body io.Reader) *Stream {
 	s := &Stream{request: r, body: body, choices: r.Choices, reader: replyReader{format: r.Format, measure: true}}
+	s.reader.meter.termsAsked = r.termsAsked
 	a := formats[r.Format].api
 	s.framer.byLine = a == &ollamaAPI
 	if a == &bedrockAPI {

@@ -19,8 +19,6 @@ const (
 	outputCount
 	reasoningInside
 	reasoningApart
-	compactionInput
-	compactionOutput
 	totalCount
 	numCounts
 
@@ -28,6 +26,15 @@ const (
 	costInTicks
 	upstreamCost // in dollars
 	iterationList
+	inputModalities
+	cachedModalities
+	outputModalities
+	cacheLifetimes
+	serviceTerm
+	speedTerm
+	regionTerm
+	// firstUnit begins the counters of counterOf.
+	firstUnit
 )
 
 const (
@@ -54,6 +61,10 @@ type meter struct {
 	upstream budget.Money
 	hasCost  bool
 	absurd   bool
+	// termsAsked is set if the request asked for other terms than the standard ones, which makes it
+	// news that it got those.
+	termsAsked bool
+	detail     *budget.Detail
 	// reports counts the figures read.
 	reports int
 }
@@ -69,43 +80,36 @@ func (m *meter) object(s *jsonscan.Scanner, rules []countRule) {
 func (m *meter) member(s *jsonscan.Scanner, rules []countRule) {
 	for i := range rules {
 		if rule := &rules[i]; rule.key == string(s.Key) {
-			if rule.counter == iterationList {
-				m.iterations(s)
-			} else if s.Peek() == '{' {
-				m.object(s, rule.inner)
-			} else if n, ok := jsonscan.Number(s.Value()); ok {
-				m.record(rule.counter, n)
-			}
+			m.value(s, rule)
 			return
 		}
 	}
 	s.Value()
 }
 
-// iterations reads Anthropic's list of the passes behind one reply. Its main counts leave out those
-// that compacted the context.
-func (m *meter) iterations(s *jsonscan.Scanner) {
-	var input, output int64
-	for ok := s.Array(); ok; ok = s.NextElement() {
-		var pass meter
-		var compaction bool
-		for ok := s.Object(); ok; ok = s.NextMember() {
-			if string(s.Key) == "type" {
-				compaction = string(s.Value()) == `"compaction"`
-			} else {
-				pass.member(s, anthropicPassCounts)
-			}
-		}
-		if u, _ := pass.usage(); compaction {
-			input, output = input+u.Input, output+u.Output
+func (m *meter) value(s *jsonscan.Scanner, rule *countRule) {
+	switch c := rule.counter; c {
+	case iterationList:
+		m.iterations(s)
+	case inputModalities, cachedModalities, outputModalities:
+		m.modalities(c, s)
+	case cacheLifetimes:
+		m.lifetimes(s)
+	case serviceTerm, speedTerm, regionTerm:
+		m.term(c, s.Value())
+	default:
+		if s.Peek() == '{' {
+			m.object(s, rule.inner)
+		} else if n, ok := jsonscan.Number(s.Value()); ok {
+			m.record(c, n)
 		}
 	}
-	m.record(compactionInput, float64(input))
-	m.record(compactionOutput, float64(output))
 }
 
 func (m *meter) record(c counter, n float64) {
 	switch {
+	case c >= firstUnit:
+		m.recordUnit(budget.Unit(c-firstUnit), n)
 	case c == costInTicks:
 		m.record(costInDollars, n/ticksPerDollar)
 	case c > numCounts && !(n >= 0 && n <= maxCost):
@@ -129,8 +133,8 @@ func (m *meter) usage() (budget.Usage, bool) {
 	}
 	c := &m.counts
 	u := budget.Usage{
-		Input:   c[inputCount] + c[cacheReadApart] + c[cacheWriteApart] + c[toolInputApart] + c[compactionInput],
-		Output:  c[outputCount] + c[reasoningApart] + c[compactionOutput],
+		Input:   c[inputCount] + c[cacheReadApart] + c[cacheWriteApart] + c[toolInputApart],
+		Output:  c[outputCount] + c[reasoningApart],
 		Cost:    m.cost,
 		HasCost: m.hasCost,
 	}
@@ -148,5 +152,6 @@ func (m *meter) usage() (budget.Usage, bool) {
 	u.CacheRead = min(max(c[cacheReadInside], c[cacheReadApart]), u.Input)
 	u.CacheWrite = min(max(c[cacheWriteInside], c[cacheWriteApart]), u.Input-u.CacheRead)
 	u.Reasoning = min(max(c[reasoningInside], c[reasoningApart]), u.Output)
+	m.addDetail(&u)
 	return u, u.Tokens() > 0
 }
