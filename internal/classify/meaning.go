@@ -29,7 +29,7 @@ type meaning struct {
 }
 
 // meanings is tried in order: misleading wordings, then exact codes, then prose, then the status.
-var meanings = slices.Concat(disguises, exactCodes, []meaning{gatewayFault}, limitMeanings, requestMeanings, transientMeanings, statusMeanings)
+var meanings = slices.Concat(disguises, exactCodes, gatewayFaults, limitMeanings, requestMeanings, transientMeanings, statusMeanings)
 
 func (m *meaning) matches(e *evidence) bool {
 	under := m.under

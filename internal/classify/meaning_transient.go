@@ -42,6 +42,7 @@ var transientMeanings = []meaning{
 			{"rate limit|ratelimit|request rate|concurrency limit|concurrent request|qps|tpm |rpm ", "exceeded|reached|hit |triggered"},
 			{"too many requests|too many concurrent|request rate is too high|rate limited|rate exceeded|being throttled|was throttled|rate limit error"},
 			{"too many tokens", "please wait"},
+			{"limit", spent, "try again|retry|wait", "second|moment|shortly"},
 			{"频率|速率|并发|限流|请求", "过高|过快|频繁|超限|上限|触发"},
 		},
 		unless: "service unavailable exception",
@@ -57,9 +58,9 @@ var transientMeanings = []meaning{
 		unless: permanent + "|limit|quota|too many",
 	},
 	{
-		name: "asked to come back", class: Unavailable, under: is(400, 424, statusClientClosed),
-		says:   []phrase{{"try again|retry", "later|shortly|in a few|in a moment"}, {"try your request again|稍后"}},
-		unless: permanent,
+		name: "asked to come back", class: Unavailable, under: is(400, 401, 403, 424, statusClientClosed),
+		says:   []phrase{{"try again|retry", "later|shortly|in a few|in a moment"}, {"try your request again|稍后"}, {"unexpected error occurred|something went wrong"}},
+		unless: permanent + "|denied|permission|blocked",
 	},
 	{name: "exhausted resource", class: Throttled, under: is(0), codes: "resourceexhausted", says: []phrase{{"quota exceeded"}}},
 }

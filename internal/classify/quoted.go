@@ -109,7 +109,7 @@ func blankRuns(out []byte, text string, index *textindex.Index, s []byte) {
 			blank(out[at : at+n])
 		}
 		if n < minEcho {
-			n = 1 // a longer run may start inside this one
+			n -= textindex.Run - 1 // a longer run may start inside this one
 		}
 		s = s[i+n:]
 	}

@@ -9,25 +9,37 @@ import (
 // A reply holds an answer if it has output, or says that the model has finished: a model may have
 // nothing to say. A finish reason that names the model's own failure spoils any output before it.
 
-// unusualFinish reads a finish reason, as JSON, that may say that the model failed. Gateways relay
-// these in either case, and some put words of their own first.
-func (d *replyReader) unusualFinish(reason []byte) {
-	switch string(reason) {
-	case "10", "12", "13": // the numbers of the first three spoiledFinishes
-		d.spoiled++
-	case `"OTHER"`, "5", `"IMAGE_OTHER"`, `"NO_IMAGE"`:
+// unusualFinish reads a finish reason, as JSON, that may say that the model failed.
+func (d *replyReader) unusualFinish(value []byte) {
+	switch reason := bytes.Trim(value, `"`); string(reason) {
+	case "OTHER", "5", "IMAGE_OTHER", "NO_IMAGE":
 		d.vague = true
-	}
-	for _, name := range spoiledFinishes {
-		if n := len(reason) - len(name) - 1; n > 0 && bytes.EqualFold(reason[n:len(reason)-1], []byte(name)) {
+	default:
+		if Spoils(reason) {
 			d.spoiled++
 		}
 	}
 }
 
+// Spoils reports whether a finish reason names the model's own failure. Gateways relay these in
+// either case, and some put words of their own first.
+func Spoils(reason []byte) bool {
+	switch string(reason) {
+	case "10", "12": // the Gemini API's numbers for the first two spoiledFinishes
+		return true
+	}
+	for _, name := range spoiledFinishes {
+		if n := len(reason) - len(name); n >= 0 && bytes.EqualFold(reason[n:], []byte(name)) {
+			return true
+		}
+	}
+	return false
+}
+
 var spoiledFinishes = [...]string{
 	"MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE", // Gemini
 	"MISSING_THOUGHT_SIGNATURE", "malformed_model_output", "malformed_tool_use", // the last two are Bedrock's
+	"FinishReasonMalformedFunctionCall", // as Vertex's Go client prints it
 }
 
 // status reads how a response or an interaction stands.
