@@ -29,20 +29,55 @@ func (f Fingerprint) String() string { return hex.EncodeToString(f[:]) }
 // reads unexported fields, so that different inputs never look alike. It leaves out fields that
 // are zero, so adding a field changes no fingerprint, and fields tagged `json:"-"`: tag a
 // credential that way. A function, a channel or a cycle is an error.
-func FingerprintOf(input any) (Fingerprint, error) {
-	text, err := canonical(nil, reflect.ValueOf(input), 0)
+func FingerprintOf(input any) (f Fingerprint, err error) {
+	hash := func(text []byte) { f = sha256.Sum256(text) }
+	// A text is read as JSON only at the top, where it is a tool's arguments or a request's body.
+	// Further in, a text is content, and its spacing matters.
+	err = errNotJSON
+	if text := objectText(input); text != nil {
+		err = rewrite(text, 1, false, hash)
+	}
+	if errors.Is(err, errNotJSON) {
+		var text []byte
+		text, err = canonical(make([]byte, 0, 256), reflect.ValueOf(input), 0)
+		hash(text)
+	}
 	if err != nil {
 		return Fingerprint{}, fmt.Errorf("retrywise: cannot fingerprint the input: %w", err)
 	}
-	return sha256.Sum256(text), nil
+	return f, nil
+}
+
+// objectText returns input if it is a text that begins as a JSON object does, and otherwise nil.
+func objectText(input any) (text []byte) {
+	switch v := reflect.ValueOf(input); {
+	case v.Kind() == reflect.String:
+		text = []byte(v.String())
+	case isBytes(v):
+		text = v.Bytes()
+	}
+	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
+		return nil
+	}
+	switch reflect.New(reflect.TypeOf(input)).Interface().(type) {
+	case *json.Number, json.Marshaler, encoding.TextMarshaler: // it has an encoding of its own
+		return nil
+	}
+	return text
+}
+
+func isBytes(v reflect.Value) bool {
+	return v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8
 }
 
 const maxDepth = 1000
 
+var errTooDeep = errors.New("it refers to itself, or is nested too deeply")
+
 // canonical appends the one text that stands for v. Stored keys depend on it, so it must not change.
 func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	if depth++; depth > maxDepth {
-		return nil, errors.New("it refers to itself, or is nested too deeply")
+		return nil, errTooDeep
 	}
 	if !v.IsValid() {
 		return append(b, "null"...), nil
@@ -67,14 +102,15 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return canonicalJSON(b, text, depth)
+		err = rewrite(text, depth, true, func(text []byte) { b = append(b, text...) })
+		return b, err
 	case encoding.TextMarshaler:
 		text, err := x.MarshalText()
 		return strconv.AppendQuote(b, string(text)), err
 	}
 	switch {
 	case v.Kind() == reflect.String:
-		return canonicalText(b, v.String(), depth)
+		return strconv.AppendQuote(b, v.String()), nil
 	case v.Kind() == reflect.Bool:
 		return strconv.AppendBool(b, v.Bool()), nil
 	case v.CanInt():
@@ -83,8 +119,8 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 		return strconv.AppendUint(b, v.Uint(), 10), nil
 	case v.CanFloat():
 		return strconv.AppendFloat(b, v.Float(), 'f', -1, v.Type().Bits()), nil
-	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
-		return canonicalText(b, string(v.Bytes()), depth)
+	case isBytes(v):
+		return strconv.AppendQuote(b, string(v.Bytes())), nil
 	case v.Kind() == reflect.Slice || v.Kind() == reflect.Array:
 		return canonicalList(b, v, depth)
 	case v.Kind() == reflect.Map || v.Kind() == reflect.Struct:
@@ -120,25 +156,6 @@ func addressable(v reflect.Value) reflect.Value {
 	p := reflect.New(v.Type()).Elem()
 	p.Set(v)
 	return p
-}
-
-// canonicalText reads a text as JSON only at the top, where it is a tool's arguments or a
-// request's body. Further in, a text is content, and its spacing matters.
-func canonicalText(b []byte, s string, depth int) ([]byte, error) {
-	if depth == 1 && strings.HasPrefix(strings.TrimSpace(s), "{") && json.Valid([]byte(s)) {
-		return canonicalJSON(b, []byte(s), depth)
-	}
-	return strconv.AppendQuote(b, s), nil
-}
-
-func canonicalJSON(b, text []byte, depth int) ([]byte, error) {
-	d := json.NewDecoder(bytes.NewReader(text))
-	d.UseNumber()
-	var v any
-	if err := d.Decode(&v); err != nil {
-		return nil, err
-	}
-	return canonical(b, reflect.ValueOf(v), depth)
 }
 
 func canonicalList(b []byte, v reflect.Value, depth int) (_ []byte, err error) {
