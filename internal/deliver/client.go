@@ -48,6 +48,11 @@ var (
 	clients = [...]client{
 		// A proxy can relay only what fits on the wire, whichever client is behind it.
 		{sent: forwarded, reply: asMessage, noReply: asMessage, other: asError},
+		// Under fantasy, openai-go needs no row of its own: see fantasy.go.
+		{
+			sent: byFantasyAnthropic, retries: fantasyRetries, format: wire.Anthropic, fill: fillFantasy,
+			reply: asMessage, retried: asFailingBody, noReply: asFailingBody, other: asFailingBody,
+		},
 		// anthropic-sdk-go and openai-go retry every error of RoundTrip, and openai-go leaves the
 		// provider's message out of its error's text.
 		{sent: byAnthropic, reply: asMessage, noReply: asFailingBody, other: asFailingBody, format: wire.Anthropic},

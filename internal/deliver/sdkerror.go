@@ -23,7 +23,11 @@ type stopError struct {
 
 // As gives errors.As the error that the SDK would have built from the reply.
 func (e *stopError) As(target any) bool {
-	return e.fill != nil && e.fill(reflect.ValueOf(target).Elem(), withBody(e.resp, e.body, nil), e.body)
+	if e.fill == nil || fantasyRetries(nil, &Reply{Status: e.resp.StatusCode}) && askedByFantasy() {
+		return false
+	}
+	v, resp := reflect.ValueOf(target).Elem(), withBody(e.resp, e.body, nil)
+	return e.fill(v, resp, e.body) || fillFantasy(v, resp, e.body)
 }
 
 // A filler sets target to an SDK's own error for resp, if target has that error's type. It works
