@@ -13,6 +13,7 @@ import (
 	"github.com/tmc/langchaingo/agents"
 	"github.com/tmc/langchaingo/chains"
 	"github.com/tmc/langchaingo/llms"
+	"github.com/tmc/langchaingo/llms/openai"
 	"github.com/tmc/langchaingo/tools"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -123,13 +124,35 @@ func TestCappedActionUnderEachClient(t *testing.T) {
 	})
 }
 
-func TestWholeReplyMayGiveAToolBrokenJSON(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lint := returning("lint", "missing brace")
-		p := llmtest.New(llmtest.Config{Answer: oneShot.script(use("lint", `{"a": 1`))})
-		_, _, err := run(t.Context(), oneShot.executor(openAI(p.Client()), lint), task.Spec{})
-		want(t, "error", err, nil)
-		want(t, "tool runs", lint.calls(), 1)
+func TestHalfAnObjectNeverRuns(t *testing.T) {
+	each2(t, kinds, routes, func(t *testing.T, k kind, route route) {
+		pay := returning("pay", "paid")
+		p := llmtest.New(llmtest.Config{Answer: k.always(use("pay", `{"to": "Ac`))})
+		_, _, err := run(t.Context(), k.executor(openAI(route(p)), pay), task.Spec{})
+		wantStop(t, err, policy.StopTerminal)
+		want(t, "tool runs", pay.calls(), 0)
+	})
+}
+
+func TestHandlerAloneRunsNoHalfAction(t *testing.T) {
+	each(t, kinds, func(t *testing.T, k kind) {
+		pay := returning("pay", "paid")
+		agent := func(p *llmtest.Provider) *agents.Executor {
+			h := langchain.NewHandler(p, task.Spec{})
+			return k.executor(must(openai.New(openai.WithToken("k"), openai.WithHTTPClient(h.Client()), openai.WithCallback(h))), pay)
+		}
+		for range 50 {
+			ctx, cancel := context.WithCancel(t.Context())
+			if _, err := chains.Run(ctx, agent(slowAction(k)), "do it", cancelAtInput(cancel)); err == nil {
+				t.Fatal("a cancelled run succeeded")
+			}
+		}
+		whole := llmtest.New(llmtest.Config{Answer: k.always(use("pay", longInput))})
+		for _, options := range [][]chains.ChainCallOption{{}, {streaming}} {
+			_, err := chains.Run(t.Context(), agent(whole), "do it", append(options, chains.WithMaxTokens(22))...)
+			wantText(t, wantStop(t, err, policy.StopTerminal).Next, "output cap")
+		}
+		want(t, "tool runs", pay.calls(), 0)
 	})
 }
 

@@ -9,8 +9,6 @@ import (
 	"github.com/tmc/langchaingo/callbacks"
 	"github.com/tmc/langchaingo/chains"
 
-	"github.com/retrywise-go/retrywise/internal/loop"
-	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/task"
 )
 
@@ -24,11 +22,10 @@ type ChainConfig struct {
 // It has c's memory, callbacks and keys, and c is not changed. The error of a run that was stopped holds
 // a policy.Blocker, and an answer that a deadline or a cancellation cut short is never returned.
 //
-// If c is an agents.Executor, or a sequential chain that holds some, their tools run as steps, as
-// [task.Write] unless [Tool] declares otherwise. No tool starts once the task has stopped, or from a
-// reply that was cut. A write that the model asks for again at once is not run: the model is told its
-// result, and the second such repeat stops the task. So does going in circles. An Executor inside any
-// other chain is out of reach, and needs a Chain of its own.
+// If c is an agents.Executor, or a sequential chain that holds some, their tools are guarded as package
+// guard describes. A tool that [Tool] has not declared is a [task.Write], except that it may run again
+// after a new write, as a test does after an edit. An Executor inside any other chain is out of reach,
+// and needs a Chain of its own.
 //
 // s must have no ID, which all the runs would share. To resume a run, make it inside [task.Run].
 func Chain(c chains.Chain, s task.Spec) chains.Chain { return ChainWith(c, s, ChainConfig{}) }
@@ -64,12 +61,8 @@ func (c *taskChain) Call(ctx context.Context, inputs map[string]any, options ...
 	if c.spec.ID != "" {
 		return nil, invalid("task.Spec.ID would be shared by every run of the chain: give it to task.Run, around one run")
 	}
-	spec := c.spec
-	if _, ok := c.Chain.(*agents.Executor); ok {
-		spec.ReplayToolCalls = true
-	}
 	var outputs map[string]any
-	receipt, err := task.Run(ctx, spec, func(ctx context.Context) (err error) {
+	receipt, err := task.Run(ctx, c.spec, func(ctx context.Context) (err error) {
 		outputs, err = callGuarded(ctx, c.Chain, inputs, options)
 		return err
 	})
@@ -86,17 +79,7 @@ type stepChain struct {
 }
 
 func (c stepChain) Call(ctx context.Context, inputs map[string]any, options ...chains.ChainCallOption) (map[string]any, error) {
-	ctx = labelled(ctx, chainStep(c.number))
-	if _, ok := c.Chain.(*agents.Executor); !ok {
-		return callGuarded(ctx, c.Chain, inputs, options)
-	}
-	// An agent is set apart, as the steps beside it may run tools that are not guarded.
-	var outputs map[string]any
-	err := loop.Apart(ctx, scope.Config{ReplayToolCalls: true}, func(ctx context.Context, _ *scope.Scope) (err error) {
-		outputs, err = callGuarded(ctx, c.Chain, inputs, options)
-		return err
-	})
-	return outputs, err
+	return callGuarded(labelled(ctx, chainStep(c.number)), c.Chain, inputs, options)
 }
 
 // callGuarded calls a guarded copy of c, inside a task.

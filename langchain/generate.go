@@ -119,7 +119,7 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
 	}
 	if !a.Covered() && a.Saves() {
-		r.Output, r.AsksForTools = saveResponse(resp), asksForTools(resp, g.resolved)
+		r.Output = saveResponse(resp)
 	}
 	return r
 }

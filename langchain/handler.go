@@ -18,9 +18,12 @@ import (
 	"time"
 
 	"github.com/tmc/langchaingo/callbacks"
+	"github.com/tmc/langchaingo/llms"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
 	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/tool"
+	"github.com/retrywise-go/retrywise/internal/turns"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
@@ -34,8 +37,9 @@ import (
 // the requests themselves, so they work wherever the Handler is registered. Registered on a chain or
 // an Executor, it also names chain steps and learns the job's outcome.
 //
-// A callback cannot stop a tool, so a Handler covers model calls only; [Chain] covers both. It is
-// safe for concurrent use, and combines with others in a callbacks.CombiningHandler.
+// Registered on the model, it keeps an action that was cut short from its tool. It cannot stop a tool
+// otherwise, so give an agent that writes a [Chain]. It is safe for concurrent use, and combines with
+// others in a callbacks.CombiningHandler.
 type Handler struct {
 	callbacks.SimpleHandler
 
@@ -95,6 +99,27 @@ func (h *Handler) Receipt() *task.Receipt {
 		r.Outcome = h.outcome
 	}
 	return r
+}
+
+// HandleLLMGenerateContentEnd disarms the tool calls of a reply that was cut short, before the agent
+// reads them. A text agent is then given the stop to parse, and any other a call of no tool.
+func (*Handler) HandleLLMGenerateContentEnd(ctx context.Context, resp *llms.ContentResponse) {
+	calls := callsIn(resp, true)
+	if whole := ctx.Err() == nil && !capped(resp) && !tool.HasCut(calls); whole || len(calls) == 0 {
+		return
+	}
+	none := &llms.FunctionCall{Name: "arguments_were_cut_short", Arguments: "{}"}
+	for _, c := range choices(resp) {
+		for i := range c.ToolCalls {
+			c.ToolCalls[i].FunctionCall = none
+		}
+		if c.FuncCall != nil {
+			c.FuncCall = none
+		}
+		if textAction.MatchString(c.Content) {
+			c.Content = turns.Cut().Error()
+		}
+	}
 }
 
 // HandleChainStart counts a chain step.
@@ -181,8 +206,9 @@ func (j jobTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	if format != 0 && !underChain(ctx) {
 		if pad, ok := readScratchpad(req); ok {
-			label = pad.label()
-			if b := pad.circle(); b != nil {
+			history := pad.history()
+			label = history.Label()
+			if b := history.Circle(); b != nil {
 				loop.PositionOf(ctx).Scope.Book.Stop(b)
 			}
 		}

@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/retrywise-go/retrywise/fallback"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/tool"
+	"github.com/retrywise-go/retrywise/internal/turns"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/task"
 )
@@ -144,9 +147,15 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 		return nil, g.relay.refusal()
 	case err != nil:
 		return nil, g.explain(err, last.err, outcome.Covered)
-	case (w.ending().capped || capped(resp)) && asksForTools(resp, g.resolved):
-		return nil, cutAction()
-	case call.Plan != nil:
+	}
+	calls := callsIn(resp, slices.Contains(g.resolved.StopWords, observationMark))
+	if cut := w.ending().capped || capped(resp); cut && len(calls) > 0 || tool.HasCut(calls) {
+		return nil, turns.Cut()
+	}
+	if stop := tool.HandOut(ctx, calls, false); stop != nil {
+		return nil, stop
+	}
+	if call.Plan != nil {
 		disclose(resp, call.Plan.Providers[outcome.Provider].Name, outcome.FellBack)
 	}
 	return resp, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tmc/langchaingo/llms"
 
+	"github.com/retrywise-go/retrywise/internal/turns"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 )
@@ -81,7 +82,7 @@ func (m watchedModel) GenerateContent(ctx context.Context, messages []llms.Messa
 	case !end.whole && streams(optionsOf(options)) && brokeOff(resp):
 		return nil, cutStream.Blocker(policy.StopTerminal, "the model", 1)
 	}
-	w.note(ending{whole: end.whole || stopReason(resp) != "", capped: end.capped || capped(resp)})
+	w.note(ending{whole: end.whole, capped: end.capped || capped(resp)})
 	return resp, nil
 }
 
@@ -128,10 +129,20 @@ func brokeOff(resp *llms.ContentResponse) bool {
 	return reason == "finishreasonunspecified" || reason == "" && reports && usage.Tokens() == 0
 }
 
-// asksForTools reports whether resp has tool calls, or the action of a text agent.
-func asksForTools(resp *llms.ContentResponse, o *llms.CallOptions) bool {
-	textAgent := slices.Contains(o.StopWords, observationMark)
-	return slices.ContainsFunc(choices(resp), func(c *llms.ContentChoice) bool {
-		return len(c.ToolCalls) > 0 || c.FuncCall != nil || textAgent && textAction.MatchString(c.Content)
-	})
+// callsIn returns the tool calls in resp, and with text set, the action of a text agent too.
+func callsIn(resp *llms.ContentResponse, text bool) (calls []turns.Call) {
+	for _, c := range choices(resp) {
+		for _, call := range append(slices.Clip(c.ToolCalls), llms.ToolCall{FunctionCall: c.FuncCall}) {
+			if f := call.FunctionCall; f != nil {
+				calls = append(calls, turns.Call{Name: f.Name, Arguments: f.Arguments})
+			}
+		}
+		if !text {
+			continue
+		}
+		if m := textAction.FindStringSubmatch(c.Content); m != nil {
+			calls = append(calls, turns.Call{Name: m[1], Arguments: m[2]})
+		}
+	}
+	return calls
 }

@@ -1,6 +1,7 @@
 package langchain
 
 import (
+	"crypto/sha256"
 	"io"
 	"net/http"
 	"regexp"
@@ -9,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/retrywise-go/retrywise/internal/turns"
 )
 
 // The marks of langchaingo's text agents, the one-shot and the conversational.
@@ -22,6 +25,27 @@ const maxScratchpad = 64 << 20
 // A scratchpad is the history of an agent's run, which the agent sends with each request. No callback
 // carries a tool's result or says which run it belongs to, and a request does both.
 type scratchpad []turn
+
+// A turn is one reply in a scratchpad. One that could not be parsed has no actions, and the parser's
+// error as its result.
+type turn struct {
+	actions []turns.Action
+	results []string
+	tool    string // the last that it used, if the agent has that tool
+}
+
+func (pad scratchpad) history() turns.History {
+	h := make(turns.History, len(pad))
+	for i, t := range pad {
+		if h[i] = (turns.Turn{Tool: t.tool, Unparsed: len(t.actions) == 0}); h[i].Unparsed {
+			t.actions = make([]turns.Action, 1)
+		}
+		for j, a := range t.actions[:min(len(t.actions), len(t.results))] {
+			h[i].Add(a, sha256.Sum256([]byte(t.results[j])))
+		}
+	}
+	return h
+}
 
 // readScratchpad reports whether req is an agent's, and returns the turns that it has taken.
 func readScratchpad(req *http.Request) (scratchpad, bool) {
@@ -79,8 +103,8 @@ func toolTurns(messages gjson.Result, tools []gjson.Result) scratchpad {
 			// call that repeats the one before it begins a turn.
 			for i, call := range m.Get("tool_calls.#.function").Array() {
 				name := call.Get("name").Str
-				a := signature(name, call.Get("arguments").String())
-				if i == 0 || slices.Equal(pad[len(pad)-1].actions, []action{a}) {
+				a := turns.ActionOf(strings.ToUpper(name), call.Get("arguments").String())
+				if i == 0 || slices.Equal(pad[len(pad)-1].actions, []turns.Action{a}) {
 					pad = append(pad, turn{})
 				}
 				last := &pad[len(pad)-1]
@@ -128,7 +152,7 @@ func textTurns(prompt string) scratchpad {
 	for i := range pad {
 		t := &pad[i]
 		if m := textAction.FindStringSubmatch(pieces[i]); m != nil {
-			t.actions = []action{signature(m[1], strings.TrimSpace(m[2]))}
+			t.actions = []turns.Action{turns.ActionOf(strings.ToUpper(m[1]), m[2])}
 			if strings.Contains(instructions, "- "+m[1]+": ") {
 				t.tool = m[1]
 			}

@@ -8,8 +8,8 @@ func FuzzParseScratchpad(f *testing.F) {
 		`{"role":"assistant","tool_calls":[{"function":{"name":"a"}},{"function":{"name":"a"}}]},{"role":"tool","content":"1"}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		pad, _ := parseScratchpad(body)
-		if pad.circle() != nil && len(pad) < circleTurns {
-			t.Errorf("%s is a circle", pad.label())
+		if h := pad.history(); h.Circle() != nil && len(pad) < 3 {
+			t.Errorf("%s is a circle", h.Label())
 		}
 		for _, turn := range pad {
 			if len(turn.results) > max(len(turn.actions), 1) {

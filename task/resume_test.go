@@ -214,17 +214,23 @@ func TestUnverifiedAndTruncatedRepliesAreNotSaved(t *testing.T) {
 	}
 }
 
-func TestToolCallsAreReplayedOnlyOnRequest(t *testing.T) {
-	for optIn, requests := range map[bool]int{false: 2, true: 1} {
+func TestUnguardedToolCallsAreReplayedOnlyOnRequest(t *testing.T) {
+	for _, optIn := range []bool{false, true} {
 		j := newJob(t)
 		j.spec.ReplayToolCalls = optIn
 		p, rt := provider(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
 			return llmtest.Answer{ToolCalls: []llmtest.ToolCall{{Name: "charge"}}}
 		}})
+		var err error
 		for range 2 {
-			_, _ = j.run(func(ctx context.Context) error { return ask(ctx, rt, "hello") })
+			_, err = j.run(func(ctx context.Context) error { return ask(ctx, rt, "hello") })
 		}
-		want(t, "requests", p.Requests(), requests)
+		if optIn {
+			want(t, "error", err, nil)
+		} else {
+			wantStop(t, err, policy.StopInDoubt)
+		}
+		want(t, "requests", p.Requests(), 1)
 	}
 }
 

@@ -46,8 +46,8 @@ type Spec struct {
 	Store resume.Store
 	// Lease is how long a dead run keeps others from its ID. The default is 10 seconds.
 	Lease time.Duration
-	// ReplayToolCalls lets a resumed run replay a reply that asks for tools. Set it only if every
-	// tool that changes state runs as a step, or the replay would run those tools again.
+	// ReplayToolCalls lets a resumed run hand out the call of a tool that package guard has not declared,
+	// where it would stop as in doubt. Set it only if every such tool that changes state runs as a step.
 	ReplayToolCalls bool
 
 	// Observers see the events of this task and of the tasks inside it.

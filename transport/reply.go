@@ -122,7 +122,9 @@ func (x *modelExchange) receivePlain(resp *http.Response, gzipped bool, r *loop.
 			partial.mark(r)
 			return
 		}
-		x.complete(resp, &reply, body, r)
+		if x.complete(resp, &reply, body, r); r.Failed() {
+			return
+		}
 	}
 	buffer.data = raw
 	x.plain = plainBody{unread: raw, buffer: buffer}
@@ -168,12 +170,14 @@ func gunzip(data []byte, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(z, limit))
 }
 
-// complete fills r for a whole reply, whose decompressed body is given if it is to be saved.
+// complete fills r for a whole reply, whose decompressed body is given if it is to be saved or may
+// have an agent's tool calls. Those can still make it a failure.
 func (x *modelExchange) complete(resp *http.Response, reply *wire.Reply, body []byte, r *loop.Result) {
 	x.charge(r, reply, loop.Estimated)
 	r.Capped, r.Empty = reply.Capped, reply.Empty
+	x.target.call.takeTurn(resp.Header, reply, body, r)
 	if x.attempt.Saves() && body != nil {
-		r.Output, r.AsksForTools = saveReply(resp.Header, body), reply.AsksForTools
+		r.Output = saveReply(resp.Header, body)
 	}
 }
 

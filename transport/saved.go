@@ -16,16 +16,36 @@ const HeaderReplayed = "Retrywise-Replayed"
 
 // Fingerprint leaves out the headers and the query, where credentials are. It is the same on every
 // route, so that a rerun replays its reply whichever provider is up by then.
+//
+// The order of tools and of a turn's results does not count. A reply that was saved under a request's
+// own order, as the first version saved it, is found there.
 func (c *modelCall) Fingerprint() (resume.Fingerprint, bool) {
 	if !c.own.body.whole {
 		return resume.Fingerprint{}, false
 	}
-	body, err := resume.FingerprintOf(c.own.body.data)
+	body := c.own.body.data
+	if c.turn == nil {
+		return c.fingerprintOf(body)
+	}
+	sorted := c.turn.InOrder(body)
+	if sorted == nil {
+		return c.fingerprintOf(body)
+	}
+	if at := loop.PositionOf(c.own.origin.Context()).Checkpoints; at.Resumed() {
+		if f, ok := c.fingerprintOf(body); ok && at.Has(loop.ModelRecord, f) {
+			return f, true
+		}
+	}
+	return c.fingerprintOf(sorted)
+}
+
+func (c *modelCall) fingerprintOf(body []byte) (resume.Fingerprint, bool) {
+	f, err := resume.FingerprintOf(body)
 	if err != nil {
-		return resume.Fingerprint{}, false
+		return f, false
 	}
 	u := c.own.req.URL
-	f, err := resume.FingerprintOf([]string{u.Host, u.Path, u.Query().Get("alt"), body.String()})
+	f, err = resume.FingerprintOf([]string{u.Host, u.Path, u.Query().Get("alt"), f.String()})
 	return f, err == nil
 }
 
@@ -61,6 +81,10 @@ func (c *modelCall) Replay(output []byte) (r loop.Result, ok bool) {
 	}
 	reply, _ := c.info.ReadReply(header, body) // it was whole when it was saved
 	r.Capped, r.Empty, r.Begun = reply.Capped, reply.Empty, c.info.Stream
+	r.Charge = loop.Replayed
+	if c.takeTurn(header, &reply, body, &r); r.Failed() {
+		return r, false // it is asked for again, unless the task has stopped
+	}
 	r.Reply = replay{&http.Response{
 		Status: "200 OK", StatusCode: http.StatusOK, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: header, Body: &plainBody{unread: body}, ContentLength: int64(len(body)), Request: c.own.origin,

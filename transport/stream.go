@@ -40,7 +40,8 @@ type guard struct {
 // receiveStream holds a stream until its first output, or its end, so that a failure before that
 // can be retried unseen.
 func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop.Result) {
-	g := &guard{exchange: x, resp: resp, watchdog: &x.watchdog, mu: make(readLock, 1), output: transcript{keep: x.attempt.Saves()}}
+	g := &guard{exchange: x, resp: resp, watchdog: &x.watchdog, mu: make(readLock, 1)}
+	g.output.keep = x.attempt.Saves() || x.target.call.turn != nil
 	var source io.Reader = resp.Body
 	if gzipped {
 		z, err := gzip.NewReader(source)
@@ -64,7 +65,10 @@ func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop
 		return
 	}
 	if r.Open, g.finished = !complete, complete; complete {
-		g.completed(r)
+		if g.completed(r); r.Failed() {
+			x.watchdog.end()
+			return
+		}
 	}
 	x.resp, x.stream, resp.Body = resp, g, g
 }
@@ -142,11 +146,12 @@ func (g *guard) Read(p []byte) (int, error) {
 // last event, since clients stop reading there.
 func (g *guard) advance(limit time.Duration) {
 	e, err := g.next(limit)
-	if err == nil {
+	if err == nil && !e.Last {
 		g.pass(e.Raw)
-		if !e.Last {
-			return
-		}
+		return
+	}
+	if err == nil {
+		g.output.add(e.Raw)
 	}
 	if !g.finished {
 		g.finished = true
@@ -163,13 +168,15 @@ func (g *guard) advance(limit time.Duration) {
 			return
 		}
 	}
-	if err != nil {
-		g.write(g.events.Closing())
-		if g.zip != nil {
-			_ = g.zip.Close() // a Buffer never fails
-		}
-		g.end(io.EOF)
+	if err == nil {
+		g.write(e.Raw)
+		return
 	}
+	g.write(g.events.Closing())
+	if g.zip != nil {
+		_ = g.zip.Close() // a Buffer never fails
+	}
+	g.end(io.EOF)
 }
 
 func (g *guard) end(err error) {
@@ -217,7 +224,7 @@ func (g *guard) Close() error {
 	return nil
 }
 
-// A transcript follows what a stream has passed on. It keeps the bytes only if they are to be saved.
+// A transcript follows what a stream has passed on. It keeps the bytes only if they will be read again.
 type transcript struct {
 	keep bool
 	data []byte

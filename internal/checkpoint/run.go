@@ -32,6 +32,7 @@ type Run struct {
 	store     resume.Store
 	pager     resume.Pager // nil unless the store can read one output at a time
 	lease     time.Duration
+	resumed   bool       // an earlier run left records
 	stop      func()     // ends the renewals
 	catching  sync.Mutex // keeps a new write's intent from overtaking a late drop of its key
 
@@ -134,6 +135,7 @@ func (r *Run) load(ctx context.Context) error {
 		load = r.pager.Outline
 	}
 	records, err := load(ctx, r.id)
+	r.resumed = len(records) > 0
 	for _, record := range records {
 		if r.add(r.outlined(record)); record.At.After(r.latest) {
 			r.latest = record.At

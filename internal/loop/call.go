@@ -133,8 +133,8 @@ type Result struct {
 	Begun bool
 	// Open says that the reply is still arriving. [Run] returns, and [Attempt.Finish] ends the call.
 	Open bool
-	// Capped says that the reply reached its output cap, and AsksForTools that it has tool calls.
-	Capped, AsksForTools bool
+	// Capped says that the reply reached its output cap.
+	Capped bool
 	// Empty says that the model ended its turn with no output.
 	Empty bool
 

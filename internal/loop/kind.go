@@ -105,7 +105,7 @@ func (k modelCall) standing(at *place, effect writes.Effect) standing {
 	s.needed, s.generation = true, k.generation
 	if at.Stored() {
 		// The name is not the model's, since a route may answer with another.
-		s.recordName, s.recordKind = "model call", recordKind(effect, resume.Reply)
+		s.recordName, s.recordKind = ModelRecord, recordKind(effect, resume.Reply)
 	}
 	return s
 }

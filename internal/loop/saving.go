@@ -153,12 +153,10 @@ func (s *saving) keep(r *run, result *Result) {
 		return
 	}
 	write := s.slot.Kind() == resume.Write
-	// Replaying a request for tools would run again any tool that is not a step.
-	safe := !result.AsksForTools || r.at.Scope.ReplayToolCalls
 	switch {
 	case result.Charge == Replayed:
 		s.slot.Confirm(r.ctx)
-	case r.standing.isStep, result.Output != nil && safe:
+	case r.standing.isStep, result.Output != nil:
 		s.slot.Save(r.ctx, result.Output)
 	case !write:
 		return

@@ -67,6 +67,7 @@ func (s *Scope) Resume(ctx context.Context, cancel context.CancelCauseFunc) (ear
 
 // End ends the scope with the error that its work returned, and returns the error for its caller.
 func (s *Scope) End(ctx context.Context, err error) error {
+	s.drain()
 	err = s.withHardStop(s.Restore(err))
 	s.top.Trail.dropAfter(ctx, err)
 	s.Stops.Forget() // a receipt must not keep a provider's words alive

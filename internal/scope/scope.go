@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -72,6 +73,7 @@ type Scope struct {
 	run          *checkpoint.Run // set once it holds a lease
 	ownRun       *checkpoint.Run // set if its keys derive from its own ID alone
 	carried      *carried        // set if its budget is kept among its checkpoints
+	agents       atomic.Pointer[agents]
 
 	mu *sync.Mutex // shared by a whole tree of scopes; guards the rest
 	progress

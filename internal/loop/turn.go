@@ -1,0 +1,28 @@
+package loop
+
+import (
+	"github.com/retrywise-go/retrywise/internal/writes"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// ModelRecord is the name of a model call's checkpoint.
+const ModelRecord = "model call"
+
+// ReadOnly reports whether t, which may be nil, is the try of a step that changes nothing.
+func (t *Try) ReadOnly() bool { return t != nil && t.effect == writes.ReadOnly }
+
+// A withheld is the error of a reply that came whole, and must not reach the caller.
+type withheld struct{ *policy.Blocker }
+
+// Withhold makes r the failure of a reply whose tool calls must not run. The call stops as b says.
+func (r *Result) Withhold(b *policy.Blocker) {
+	r.Failure, r.Err, r.Final = policy.Failure{Class: policy.Invalid, Rule: "tool calls withheld"}, withheld{b}, true
+}
+
+func (modelCall) describe(b *policy.Blocker, last *Result) {
+	if w, ok := last.Err.(withheld); ok {
+		attempts := b.Attempts
+		*b = *w.Blocker
+		b.Attempts = attempts
+	}
+}

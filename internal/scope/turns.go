@@ -1,0 +1,94 @@
+package scope
+
+import (
+	"context"
+	crand "crypto/rand"
+	"crypto/sha256"
+	"iter"
+	"sync"
+
+	"github.com/retrywise-go/retrywise/internal/checkpoint"
+	"github.com/retrywise-go/retrywise/internal/turns"
+	"github.com/retrywise-go/retrywise/resume"
+)
+
+// agents is what a scope knows of the agents in it. Most scopes have none.
+type agents struct {
+	log turns.Log
+
+	// A scope that holds a lease names its run in the marks of unguarded tools.
+	marking sync.Mutex
+	run     string
+}
+
+func (s *Scope) ownAgents() *agents {
+	if s.agents.Load() == nil {
+		s.agents.CompareAndSwap(nil, &agents{run: crand.Text()})
+	}
+	return s.agents.Load()
+}
+
+// Turns returns the conversations of the task that s is or belongs to.
+func (s *Scope) Turns() *turns.Log {
+	for !s.Task && s.parent != nil {
+		s = s.parent
+	}
+	return &s.ownAgents().log
+}
+
+// Logs yields the conversations of s and of the scopes around it, innermost first.
+func (s *Scope) Logs() iter.Seq[*turns.Log] {
+	return func(yield func(*turns.Log) bool) {
+		for up := s; up != nil; up = up.parent {
+			if a := up.agents.Load(); a != nil && !yield(&a.log) {
+				return
+			}
+		}
+	}
+}
+
+// drain lets the writes of the scope's agents reach its store.
+func (s *Scope) drain() {
+	if a := s.agents.Load(); a != nil && s.top.Stored() {
+		a.log.Drain()
+	}
+}
+
+// A Mark is the record that a call of an unguarded tool was handed out, and so may have run.
+type Mark struct {
+	// Earlier is set if an earlier run made the mark.
+	Earlier bool
+
+	set  bool
+	run  string
+	slot *checkpoint.Slot
+}
+
+// Mark returns the mark of a tool, at a position that is stored.
+func (at Position) Mark(tool string) Mark {
+	s := at.Scope
+	for s.run == nil && s.parent != nil {
+		s = s.parent
+	}
+	a := s.ownAgents()
+	a.marking.Lock()
+	defer a.marking.Unlock()
+	slot := at.Checkpoints.Claim("unguarded tool", resume.Choice, sha256.Sum256([]byte(tool)))
+	slot.Leave() // a tool has one mark, however often it is called
+	run, _ := slot.Saved()
+	return Mark{Earlier: len(run) > 0 && string(run) != a.run, set: len(run) > 0, run: a.run, slot: slot}
+}
+
+// Set makes the mark, if no run has.
+func (m Mark) Set(ctx context.Context) {
+	if !m.set {
+		m.slot.Save(ctx, []byte(m.run))
+	}
+}
+
+// Clear removes the mark, if this run has made it.
+func (m Mark) Clear(ctx context.Context) {
+	if m.set && !m.Earlier {
+		m.slot.Save(ctx, nil)
+	}
+}

@@ -1,0 +1,209 @@
+package turns
+
+import (
+	"bytes"
+	"context"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// maxThreads bounds the memory of a task whose conversations never come to an answer.
+const maxThreads = 1024
+
+// A Log holds the conversations of one task. The zero Log is empty, and it is safe for concurrent use.
+//
+// Several agents may share a task, and a framework tells neither the transport nor a tool which is
+// which. So a request goes on with the conversation whose last call it answers, or whose last request
+// it extends, and a tool's call belongs to the conversation that is waiting for it.
+type Log struct {
+	mu      sync.Mutex
+	threads []*Thread // the one with the latest turn is last
+	// unseen has the calls that no reply is known to have asked for, as under a model that is not on
+	// the transport. Calls that overlap are one turn.
+	unseen *Agent
+
+	writing int           // writes under way
+	idle    chan struct{} // closed when they have ended
+	failed  bool          // a guarded tool has
+}
+
+// A Thread is an agent whose turns are read from requests and replies.
+type Thread struct {
+	Agent
+	// The Log's lock guards these. asked is the request that led to the current turn.
+	asked Prompt
+	ids   [][]byte
+}
+
+// A Prompt stands for the messages of a request.
+type Prompt struct {
+	count int
+	sum   uint64
+}
+
+var seed = maphash.MakeSeed()
+
+// Find returns the conversation that a request with these messages goes on with, or nil.
+func (l *Log) Find(messages []byte) (*Thread, Prompt) {
+	var (
+		h    maphash.Hash
+		last []byte
+	)
+	sums := make([]uint64, 1, 64) // of each beginning of the messages
+	h.SetSeed(seed)
+	for last = range jsonscan.Elements(messages) {
+		_, _ = h.Write(last) // it never fails
+		sums = append(sums, h.Sum64())
+	}
+	p := Prompt{len(sums) - 1, h.Sum64()}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return best(l.threads, func(t *Thread) (score int) {
+		if slices.ContainsFunc(t.ids, func(id []byte) bool { return bytes.Contains(last, id) }) {
+			score += 2
+		}
+		if n := t.asked.count; n > 0 && n < p.count && sums[n] == t.asked.sum {
+			score += 2
+		}
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if score > 0 && !t.current.ended && len(t.current.waiting)+t.current.running == 0 {
+			score++ // among conversations that read alike, this one is due to ask
+		}
+		return score
+	}), p
+}
+
+// best returns the last thread with the highest score above 0, or nil.
+func best(threads []*Thread, score func(*Thread) int) (found *Thread) {
+	highest := 1
+	for _, t := range threads {
+		if n := score(t); n >= highest {
+			found, highest = t, n
+		}
+	}
+	return found
+}
+
+// Replied begins a turn of t with the calls in the reply to a request, or ends t if there are none.
+// A nil t is a new conversation.
+func (l *Log) Replied(t *Thread, to Prompt, calls []Call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.threads = slices.DeleteFunc(l.threads, func(other *Thread) bool { return other == t })
+	if len(calls) == 0 {
+		l.unseen = nil
+		return
+	}
+	if t == nil {
+		t = new(Thread)
+	}
+	t.asked, t.ids = to, nil
+	for _, c := range calls {
+		if c.ID != "" {
+			t.ids = append(t.ids, []byte(`"`+c.ID+`"`))
+		}
+	}
+	t.Begin(calls)
+	l.threads = append(l.threads[max(0, len(l.threads)+1-maxThreads):], t)
+}
+
+// Start is [Agent.Start] for the conversation that has asked for a call. It returns nil if none has.
+func (l *Log) Start(tool string, fits func(Call) bool) *Agent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isTool := func(c Call) bool { return c.Name == tool }
+	t := best(l.threads, func(t *Thread) int {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		switch turn := &t.current; {
+		case turn.ended || !slices.ContainsFunc(turn.calls, isTool):
+			return 0
+		case !slices.ContainsFunc(turn.waiting, isTool):
+			return 1 // the framework tries a call again
+		case len(l.threads) > 1 && !slices.ContainsFunc(named(turn.waiting, tool), fits):
+			return 2
+		}
+		return 3
+	})
+	if t == nil {
+		return nil
+	}
+	t.Start(tool, fits)
+	return &t.Agent
+}
+
+// StartUnseen is Start for a call that no conversation has asked for. It returns a stop in place of an
+// agent if the calls before it were a circle.
+func (l *Log) StartUnseen(ctx context.Context, tool string) (*Agent, *policy.Blocker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unseen == nil {
+		l.unseen = new(Agent)
+	}
+	a := l.unseen
+	a.mu.Lock()
+	overlaps := a.current.running > 0
+	a.mu.Unlock()
+	if !overlaps {
+		if circle := a.End(ctx); circle != nil {
+			return nil, circle
+		}
+		a.Begin([]Call{{Name: tool}})
+	}
+	a.Start(tool, func(Call) bool { return true })
+	return a, nil
+}
+
+// NoteFailure notes that a guarded tool has failed.
+func (l *Log) NoteFailure() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failed = true
+}
+
+// HasFailure reports whether a guarded tool has failed.
+func (l *Log) HasFailure() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failed
+}
+
+// Writing counts a write as under way, until done is called.
+func (l *Log) Writing() (done func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writing++; l.writing == 1 {
+		l.idle = make(chan struct{})
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.writing--; l.writing == 0 {
+			close(l.idle)
+		}
+	}
+}
+
+// stragglerWait is long enough for a request that was on its way, and shorter than a lease.
+const stragglerWait = 5 * time.Second
+
+// Drain waits a little for the writes under way. A framework may return at one tool's error while
+// the turn's others still run, and a result that misses the store leaves its write in doubt.
+func (l *Log) Drain() {
+	l.mu.Lock()
+	idle := l.idle
+	l.mu.Unlock()
+	if idle != nil {
+		select {
+		case <-idle:
+		case <-time.After(stragglerWait):
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package transport
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/tool"
+	"github.com/retrywise-go/retrywise/internal/turns"
+	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// An agentTurn is a model call in a task that offers tools, or whose reply asks for some.
+type agentTurn struct {
+	*tool.Request
+	wire.Conversation
+}
+
+// askForTurn tells the task of a request that offers tools.
+func (c *modelCall) askForTurn(ctx context.Context) {
+	if !c.inTask(ctx) {
+		return
+	}
+	if conversation := wire.ConversationOf(c.own.body.data); conversation.Tools != nil {
+		c.turn = &agentTurn{tool.Ask(ctx, conversation.Messages), conversation}
+	}
+}
+
+// inTask spares most calls a look at their context, since no call in a task has a rough estimate.
+func (c *modelCall) inTask(ctx context.Context) bool {
+	return !c.info.Rough && loop.PositionOf(ctx).Scope != nil
+}
+
+var cutArguments = policy.Failure{Class: policy.Truncated, Rule: "cut tool arguments"}
+
+// takeTurn tells the task of a whole reply, fresh or replayed, and makes r a failure if its tool calls
+// must not reach the caller. body is nil if it was not kept.
+func (c *modelCall) takeTurn(h http.Header, reply *wire.Reply, body []byte, r *loop.Result) {
+	ctx, turn := c.own.origin.Context(), c.turn
+	if turn == nil {
+		if !reply.AsksForTools || !c.inTask(ctx) {
+			return
+		}
+		turn = &agentTurn{Request: tool.Ask(ctx, wire.ConversationOf(c.own.body.data).Messages)}
+	}
+	var calls []turns.Call
+	if reply.AsksForTools {
+		for _, call := range c.info.ToolCalls(h, body) {
+			calls = append(calls, turns.Call{ID: call.ID, Name: call.Name, Arguments: string(call.Arguments), Unknown: turn.Lacks(call.Name)})
+		}
+	}
+	replayed := r.Charge == loop.Replayed
+	switch cut := tool.HasCut(calls); {
+	case reply.Capped && len(calls) > 0, cut && replayed:
+		r.Withhold(turns.Cut()) // some formats close the object that the cap has cut
+	case cut:
+		r.Failure, r.Err = cutArguments, wire.ErrCut
+	default:
+		if stop := tool.HandOut(ctx, calls, replayed); stop != nil {
+			r.Withhold(stop)
+		} else {
+			turn.Replied(calls)
+		}
+	}
+}
