@@ -79,7 +79,7 @@ func (r *agentRun) Plan(
 
 func (r *agentRun) callsOf(actions []schema.AgentAction) (calls []turns.Call) {
 	for _, a := range actions {
-		call := turns.Call{Name: a.Tool, Arguments: strings.TrimSuffix(a.ToolInput, observationMark), Unknown: true}
+		call := turns.Call{Name: a.Tool, Arguments: strings.TrimSuffix(a.ToolInput, turns.ObservationMark), Unknown: true}
 		if known := r.tools[strings.ToUpper(a.Tool)]; known != nil {
 			call.Name, call.Unknown = known.Name(), false
 		}

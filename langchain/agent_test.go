@@ -129,7 +129,7 @@ func TestHalfAnObjectNeverRuns(t *testing.T) {
 		pay := returning("pay", "paid")
 		p := llmtest.New(llmtest.Config{Answer: k.always(use("pay", `{"to": "Ac`))})
 		_, _, err := run(t.Context(), k.executor(openAI(route(p)), pay), task.Spec{})
-		wantStop(t, err, policy.StopTerminal)
+		wantText(t, fmt.Sprint(err), "cut ")
 		want(t, "tool runs", pay.calls(), 0)
 	})
 }
@@ -330,6 +330,23 @@ func TestResumedAgentHasOneInvoice(t *testing.T) {
 			want(t, "replays", r.Replays, 2)
 			want(t, "requests", p.Requests(), 3)
 		}
+	})
+}
+
+func TestResumeWithNoChainStopsAtABareTool(t *testing.T) {
+	each2(t, kinds, map[string]func(*llmtest.Provider) llms.Model{
+		"transport": func(p *llmtest.Provider) llms.Model { return openAI(through(p)) },
+		"Model": func(p *llmtest.Provider) llms.Model {
+			return langchain.Model(openAI(p.Client()), langchain.ModelConfig{})
+		},
+	}, func(t *testing.T, k kind, model func(*llmtest.Provider) llms.Model) {
+		bare, s := counting("bare"), task.Spec{ID: "order-1", Store: memory.New()}
+		e := k.executor(model(llmtest.New(llmtest.Config{Answer: k.until("bare result", use("bare", "acme"))})), bare)
+		work := func(ctx context.Context) error { _, err := chains.Run(ctx, e, "bill acme"); return err }
+		must(task.Run(t.Context(), s, work))
+		_, err := task.Run(t.Context(), s, work)
+		wantText(t, wantStop(t, err, policy.StopInDoubt).Next, `guard.Tool("bare"`)
+		want(t, "tool runs", bare.calls(), 1)
 	})
 }
 

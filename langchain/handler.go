@@ -116,7 +116,7 @@ func (*Handler) HandleLLMGenerateContentEnd(ctx context.Context, resp *llms.Cont
 		if c.FuncCall != nil {
 			c.FuncCall = none
 		}
-		if textAction.MatchString(c.Content) {
+		if _, acts := turns.TextCall(c.Content); acts {
 			c.Content = turns.Cut().Error()
 		}
 	}

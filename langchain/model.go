@@ -148,7 +148,7 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 	case err != nil:
 		return nil, g.explain(err, last.err, outcome.Covered)
 	}
-	calls := callsIn(resp, slices.Contains(g.resolved.StopWords, observationMark))
+	calls := callsIn(resp, slices.Contains(g.resolved.StopWords, turns.ObservationMark))
 	if cut := w.ending().capped || capped(resp); cut && len(calls) > 0 || tool.HasCut(calls) {
 		return nil, turns.Cut()
 	}

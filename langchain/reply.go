@@ -140,8 +140,8 @@ func callsIn(resp *llms.ContentResponse, text bool) (calls []turns.Call) {
 		if !text {
 			continue
 		}
-		if m := textAction.FindStringSubmatch(c.Content); m != nil {
-			calls = append(calls, turns.Call{Name: m[1], Arguments: m[2]})
+		if call, ok := turns.TextCall(c.Content); ok {
+			calls = append(calls, call)
 		}
 	}
 	return calls

@@ -14,11 +14,6 @@ import (
 	"github.com/retrywise-go/retrywise/internal/turns"
 )
 
-// The marks of langchaingo's text agents, the one-shot and the conversational.
-const (
-	observationMark = "\nObservation:" // also their stop word
-)
-
 // maxScratchpad is the largest request that is read for an agent's history.
 const maxScratchpad = 64 << 20
 
@@ -79,7 +74,7 @@ func parseScratchpad(body string) (scratchpad, bool) {
 		return toolTurns(gjson.Get(body, "messages"), tools), true
 	}
 	if !slices.ContainsFunc(gjson.GetMany(body, stopWordPaths...), func(words gjson.Result) bool {
-		return words.Get("0").Str == observationMark
+		return words.Get("0").Str == turns.ObservationMark
 	}) {
 		return nil, false
 	}
@@ -129,8 +124,7 @@ func toolTurns(messages gjson.Result, tools []gjson.Result) scratchpad {
 
 var (
 	// promptEnd ends the instructions, with their sample action, in langchaingo's own prompts.
-	promptEnd  = regexp.MustCompile(`\nBegin!\n|\nNew input: `)
-	textAction = regexp.MustCompile(`(?is)Action:\s*([^\n]+?)\s*Action\s+Input:\s*(.*)`)
+	promptEnd = regexp.MustCompile(`\nBegin!\n|\nNew input: `)
 	// What follows a result. The one-shot agent puts a blank line there, and the conversational agent
 	// nothing before the model's next sentence.
 	afterOneShot        = regexp.MustCompile(`^\s*(?:\n\n|$)`)
@@ -147,14 +141,14 @@ func textTurns(prompt string) scratchpad {
 	if before, ok := strings.CutSuffix(prompt, "\nThought:"); ok {
 		prompt, nextThought = before, afterConversational
 	}
-	pieces := strings.Split(prompt, observationMark)
+	pieces := strings.Split(prompt, turns.ObservationMark)
 	pad := make(scratchpad, len(pieces)-1)
 	for i := range pad {
 		t := &pad[i]
-		if m := textAction.FindStringSubmatch(pieces[i]); m != nil {
-			t.actions = []turns.Action{turns.ActionOf(strings.ToUpper(m[1]), m[2])}
-			if strings.Contains(instructions, "- "+m[1]+": ") {
-				t.tool = m[1]
+		if call, ok := turns.TextCall(pieces[i]); ok {
+			t.actions = []turns.Action{turns.ActionOf(strings.ToUpper(call.Name), call.Arguments)}
+			if strings.Contains(instructions, "- "+call.Name+": ") {
+				t.tool = call.Name
 			}
 		}
 		t.results = []string{strings.TrimRightFunc(pieces[i+1], unicode.IsSpace)}

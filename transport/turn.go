@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"net/http"
+	"strconv"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/tool"
@@ -15,6 +17,8 @@ import (
 type agentTurn struct {
 	*tool.Request
 	wire.Conversation
+	// inText is set for a text agent, whose prompt lists its tools and whose reply names one.
+	inText bool
 }
 
 // askForTurn tells the task of a request that offers tools.
@@ -22,10 +26,15 @@ func (c *modelCall) askForTurn(ctx context.Context) {
 	if !c.inTask(ctx) {
 		return
 	}
-	if conversation := wire.ConversationOf(c.own.body.data); conversation.Tools != nil {
-		c.turn = &agentTurn{tool.Ask(ctx, conversation.Messages), conversation}
+	switch conversation := wire.ConversationOf(c.own.body.data); {
+	case conversation.Tools != nil:
+		c.turn = &agentTurn{Request: tool.Ask(ctx, conversation.Messages), Conversation: conversation}
+	case bytes.Contains(c.own.body.data, textAgentStop):
+		c.turn = &agentTurn{Request: new(tool.Request), inText: true}
 	}
 }
+
+var textAgentStop = strconv.AppendQuote(nil, turns.ObservationMark)
 
 // inTask spares most calls a look at their context, since no call in a task has a rough estimate.
 func (c *modelCall) inTask(ctx context.Context) bool {
@@ -45,10 +54,8 @@ func (c *modelCall) takeTurn(h http.Header, reply *wire.Reply, body []byte, r *l
 		turn = &agentTurn{Request: tool.Ask(ctx, wire.ConversationOf(c.own.body.data).Messages)}
 	}
 	var calls []turns.Call
-	if reply.AsksForTools {
-		for _, call := range c.info.ToolCalls(h, body) {
-			calls = append(calls, turns.Call{ID: call.ID, Name: call.Name, Arguments: string(call.Arguments), Unknown: turn.Lacks(call.Name)})
-		}
+	if reply.AsksForTools || turn.inText {
+		calls = c.callsIn(turn, h, body)
 	}
 	replayed := r.Charge == loop.Replayed
 	switch cut := tool.HasCut(calls); {
@@ -63,4 +70,18 @@ func (c *modelCall) takeTurn(h http.Header, reply *wire.Reply, body []byte, r *l
 			turn.Replied(calls)
 		}
 	}
+}
+
+func (c *modelCall) callsIn(turn *agentTurn, h http.Header, body []byte) (calls []turns.Call) {
+	asked, text := c.info.ToolCalls(h, body)
+	for _, call := range asked {
+		calls = append(calls, turns.Call{ID: call.ID, Name: call.Name, Arguments: string(call.Arguments), Unknown: turn.Lacks(call.Name)})
+	}
+	if !turn.inText {
+		return calls
+	}
+	if call, acts := turns.TextCall(string(text)); acts {
+		calls = append(calls, call)
+	}
+	return calls
 }

@@ -5,6 +5,8 @@
 //
 //	<!-- given: db *sqlite.Store, orderID string -->
 //	<!-- import: oai "github.com/openai/openai-go/v3"; "github.com/openai/openai-go/v3/option" -->
+//
+// A block after <!-- run by conformance/agents --> needs that module, whose tests run it.
 package docs_test
 
 import (
@@ -30,7 +32,7 @@ var inferred = func() (paths []string) {
 	for prefix, names := range map[string]string{
 		"": "bytes cmp context encoding/json errors fmt io log log/slog net/http net/url os regexp slices strconv strings sync " +
 			"testing testing/synctest time",
-		"github.com/retrywise-go/retrywise/": "budget fallback langchain llmtest pace policy resume store/memory store/redis " +
+		"github.com/retrywise-go/retrywise/": "budget fallback guard langchain llmtest pace policy resume store/memory store/redis " +
 			"store/sqlite task telemetry transport",
 		"github.com/tmc/langchaingo/": "agents callbacks chains embeddings llms llms/openai tools",
 	} {
@@ -95,6 +97,9 @@ func TestCodeCompiles(t *testing.T) {
 	scratch, overlay, packages := t.TempDir(), map[string]string{}, []string(nil)
 	for name, text := range pages(t) {
 		for _, m := range block.FindAllStringSubmatchIndex(text, -1) {
+			if strings.Contains(text[m[2]:m[3]], "run by conformance/agents") {
+				continue
+			}
 			dir := fmt.Sprint("block", len(packages))
 			position := fmt.Sprintf("%s:%d", filepath.Base(name), strings.Count(text[:m[4]], "\n")+1)
 			file := filepath.Join(scratch, dir+".go")

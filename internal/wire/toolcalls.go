@@ -17,19 +17,20 @@ type ToolCall struct {
 	Arguments []byte
 }
 
-// ToolCalls returns the calls in the whole, decompressed body of a complete reply, plain or streamed.
-// It is a second pass over the body, for the few callers that need one.
-func (r *Request) ToolCalls(h http.Header, body []byte) []ToolCall {
+// ToolCalls returns the calls in the whole, decompressed body of a complete reply, plain or streamed,
+// and its text. It is a second pass over the body, for the few callers that need one.
+func (r *Request) ToolCalls(h http.Header, body []byte) (calls []ToolCall, text []byte) {
 	c := callReader{latest: map[callPlace]int{}}
-	if doc := bytes.TrimSpace(bytes.TrimPrefix(body, byteOrderMark)); bytes.HasPrefix(doc, []byte("{")) && jsonscan.Check(doc) == jsonscan.Valid {
+	doc := bytes.TrimSpace(bytes.TrimPrefix(body, byteOrderMark))
+	if bytes.HasPrefix(doc, []byte("{")) && jsonscan.Check(doc) == jsonscan.Valid {
 		c.read(doc, callPlace{}, 0)
-		return c.calls
+		return c.calls, c.text
 	}
 	s := r.NewStream(h, nil)
 	s.buf, s.readErr = body, io.EOF
 	for seen := 0; ; seen = s.documents {
 		if _, err := s.Next(); err != nil {
-			return c.calls
+			return c.calls, c.text
 		}
 		if s.documents > seen {
 			c.read(s.reader.Document(), callPlace{}, 0)
@@ -41,6 +42,7 @@ func (r *Request) ToolCalls(h http.Header, body []byte) []ToolCall {
 // differently, but name its parts alike.
 type callReader struct {
 	calls  []ToolCall
+	text   []byte
 	latest map[callPlace]int // by place, the call that a piece with no name goes on with
 }
 
@@ -61,6 +63,7 @@ var (
 		"choices", "candidates", "message", "delta", "tool_calls", "content", "parts", "content_block",
 		"start", "output", "outputs", "item", "step", "steps",
 	}
+	textKeys = []string{"content", "text", "response"}
 	// summaries name a member of a closing event that repeats the whole reply.
 	summaries = []string{"response", "interaction"}
 )
@@ -85,6 +88,8 @@ func (c *callReader) read(value []byte, place callPlace, depth int) {
 	}
 	for m := jsonscan.Object(value); m.Next(); {
 		switch key := string(m.Key); {
+		case m.Value[0] == '"' && slices.Contains(textKeys, key):
+			c.text = append(c.text, jsonscan.Text(m.Value)...)
 		case slices.Contains(callKeys, key):
 			c.add(place, m.Value, jsonscan.Get(value, "id"))
 		case slices.Contains(callHolders, key), len(c.calls) == 0 && slices.Contains(summaries, key):

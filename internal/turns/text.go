@@ -1,0 +1,18 @@
+package turns
+
+import "regexp"
+
+// ObservationMark comes before each result in the prompt of a text agent, such as langchaingo's one-shot
+// and conversational agents. It is also their stop word.
+const ObservationMark = "\nObservation:"
+
+var textAction = regexp.MustCompile(`(?is)Action:\s*([^\n]+?)\s*Action\s+Input:\s*(.*)`)
+
+// TextCall returns the call in the reply of a text agent, if it has one.
+func TextCall(reply string) (Call, bool) {
+	m := textAction.FindStringSubmatch(reply)
+	if m == nil {
+		return Call{}, false
+	}
+	return Call{Name: m[1], Arguments: m[2]}, true
+}
