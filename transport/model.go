@@ -21,6 +21,7 @@ type modelCall struct {
 	info      wire.Request
 	effect    writes.Effect
 	own       modelTarget
+	turn      *agentTurn // nil unless it offers tools, in a task
 
 	// routes could stand in for own. providers names own and then each of them.
 	routes    []*route
@@ -42,6 +43,7 @@ func (c *modelCall) read(ctx context.Context, format wire.Format) bool {
 			own.body.replace(c.info.WithCap(own.body.data, config.OutputCap))
 			c.info.Read(format, own.req.URL, own.body.data)
 		}
+		c.askForTurn(ctx)
 		return true
 	}
 	if own.body.whole {
