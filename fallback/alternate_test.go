@@ -103,7 +103,7 @@ func TestStopNamesNoLimitedAlternate(t *testing.T) {
 		for _, limit := range []func(time.Duration) llmtest.Fault{llmtest.DailyQuota, llmtest.Throttle} {
 			t.Run(fmt.Sprint(name, ", ", limit(0)), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					after := func(minutes time.Duration) time.Time { return time.Now().Add(minutes * time.Minute) }
+					after := func(minutes int) time.Time { return time.Now().Add(time.Duration(minutes) * time.Minute) }
 					do := way(trio{map[string]time.Time{"a": after(50), "b": after(20), "c": after(10)}, limit})
 					pinned := fallback.Pinned(t.Context())
 					wantAlternate(t, do(pinned), "b")

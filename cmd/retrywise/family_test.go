@@ -21,12 +21,12 @@ func inChild(name string, work job) job {
 	}
 }
 
-// fiveTimes returns the journal of a task whose call of 1,000 tokens fails five times inside wrap.
-func fiveTimes(t *testing.T, id, name string, wrap func(job) job) string {
+// fiveTimes returns the journal of a task named "job" whose call of 1,000 tokens fails five times in wrap.
+func fiveTimes(t *testing.T, id string, wrap func(job) job) string {
 	var out strings.Builder
 	rt := transport.New(transport.Config{Base: llmtest.New(llmtest.Config{Fault: llmtest.Always(llmtest.InvalidRequest(1000))})})
 	try := wrap(func(ctx context.Context) error { return ask(ctx, rt, "m", "Hello.") })
-	_, err := task.Run(t.Context(), task.Spec{ID: id, Name: name, Observers: []task.Observer{task.NewJournal(&out)}}, func(ctx context.Context) (err error) {
+	_, err := task.Run(t.Context(), task.Spec{ID: id, Name: "job", Observers: []task.Observer{task.NewJournal(&out)}}, func(ctx context.Context) (err error) {
 		for range 5 {
 			err = try(ctx)
 			task.Changed(ctx, "again")
@@ -58,7 +58,7 @@ func TestChildrenCountUnderTheirTask(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			journal := fiveTimes(t, "job-1", "job", wrap) + careless(t, "other", true)
+			journal := fiveTimes(t, "job-1", wrap) + careless(t, "other", true)
 			for _, flags := range [][]string{nil, {"-task", "job"}, {"-task", "job-1"}} {
 				r := loopsOf(t, journal, flags...)
 				if l := r.Loops[0]; l.Task != "job-1" || l.Repeats != 4 || l.Wasted != 4000 || flags != nil && r.Total.Tokens != 5000 {
@@ -70,14 +70,14 @@ func TestChildrenCountUnderTheirTask(t *testing.T) {
 }
 
 func TestAChildCanBeSelectedAndIsListedIfItStopped(t *testing.T) {
-	journal := fiveTimes(t, "job-1", "job", func(w job) job { return inChild("part", inChild("piece", w)) })
+	journal := fiveTimes(t, "job-1", func(w job) job { return inChild("part", inChild("piece", w)) })
 	retrywise(t, journal, "loops", "-", "-task", "part").want(t, 0, "10 tasks, 5 calls", "5,000 tokens, 0 wasted")
 	retrywise(t, journal, "loops", "-").want(t, 0, "11 tasks, 5 calls", ") in job-1: failed")
 }
 
 func TestWasteByNameAndOrder(t *testing.T) {
 	direct := func(w job) job { return w }
-	journal := careless(t, "small", true) + fiveTimes(t, "1", "job", direct) + fiveTimes(t, "2", "job", direct)
+	journal := careless(t, "small", true) + fiveTimes(t, "1", direct) + fiveTimes(t, "2", direct)
 	retrywise(t, journal, "loops", "-").want(t, 0, "Loops, most wasted tokens first",
 		"job: 2 tasks, 10,000 tokens, 8,000 wasted by 8 repeats\nsmall: 1 task, 6 tokens, 4 wasted by 2 repeats\n")
 	retrywise(t, journal, "loops", "-", "-top", "1").want(t, 0, "1 more name")

@@ -94,7 +94,8 @@ func TestRequestAttributesWithoutTheTransport(t *testing.T) {
 			r.Fatal(err)
 		}
 		m := langchain.Model(client, langchain.ModelConfig{Limits: langchain.Limits{Name: "m", Observers: r.observers}})
-		_, err = m.Call(r.Context(), prompt, llms.WithSeed(4), llms.WithN(2), llms.WithStreamingFunc(func(context.Context, []byte) error { return nil }))
+		_, err = llms.GenerateFromSinglePrompt(r.Context(), m, prompt, llms.WithSeed(4), llms.WithN(2),
+			llms.WithStreamingFunc(func(context.Context, []byte) error { return nil }))
 		if err != nil {
 			r.Fatal(err)
 		}
