@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
-	"sync/atomic"
+	"time"
 
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/batch"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
 )
 
@@ -21,6 +23,29 @@ type Batch struct {
 	// Item is the Spec of each item's task, for limits of its own. It takes no ID or Store: give
 	// those to the task around the batch.
 	Item Spec
+	// MaxPause is the longest that the batch waits at a stretch when a quota, a rate limit, a long wait
+	// or a budget's window stops items. For a daily quota, allow 25 hours. The default is not to pause.
+	//
+	// After the pause an item's work runs again from its start. Its finished steps and replies are
+	// replayed, with or without a store, but its other code is not, so make each change of state a step.
+	// Its budget carries over, and its Timeout and MaxAttempts start anew.
+	MaxPause time.Duration
+	// OnProgress is called at the start and after each change, on the goroutine that called Each. No
+	// item starts until it returns.
+	OnProgress func(Progress)
+}
+
+// Progress is how a batch stands.
+type Progress struct {
+	// Done and Failed count the items that have ended, and Waiting those that a limit has stopped.
+	Total, Done, Failed, Waiting int
+	// Tokens and Cost are what those items have been charged in this run.
+	Tokens int64
+	Cost   budget.Money
+	// PausedUntil is zero unless the batch is paused. It is then the ready time, or if the provider has
+	// named none, the time of the next probe. EndsAt is an estimate of the batch's end, which includes
+	// the pauses to come once a quota's size has been seen. It is zero while there is nothing to go by.
+	PausedUntil, EndsAt time.Time
 }
 
 const defaultConcurrency = 8
@@ -37,6 +62,7 @@ type Item struct {
 // not started fail without running.
 //
 // The error is nil only if every item succeeded. Otherwise it counts the failures and wraps the first.
+// If any item can go on later, policy.AsBlocker finds the stop with the earliest ready time in it.
 //
 // In a task with a store, an item finds its checkpoints by its fingerprint, wherever it stands in
 // the list. A panic in work is raised again on the caller's goroutine.
@@ -62,23 +88,62 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 	checkpoints := at.Checkpoints.Items(ctx, fingerprints)
 
 	outcomes = make([]Item, len(items))
-	inParallel(cmp.Or(b.Concurrency, defaultConcurrency), len(items), func(i int) {
-		item := b.Item.config()
-		item.ID, item.Item, item.Asked = at.Scope.ID+"/"+strconv.Itoa(i), checkpoints[i], b.Item.limits()
-		outcomes[i].Receipt, outcomes[i].Err = run(ctx, &b.Item, item, func(ctx context.Context) error {
-			if err := ctx.Err(); err != nil {
-				return err
+	started := make([]*pausingItem, len(items))
+	deadline, _ := ctx.Deadline()
+	batch.Run(ctx, batch.Config{
+		Items: len(items), Workers: cmp.Or(b.Concurrency, defaultConcurrency), Report: b.reporter(ctx),
+		MaxPause: b.MaxPause, Deadline: scope.Earlier(deadline, at.Scope.Deadline),
+		Try: func(i int, last bool) batch.Result {
+			if started[i] != nil {
+				return started[i].try(last, &outcomes[i])
 			}
-			return work(ctx, items[i])
-		})
+			c := b.Item.config()
+			c.ID, c.Item, c.Asked = at.Scope.ID+"/"+strconv.Itoa(i), checkpoints[i], b.Item.limits()
+			itemWork := func(ctx context.Context) error {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				return work(ctx, items[i])
+			}
+			if b.MaxPause > 0 && !last {
+				started[i] = newPausingItem(ctx, &b.Item, c, itemWork)
+				return started[i].try(false, &outcomes[i])
+			}
+			r, err := run(ctx, &b.Item, c, itemWork)
+			outcomes[i] = Item{r, err}
+			return batch.Result{Failed: err != nil, Charged: budget.Amount{Tokens: r.Tokens, Cost: r.Cost}}
+		},
 	})
-	return outcomes, summary(outcomes)
+	readyAt, err := summary(outcomes)
+	if !readyAt.IsZero() {
+		at.Scope.NoteReady(readyAt)
+	}
+	return outcomes, err
+}
+
+// reporter returns what tells OnProgress of each change, and observers of each pause. It may be nil.
+func (b *Batch) reporter(ctx context.Context) func(batch.Status) {
+	if b.OnProgress == nil && b.MaxPause == 0 {
+		return nil
+	}
+	wasPaused := false
+	return func(s batch.Status) {
+		paused := !s.PausedUntil.IsZero()
+		if paused && !wasPaused {
+			recorderOf(ctx).emit(ctx, Event{Kind: WaitStarted, Cause: WaitPause, Until: s.PausedUntil})
+		}
+		if wasPaused = paused; b.OnProgress != nil {
+			b.OnProgress(Progress(s))
+		}
+	}
 }
 
 func (b *Batch) validate() error {
 	switch {
 	case b.Concurrency < 0:
 		return fmt.Errorf("Concurrency is negative (%d)", b.Concurrency)
+	case b.MaxPause < 0:
+		return fmt.Errorf("MaxPause is negative (%v)", b.MaxPause)
 	case b.Item.ID != "" || b.Item.Store != nil:
 		return errors.New("Item has an ID or a Store, which belong to the task around the batch")
 	}
@@ -88,31 +153,10 @@ func (b *Batch) validate() error {
 	return nil
 }
 
-// inParallel calls f(0) to f(n-1) on at most the given number of goroutines.
-func inParallel(workers, n int, f func(int)) {
-	var next atomic.Int64
-	var panicked atomic.Pointer[any]
-	var wg sync.WaitGroup
-	for range min(workers, n) {
-		wg.Go(func() {
-			defer func() {
-				if v := recover(); v != nil {
-					panicked.CompareAndSwap(nil, &v)
-				}
-			}()
-			for i := int(next.Add(1)) - 1; i < n && panicked.Load() == nil; i = int(next.Add(1)) - 1 {
-				f(i)
-			}
-		})
-	}
-	wg.Wait()
-	if v := panicked.Load(); v != nil {
-		panic(*v)
-	}
-}
-
-func summary(outcomes []Item) error {
-	first, failed := 0, 0
+// summary returns the error of a batch, and when it can go on, or zero.
+func summary(outcomes []Item) (readyAt time.Time, _ error) {
+	first, soonest, failed := -1, -1, 0
+	var limit *policy.Blocker
 	for i, o := range outcomes {
 		if o.Err == nil {
 			continue
@@ -120,9 +164,40 @@ func summary(outcomes []Item) error {
 		if failed++; failed == 1 {
 			first = i
 		}
+		if b := o.Receipt.Blocker; batch.Waitable(b) && (limit == nil || sooner(b.ReadyAt, limit.ReadyAt)) {
+			soonest, limit = i, b
+		}
 	}
 	if failed == 0 {
-		return nil
+		return readyAt, nil
 	}
-	return fmt.Errorf("%d of %d items failed, first item %d: %w", failed, len(outcomes), first, outcomes[first].Err)
+	if limit != nil {
+		readyAt = limit.ReadyAt
+	}
+	if limit == nil || soonest == first {
+		return readyAt, fmt.Errorf("%d of %d items failed, first item %d: %w", failed, len(outcomes), first, outcomes[first].Err)
+	}
+	later, earliest := outcomes[soonest].Err, outcomes[first].Err
+	stop, _ := policy.AsBlocker(later)
+	text := fmt.Sprintf("%d of %d items failed; item %d can go on later: %v; first item %d: %v", failed, len(outcomes), soonest, later, first, earliest)
+	return readyAt, &batchError{text, []error{cmp.Or(stop, limit), later, earliest}}
+}
+
+// A batchError has the stop of an item that can go on later in front of its other causes, however
+// deep that lay in the item's error.
+type batchError struct {
+	text   string
+	causes []error
+}
+
+func (e *batchError) Error() string   { return e.text }
+func (e *batchError) Unwrap() []error { return e.causes }
+
+// sooner reports whether a is the better time to come back at: the earliest that is still to come, and
+// failing that any time rather than none.
+func sooner(a, b time.Time) bool {
+	if now := time.Now(); a.After(now) && b.After(now) {
+		return a.Before(b)
+	}
+	return a.After(b)
 }

@@ -41,6 +41,7 @@ const (
 	WaitBudget  WaitCause = "budget"  // other calls' reservations
 	WaitPace    WaitCause = "pace"    // its turn in the lane
 	WaitHold    WaitCause = "hold"    // a held lane
+	WaitPause   WaitCause = "pause"   // a whole batch waits for a limit; the event has no Attempt
 )
 
 // An Event is one thing that happened. Like a receipt, it holds no credential, prompt or reply.

@@ -31,7 +31,7 @@ func (r *recorder) Record(ctx context.Context, e loop.Event) context.Context {
 	if r.task != nil {
 		r.count(&e)
 	}
-	if !r.Observed() {
+	if !r.Observed() || r.absorbs(&e) {
 		return ctx
 	}
 	event := Event{Kind: EventKind(e.Kind), Cause: WaitCause(e.Cause), Until: e.Until, Blocker: e.Blocker}

@@ -73,6 +73,19 @@ func (t *Tape) Rewind() {
 	t.slots, t.nested = nil, nil
 }
 
+// Finished returns how many records the item has finished since the tape was last rewound.
+func (t *Tape) Finished() (n int) {
+	r := t.item.run
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, slot := range t.slots {
+		if e := r.entries[slot.Key()]; e != nil && e.Done && !slot.left {
+			n++
+		}
+	}
+	return n
+}
+
 // Close ends the tape, and frees the results that only it needed. Writes in doubt stay on record.
 func (t *Tape) Close() {
 	r := t.item.run

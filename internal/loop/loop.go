@@ -29,7 +29,7 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 			return r.outcome(), nil
 		}
 		moved, err := r.moveOn(l.end(err))
-		if !moved {
+		if !moved && !r.sitOut(err) {
 			err = r.end(err)
 			return r.outcome(), err
 		}

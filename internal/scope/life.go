@@ -103,6 +103,11 @@ func (s *Scope) Close(ctx context.Context) error {
 	if b := status.Blocker; b != nil {
 		end.Stop, end.Class, end.ReadyAt = b.Stop, b.Class, b.ReadyAt
 	}
+	s.mu.Lock()
+	if end.ReadyAt.IsZero() && s.readyAt.After(time.Now()) {
+		end.ReadyAt = s.readyAt
+	}
+	s.mu.Unlock()
 	return s.run.Close(ctx, &end)
 }
 

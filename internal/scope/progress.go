@@ -18,6 +18,9 @@ type progress struct {
 	// hidden is set if that is a child's stop, which another child's success does not make good.
 	hidden bool
 
+	// readyAt is when the latest batch that was stopped can go on.
+	readyAt time.Time
+
 	ended   time.Time
 	failed  bool
 	blocker *policy.Blocker

@@ -40,6 +40,8 @@ type Config struct {
 	// Item is set for an item of a batch, whose ID is then no choice of the caller's. It is where the
 	// item's checkpoints are.
 	Item *checkpoint.Scope
+	// Pauser is set inside an item of a batch that sits out limits.
+	Pauser Pauser
 }
 
 // A Position is where some work stands in a scope. The zero Position is outside any.
@@ -130,7 +132,7 @@ func (s *Scope) inherit(p *Scope) {
 	s.named, s.Asked = s.named || p.named, s.Asked || p.Asked
 	s.Deadline = Earlier(s.Deadline, p.Deadline)
 	s.Ledgers = p.Ledgers
-	s.Policy = cmp.Or(s.Policy, p.Policy)
+	s.Policy, s.Pauser = cmp.Or(s.Policy, p.Policy), cmp.Or(s.Pauser, p.Pauser)
 	s.ReplayToolCalls = s.ReplayToolCalls || p.ReplayToolCalls
 	if s.Store == nil {
 		s.Store = p.Store
