@@ -28,7 +28,9 @@ func (t *Transport) billed(ctx context.Context, c *otherCall) *billedCall {
 	if at := loop.PositionOf(ctx); t.config.Budget != nil || at.Scope != nil && len(at.Scope.Ledgers) > 0 {
 		effort = loop.AnyBody
 	}
-	c.body.gather(c.req, effort)
+	if !c.body.whole && c.body.gather(c.req, effort) && effort == loop.AnyBody {
+		c.body.replace(c.body.data) // so that a transport below, which may take over the budget, sees it too
+	}
 	var body []byte
 	if c.body.whole {
 		body = c.body.data

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/policy"
@@ -339,4 +340,48 @@ func TestStreamWithoutUsageStaysCharged(t *testing.T) {
 	if _, r, err := s.buy(t, &budget.Limits{Tokens: 1000}); err != nil || r.Unknown.Tokens < 500 {
 		t.Errorf("%v, and %+v unknown", err, r.Unknown)
 	}
+}
+
+func TestUncappedEndpointReservesTheModelsLimit(t *testing.T) {
+	limits := &budget.Limits{Tokens: 100_000, Prices: budget.Prices{"text": {MaxOutput: 128_000}, "bare": {MaxOutput: 4000}}}
+	wantRefusal(t, endpointSales["compaction"], limits)
+	if p, _, err := endpointSales["Cohere chat"].buy(t, limits); err != nil || p.reserved.Tokens < 4000 || p.reserved.Tokens > 4200 {
+		t.Errorf("%v, with %+v reserved", err, p.reserved)
+	}
+}
+
+func TestTwoTransportsChargeAnEndpointOnce(t *testing.T) {
+	for _, name := range []string{"seconds", "Cohere events"} {
+		s, ledger := endpointSales[name], budget.New(budget.Config{Limits: *dollars(t, 10)})
+		rt := transport.New(transport.Config{Budget: ledger, Base: transport.New(transport.Config{Base: &till{sale: s}})})
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url, io.MultiReader(strings.NewReader(s.request)))
+		req.Header.Set("Content-Type", s.requestType)
+		resp, err := rt.RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = io.Copy(io.Discard, resp.Body)
+		_ = resp.Body.Close()
+		if b, _ := ledger.Balance(t.Context()); math.Abs(b.Charged().Cost.USD()-s.usd) > 1e-8 || b.Reserved != (budget.Amount{}) {
+			t.Errorf("%s: the ledger holds %+v, want $%v", name, b, s.usd)
+		}
+	}
+}
+
+func TestAbandonedStreamIsSettledByItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, ledger := endpointSales["Cohere events"], budget.New(budget.Config{Limits: budget.Limits{Tokens: 100_000}})
+		ctx, cancel := context.WithCancel(t.Context())
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, s.url, strings.NewReader(s.request))
+		resp, err := transport.New(transport.Config{Budget: ledger, Base: &till{sale: s}}).RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		cancel()
+		synctest.Wait()
+		if b, _ := ledger.Balance(t.Context()); b.Unknown.Tokens < 32_768 || b.Reserved != (budget.Amount{}) {
+			t.Errorf("the ledger holds %+v", b)
+		}
+	})
 }

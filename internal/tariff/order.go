@@ -21,6 +21,8 @@ type Order struct {
 	Makes budget.Unit
 	// NoOutput is set if the call has no output tokens.
 	NoOutput bool
+	// Assumed is set if the call's size is an assumption, which the model's own limits replace.
+	Assumed bool
 	// Fees are charged on top of the tokens.
 	Fees []Fee
 	// Pieces are what the call may be billed by in place of tokens. The first that has a rate counts.

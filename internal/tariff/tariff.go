@@ -33,10 +33,13 @@ func (t *Tariff) Limits() (input, output int64) {
 
 // Most returns the most that the call can use, if it has this input and output itself.
 func (t *Tariff) Most(input, output int64) budget.Amount {
-	most := budget.Amount{Tokens: input + output}
 	if t == nil {
-		return most
+		return budget.Amount{Tokens: input + output}
 	}
+	if t.order.Assumed {
+		input, output = min(input, cmp.Or(t.Price.MaxInput, input)), cmp.Or(t.Price.MaxOutput, output)
+	}
+	most := budget.Amount{Tokens: input + output}
 	for i, part := range t.order.Parts {
 		read := part.Input
 		if part.Rereads {

@@ -65,8 +65,8 @@ func ReadBilled(req *http.Request, body []byte) *Billed {
 
 // Bounds on what a request leaves open.
 const (
-	// mostText is the output of an endpoint that takes no cap, such as a compaction's summary. No
-	// model of Cohere's writes more.
+	// mostText is the output of an endpoint that takes no cap, such as a compaction's summary, if
+	// the price does not give the model's limit.
 	mostText = 32_768
 	// mostStored is a stored conversation that is to be compacted.
 	mostStored = 1_050_000
@@ -98,8 +98,9 @@ func textTokens(b *Billed, p *params) {
 	if p.get("previous_response_id").Str != "" {
 		b.Input += mostStored
 	}
-	each := p.count(mostText, "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample", "maxOutputTokens")
-	b.Output = int64(each * min(p.count(1, "n", "candidateCount"), maxChoices))
+	each := p.count(0, "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample", "maxOutputTokens")
+	choices := min(p.count(1, "n", "candidateCount"), maxChoices)
+	b.Output, b.Assumed = int64(cmp.Or(each, mostText)*choices), each == 0 && choices == 1
 }
 
 // imageTokens gives the most tokens in an image of 1,536 by 1,024 pixels, by its quality.
