@@ -212,10 +212,11 @@ var endpointSales = map[string]sale{
 	"compaction": jsonSale(atOpenAI+"/responses/compact", `{"model":"text","input":`+aThousand+`}`, `{"output":[],"usage":{"input_tokens":1000,"output_tokens":3000}}`, 1000*2e-6+3000*1e-5),
 	"long context": jsonSale(atOpenAI+"/responses/compact", `{"model":"text","previous_response_id":"r","service_tier":"priority"}`,
 		`{"output":[],"usage":{"input_tokens":300000,"output_tokens":3000}}`, 300_000*9e-6+3000*3.1e-5),
-	"ranges":       jsonSale(atOpenAI+"/responses/compact", `{"model":"ranged","previous_response_id":"r"}`, `{"usage":{"input_tokens":40000,"output_tokens":10}}`, 40_000*3e-7+10*2e-6),
-	"Cohere chat":  jsonSale("https://api.cohere.com/v2/chat", `{"model":"bare","messages":[]}`, `{"usage":{"billed_units":{"input_tokens":5,"output_tokens":400},"tokens":{"input_tokens":70}}}`, 5*1e-6+400*2e-6),
-	"no model":     jsonSale(atOpenAI+"/responses", `{"prompt":{"id":"p"},"max_output_tokens":9}`, `{"usage":{"input_tokens":5,"output_tokens":9}}`, 5*1e-6+9*2e-6),
-	"Cohere embed": jsonSale("https://api.cohere.com/v2/embed", `{"model":"half","texts":[`+aThousand+`]}`, `{"meta":{"billed_units":{"input_tokens":1000}}}`, 1000*1e-6),
+	"ranges":          jsonSale(atOpenAI+"/responses/compact", `{"model":"ranged","previous_response_id":"r"}`, `{"usage":{"input_tokens":40000,"output_tokens":10}}`, 40_000*3e-7+10*2e-6),
+	"Cohere chat":     jsonSale("https://api.cohere.com/v2/chat", `{"model":"bare","messages":[]}`, `{"usage":{"billed_units":{"input_tokens":5,"output_tokens":400},"tokens":{"input_tokens":70}}}`, 5*1e-6+400*2e-6),
+	"no model":        jsonSale(atOpenAI+"/responses", `{"prompt":{"id":"p"},"max_output_tokens":9}`, `{"usage":{"input_tokens":5,"output_tokens":9}}`, 5*1e-6+9*2e-6),
+	"Cohere embed":    jsonSale("https://api.cohere.com/v2/embed", `{"model":"half","texts":[`+aThousand+`]}`, `{"meta":{"billed_units":{"input_tokens":1000}}}`, 1000*1e-6),
+	"Cohere's oldest": jsonSale("https://api.cohere.com/v1/generate", `{"model":"bare","prompt":"Hi"}`, `{"meta":{"billed_units":{"input_tokens":5,"output_tokens":40}}}`, 5*1e-6+40*2e-6),
 	"Cohere events": jsonSale("https://api.cohere.com/v2/chat", `{"model":"bare","messages":[],"stream":true}`,
 		"event: message-end\r\n"+`data: {"delta":{"usage":{"billed_units":{"input_tokens":5,"output_tokens":400}}}}`+"\r\n\r\n", 5*1e-6+400*2e-6).answers("text/event-stream"),
 	"Cohere lines": jsonSale("https://api.cohere.com/v1/chat", `{"model":"bare","message":"Hi","stream":true}`,
@@ -237,13 +238,10 @@ func TestEachSaleCostsWhatThePriceFileSays(t *testing.T) {
 				if b, _ := p.ledger.Balance(t.Context()); b.Charged().Cost != r.Cost || b.Reserved != (budget.Amount{}) {
 					t.Errorf("the ledger holds %+v", b)
 				}
-				if s.usd == 0 {
-					return
-				}
 				tight := *ample
-				tight.USD = s.usd * 0.99
-				if p, _, err := s.buy(t, &tight); len(p.got) > 0 {
-					t.Errorf("a budget below the bill let it through: %v", err)
+				tight.USD = max(s.usd*0.99, 1e-9)
+				if p, _, err := s.buy(t, &tight); (len(p.got) > 0) != (s.usd == 0) {
+					t.Errorf("a budget of $%v saw %d requests: %v", tight.USD, len(p.got), err)
 				}
 			})
 		}

@@ -43,12 +43,15 @@ func Bills(req *http.Request) bool {
 // anyAPI has the segments of any provider's path that a model's name follows.
 var anyAPI = api{modelMarkers: []string{"/deployments/", "/models/", "/model/"}}
 
+// providerHosts matches providers whose SDKs may leave out the member that proves an endpoint theirs.
+var providerHosts = regexp.MustCompile(`^(api\.(openai|cohere|mistral)\.(com|ai)|bedrock[a-z-]*\.[a-z0-9-]+\.amazonaws\.com)$`)
+
 // ReadBilled reads a request for which [Bills] holds, or returns nil if it proves to be for some other
 // kind of service. body is nil if it is not all in memory.
 func ReadBilled(req *http.Request, body []byte) *Billed {
 	e, prefix := findEndpoint(req.URL.Path)
 	p, readable := readParams(req.Header.Get("Content-Type"), body)
-	if !e.provenBy(req, p.doc) {
+	if !e.provenBy(req, p.doc) && !providerHosts.MatchString(req.URL.Host) {
 		return nil
 	}
 	b := &Billed{Model: cmp.Or(p.get("model", "modelId").Str, anyAPI.modelIn(prefix)), Streams: p.get("stream").Bool()}
@@ -99,7 +102,7 @@ func textTokens(b *Billed, p *params) {
 		b.Input += mostStored
 	}
 	each := p.count(0, "max_tokens", "max_completion_tokens", "max_output_tokens", "max_tokens_to_sample", "maxOutputTokens")
-	choices := min(p.count(1, "n", "candidateCount"), maxChoices)
+	choices := min(p.count(1, "n", "candidateCount", "num_generations"), maxChoices)
 	b.Output, b.Assumed = int64(cmp.Or(each, mostText)*choices), each == 0 && choices == 1
 }
 

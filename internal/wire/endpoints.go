@@ -14,6 +14,7 @@ var endpoints = []Endpoint{
 	{suffix: "/messages", Effect: Generates, format: Anthropic, common: true},
 	{suffix: "/responses", Effect: Generates, bills: textTokens, proof: "max_output_tokens", format: OpenAIResponses, common: true},
 	{suffix: "/fim/completions", Effect: Generates, format: OpenAICompletions},
+	{suffix: "/agents/completions", Effect: Generates, bills: textTokens, proof: "agent_id", format: OpenAIChat}, // Mistral
 	{suffix: "/completions", Effect: Generates, format: OpenAICompletions},
 	{suffix: "/api/chat", Effect: Generates, format: OllamaChat},
 	{suffix: "/api/generate", Effect: Generates, format: OllamaGenerate},
@@ -87,6 +88,11 @@ var endpoints = []Endpoint{
 	{suffix: "/v2/chat", Effect: Generates, bills: textTokens, proof: "model"},
 	{suffix: "/v1/embed", Effect: Generates, bills: inputTokens, proof: "model"},
 	{suffix: "/v2/embed", Effect: Generates, bills: inputTokens, proof: "model"},
+	{suffix: "/v1/generate", Effect: Generates, bills: textTokens, proof: "num_generations"},
+	{suffix: "/v1/summarize", Effect: Generates, bills: textTokens, proof: "extractiveness"},
+	{suffix: "/v1/classify", Effect: Generates, bills: perRequest, proof: "examples"},
+	{suffix: "/multimodalembeddings", Effect: Generates, bills: inputTokens}, // Voyage
+	{suffix: "/contextualizedembeddings", Effect: Generates, bills: inputTokens},
 	{suffix: ":generateAnswer", Effect: Generates, bills: textTokens},
 	{suffix: ":generateText", Effect: Generates, bills: textTokens},
 	{suffix: ":generateMessage", Effect: Generates, bills: textTokens},
@@ -104,6 +110,9 @@ var endpoints = []Endpoint{
 	{suffix: "/batches", Effect: Writes, bills: unbounded, proof: "input_file_id"},
 	{suffix: ":batchGenerateContent", Effect: Writes, bills: unbounded},
 	{suffix: ":asyncBatchEmbedContent", Effect: Writes, bills: unbounded},
+	{suffix: "/batch/jobs", Effect: Writes, bills: unbounded, proof: "input_files"},   // Mistral
+	{suffix: "/v1/embed-jobs", Effect: Writes, bills: unbounded, proof: "dataset_id"}, // Cohere
+	{suffix: "/model-invocation-job", Effect: Writes, bills: unbounded},               // Bedrock
 	{suffix: "/batchPredictionJobs", Effect: Writes, bills: unbounded},
 	{suffix: "/async-invoke", Effect: Writes, bills: unbounded, proof: "modelId"},
 	{suffix: "/videos", Effect: Writes, bills: video, proof: "prompt"},
