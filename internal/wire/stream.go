@@ -183,7 +183,8 @@ func (s *Stream) take() (Event, error) {
 	switch {
 	case s.closed && len(pending) > 0:
 		s.start = len(s.buf)
-		s.sentinelSeen = s.sentinelSeen || len(bytes.TrimSpace(pending)) > 0
+		// A [DONE] may arrive in pieces, and no keep-alive has its last byte.
+		s.sentinelSeen = s.sentinelSeen || bytes.IndexByte(pending, ']') >= 0
 		return Event{Raw: pending}, nil
 	case f.size > maxEvent || f.size == 0 && len(pending) > maxEvent:
 		return Event{}, ErrTooLarge
