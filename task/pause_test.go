@@ -246,6 +246,18 @@ func TestWhatEndsAPause(t *testing.T) {
 	}
 }
 
+func TestMaxPauseEndsAWaitThatIsAlwaysExtended(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rt := provider(llmtest.Config{Fault: llmtest.Always(llmtest.DailyQuota(2 * time.Hour))})
+		start := time.Now()
+		outcomes, err := task.Each(t.Context(), task.Batch{MaxPause: 5 * time.Hour}, prompts(200), func(ctx context.Context, item string) error {
+			return ask(ctx, rt, item)
+		})
+		want(t, "class", wantStop(t, errors.Join(err, outcomes[199].Err), policy.StopTerminal).Class, policy.Quota)
+		want(t, "took", time.Since(start).Round(time.Hour), 4*time.Hour)
+	})
+}
+
 func TestAStoredTaskHasItsBatchsReadyTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := newJob(t)

@@ -116,6 +116,10 @@ func (r *runner) hasWork() bool  { return r.hasFresh() || r.status.Waiting+len(r
 func (r *runner) start(outcomes chan<- outcome) {
 	for r.running < r.Workers {
 		j, ok := r.take()
+		if !ok && r.running == 0 {
+			r.release(r.limits.liftOverdue(r.MaxPause), true)
+			j, ok = r.take()
+		}
 		if !ok {
 			return
 		}

@@ -78,7 +78,6 @@ func (ls *limits) meet(b *policy.Blocker, items []int, probed *limit, patience t
 	if ls.weight++; b.Attempts > 0 || len(items) == 0 {
 		ls.weight += costlyStop - 1
 	}
-	latest := ls.since.Add(patience)
 	l := &limit{cause: cause{b.Op, b.Class}, at: b.ReadyAt, named: b.ReadyAt.After(now), gap: FirstGap / 2}
 	if known := ls.unnamed[l.cause]; known != nil && !l.named {
 		l = known
@@ -88,10 +87,10 @@ func (ls *limits) meet(b *policy.Blocker, items []int, probed *limit, patience t
 	}
 	if !l.named {
 		l.gap = min(2*l.gap, longestGap)
-		l.at = now.Add(min(l.gap, latest.Sub(now)))
+		l.at = now.Add(min(l.gap, patience-now.Sub(ls.since)))
 	}
 	pastDeadline := l.named && !deadline.IsZero() && !l.at.Before(deadline)
-	if pastDeadline || !l.at.After(now) || l.at.After(latest) {
+	if pastDeadline || !l.at.After(now) || l.at.Sub(now) > patience {
 		return ls.remove(l)
 	}
 	if l.at.Sub(now) < shortestWait {
@@ -125,6 +124,15 @@ func (ls *limits) remove(l *limit) (items []int) {
 func (ls *limits) lift(l *limit) []int {
 	ls.weight = 0
 	return ls.remove(l)
+}
+
+// liftOverdue lifts the limits that would make the stretch without progress longer than patience, and
+// returns their items. It is for an idle batch, since until then an item under way may yet succeed.
+func (ls *limits) liftOverdue(patience time.Duration) (items []int) {
+	for n := len(ls.queue); n > 0 && !ls.since.IsZero() && ls.queue[n-1].at.Sub(ls.since) > patience; n-- {
+		items, ls.queue = append(items, ls.lift(ls.queue[n-1])...), ls.queue[:n-1]
+	}
+	return items
 }
 
 func (ls *limits) liftAll() (items []int) {
