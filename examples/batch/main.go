@@ -1,5 +1,6 @@
-// Batch summarises 40 tickets under one money budget. One ticket is too long for the model, and the
-// last few do not fit outside the budget's repair share. A repair pass then finishes them all.
+// Batch summarises 40 tickets under one money budget. The provider's quota runs out half way, and the
+// batch pauses until it is back. One ticket is too long for the model, and the last few do not fit outside
+// the budget's repair share. A repair pass then finishes them all.
 package main
 
 import (
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tmc/langchaingo/llms"
@@ -25,6 +27,7 @@ import (
 const (
 	model   = "small"
 	longest = 2000 // bytes that the fake model can take
+	quota   = 20   // requests that it answers before its quota runs out
 )
 
 type ticket struct {
@@ -39,7 +42,9 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer) error {
-	client := &http.Client{Transport: transport.New(transport.Config{Base: fakeProvider()})}
+	// A call would itself sit out a wait as short as the fake's, if it were allowed to.
+	impatient := policy.Table{MaxWait: time.Second}
+	client := &http.Client{Transport: transport.New(transport.Config{Base: fakeProvider(), Policy: impatient})}
 	llm, err := openai.New(openai.WithHTTPClient(client), openai.WithToken("fake-key"), openai.WithModel(model))
 	if err != nil {
 		return err
@@ -55,7 +60,8 @@ func run(ctx context.Context, out io.Writer) error {
 	}}
 	receipt, err := task.Run(ctx, spec, func(ctx context.Context) error {
 		tickets := inbox()
-		outcomes, _ := task.Each(ctx, task.Batch{Concurrency: 4}, tickets, summarise) // each outcome has its own error
+		batch := task.Batch{Concurrency: 4, MaxPause: 25 * time.Hour, OnProgress: showProgress(out, len(tickets))}
+		outcomes, _ := task.Each(ctx, batch, tickets, summarise) // each outcome has its own error
 		var again []ticket
 		for i, outcome := range outcomes {
 			b, stopped := policy.AsBlocker(outcome.Err)
@@ -92,12 +98,17 @@ func inbox() []ticket {
 }
 
 func fakeProvider() *llmtest.Provider {
+	// The fake's day is short: it ends two seconds after its quota has run out.
+	reset := sync.OnceValue(func() time.Time { return time.Now().Add(2 * time.Second) })
 	return llmtest.New(llmtest.Config{
 		Latency: 20 * time.Millisecond,
 		Answer: func(llmtest.Request) llmtest.Answer {
 			return llmtest.Answer{Text: "A late and damaged delivery.", Usage: llmtest.Usage{Output: 85}}
 		},
 		Fault: func(r llmtest.Request) llmtest.Fault {
+			if r.Seq > quota && time.Now().Before(reset()) {
+				return llmtest.DailyQuota(time.Until(reset()))
+			}
 			if len(r.Prompt) > longest {
 				return llmtest.ContextOverflow()
 			}
