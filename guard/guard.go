@@ -13,6 +13,8 @@
 //   - Arguments that were cut short never reach a tool.
 //   - With an ID and a store, a second run replays the first and makes each write once.
 //
+// A write counts as repeated until the model gives an answer with no tool calls. Calls that no reply is
+// known to have asked for, as when the model is not on the transport, count as one conversation.
 // Outside a task, a guarded tool only retries.
 package guard
 

@@ -227,13 +227,37 @@ func TestDeclaringAToolAfterItRanBare(t *testing.T) {
 }
 
 func TestCappedCallIsWithheldOnlyInATask(t *testing.T) {
-	calls := []llmtest.ToolCall{{Name: "invoice", Arguments: `{"item":"` + strings.Repeat("long ", 200) + `"}`}}
-	eachFormat(t, calls, func(t *testing.T, c *conversation) {
-		if c.name == "anthropic" { // its request has a cap
-			wantStop(t, c.ask(t.Context()), "")
-			wantStop(t, run(t, task.Spec{}, func(ctx context.Context) error { return c.ask(ctx) }), policy.StopTerminal)
+	p := llmtest.New(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
+		return llmtest.Answer{ToolCalls: []llmtest.ToolCall{{Name: "invoice", Arguments: `{"item":"` + strings.Repeat("long ", 200) + `"}`}}}
+	}})
+	for _, stream := range []bool{false, true} {
+		c := &conversation{name: "anthropic", stream: stream, client: through(p), tools: []string{"invoice"}}
+		wantStop(t, c.ask(t.Context()), "")
+		wantStop(t, run(t, task.Spec{}, func(ctx context.Context) error { return c.ask(ctx) }), policy.StopTerminal)
+	}
+}
+
+func TestDuplicatesOfAFailingCallDoNotStopTheRun(t *testing.T) {
+	for _, e := range []task.Effect{task.ReadOnly, task.Write} {
+		runs := 0
+		tool := guard.Tool("invoice", e, func(context.Context, order) (string, error) { runs++; return "", errors.New("no such item") })
+		c := &conversation{name: "chat", tools: []string{"invoice"}, client: through(llmtest.New(llmtest.Config{
+			Answer: func(llmtest.Request) llmtest.Answer {
+				return llmtest.Answer{ToolCalls: slices.Repeat([]llmtest.ToolCall{{Name: "invoice"}}, 9)}
+			},
+		}))}
+		wantStop(t, run(t, task.Spec{}, func(ctx context.Context) error {
+			wantStop(t, c.ask(ctx), "")
+			for range 9 {
+				_, err := tool(ctx, order{})
+				wantStop(t, err, policy.StopTerminal)
+			}
+			return c.ask(ctx, "1")
+		}), "")
+		if runs != 1 {
+			t.Errorf("%v: got %d runs", e, runs)
 		}
-	})
+	}
 }
 
 // The key is the one that commit 6cf0493 gave this request, whose tools are not in order.

@@ -177,15 +177,18 @@ func TestWhatCountsAsARepeat(t *testing.T) {
 		stop  policy.Stop
 	}
 	each(t, map[string]outcome{
-		"edit and test again":    {[]move{test, use("a", "1"), test, use("a", "2"), test, use("a", "3"), test}, "a3 b0 look0 test4 roll0", ""},
-		"polling that changes":   {slices.Repeat([]move{look}, 8), "a0 b0 look8 test0 roll0", ""},
-		"one slip":               {[]move{a, a, b, b}, "a1 b1 look0 test0 roll0", ""},
-		"a read between":         {[]move{a, look, a}, "a1 b0 look1 test0 roll0", ""},
-		"twice in one turn":      {[]move{slices.Concat(a, a)}, "a1 b0 look0 test0 roll0", ""},
-		"a whole turn again":     {slices.Repeat([]move{slices.Concat(a, b)}, 5), "a1 b1 look0 test0 roll0", policy.StopRepeat},
-		"a test after its turn":  {[]move{slices.Concat(test, a), test}, "a1 b0 look0 test2 roll0", ""},
-		"JSON in another order":  {[]move{use("a", `{"x":1,"y":2}`), use("A", `{ "y": 2, "x": 1 }`)}, "a1 b0 look0 test0 roll0", ""},
-		"declared as repeatable": {slices.Repeat([]move{use("roll", "d6")}, 5), "a0 b0 look0 test0 roll5", ""},
+		"edit and test again":     {[]move{test, use("a", "1"), test, use("a", "2"), test, use("a", "3"), test}, "a3 b0 look0 test4 roll0", ""},
+		"polling that changes":    {slices.Repeat([]move{look}, 8), "a0 b0 look8 test0 roll0", ""},
+		"one slip":                {[]move{a, a, b, b}, "a1 b1 look0 test0 roll0", ""},
+		"a read between":          {[]move{a, look, a}, "a1 b0 look1 test0 roll0", ""},
+		"twice in one turn":       {[]move{slices.Concat(a, a)}, "a1 b0 look0 test0 roll0", ""},
+		"a whole turn again":      {slices.Repeat([]move{slices.Concat(a, b)}, 5), "a1 b1 look0 test0 roll0", policy.StopRepeat},
+		"each call twice":         {[]move{slices.Concat(a, b, a, b)}, "a1 b1 look0 test0 roll0", ""},
+		"nine times in one turn":  {[]move{slices.Repeat(a, 9)}, "a1 b0 look0 test0 roll0", ""},
+		"two undeclared by turns": {slices.Repeat([]move{a, b}, 6), "a2 b1 look0 test0 roll0", policy.StopRepeat},
+		"a test after its turn":   {[]move{slices.Concat(test, a), test}, "a1 b0 look0 test2 roll0", ""},
+		"JSON in another order":   {[]move{use("a", `{"x":1,"y":2}`), use("A", `{ "y": 2, "x": 1 }`)}, "a1 b0 look0 test0 roll0", ""},
+		"declared as repeatable":  {slices.Repeat([]move{use("roll", "d6")}, 5), "a0 b0 look0 test0 roll5", ""},
 	}, func(t *testing.T, c outcome) {
 		spies := []*spy{returning("a", "ok"), returning("b", "ok"), counting("look"), returning("test", "FAIL"), returning("roll", "6")}
 		p := llmtest.New(llmtest.Config{Answer: functions.script(c.moves...)})

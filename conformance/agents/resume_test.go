@@ -14,11 +14,15 @@ import (
 	"github.com/retrywise-go/retrywise/guard"
 	"github.com/retrywise-go/retrywise/llmtest"
 	"github.com/retrywise-go/retrywise/policy"
+	"github.com/retrywise-go/retrywise/resume"
 	"github.com/retrywise-go/retrywise/store/memory"
 	"github.com/retrywise-go/retrywise/task"
 )
 
 func resumable() task.Spec { return task.Spec{ID: "order-1", Store: memory.New()} }
+
+// trials is for each of plain and streamed, and so makes 100 under each framework.
+const trials = 50
 
 // Each trial cancels a run at one of its events, with the tools starting and ending in a random order.
 func TestRunThatIsCutAnywhereMakesEachWriteOnce(t *testing.T) {
@@ -43,7 +47,7 @@ func TestRunThatIsCutAnywhereMakesEachWriteOnce(t *testing.T) {
 		}
 		r.wantDone(a.run(r.Context(), cutting(nil)))
 		whole, cut := events.Load(), 0
-		for trial := range int64(100) {
+		for trial := range int64(trials) {
 			clear(r.calls)
 			events.Store(0)
 			cutAt.Store(1 + trial%whole)
@@ -60,8 +64,51 @@ func TestRunThatIsCutAnywhereMakesEachWriteOnce(t *testing.T) {
 				r.Fatalf("trial %d took %d requests, of which three are needed and one may be cut", trial, requests)
 			}
 		}
-		if cut < 75 {
-			r.Errorf("only %d of 100 runs were cut", cut)
+		if whole > trials || cut < trials*3/4 {
+			r.Errorf("%d runs were cut, in %d trials over %d events", cut, trials, whole)
+		}
+	})
+}
+
+// A dying store keeps its first records and loses the rest, as if its process were killed there.
+type dying struct {
+	resume.Store
+	left atomic.Int64
+	kill func()
+}
+
+func (d *dying) Put(ctx context.Context, task, owner string, r resume.Record) error {
+	if d.left.Add(-1) < 0 {
+		d.kill()
+		return errors.New("killed")
+	}
+	return d.Store.Put(ctx, task, owner, r)
+}
+
+func (d *dying) Drop(context.Context, string, string, []string) error { return errors.New("killed") }
+
+// A write that was under way is in doubt, which its Check settles.
+func TestRunThatIsKilledAnywhereMakesEachWriteOnce(t *testing.T) {
+	inRealTime(t, func(r *rig) {
+		made := func(_ context.Context, o order) (string, bool, error) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			return "ok", r.calls["invoice "+o.Item] > 0, nil
+		}
+		invoice := guard.ToolWith("invoice", guard.Config[order, string]{Check: made}, r.tool("invoice", steady))
+		a := r.agent(model("invoice a, invoice b, invoice c", "invoice d"), map[string]toolFunc{"invoice": invoice})
+		const records = 3 + 2*4 // the replies, and each write's intent and result
+		for kept := range int64(records) {
+			clear(r.calls)
+			ctx, kill := context.WithCancel(r.Context())
+			s := resumable()
+			store := &dying{Store: s.Store, kill: kill}
+			store.left.Store(kept)
+			if _ = a.run(ctx, task.Spec{ID: s.ID, Store: store}); ctx.Err() == nil {
+				r.Fatalf("the run outlived %d records", kept)
+			}
+			r.wantDone(a.run(r.Context(), s))
+			r.wantCalls("invoice a: 1, invoice b: 1, invoice c: 1, invoice d: 1")
 		}
 	})
 }

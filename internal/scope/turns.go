@@ -16,7 +16,8 @@ import (
 type agents struct {
 	log turns.Log
 
-	// A scope that holds a lease names its run in the marks of unguarded tools.
+	// A scope that can be run again, by its ID or as an item of a batch, names its run
+	// in the marks of unguarded tools.
 	marking sync.Mutex
 	run     string
 }
@@ -47,10 +48,11 @@ func (s *Scope) Logs() iter.Seq[*turns.Log] {
 	}
 }
 
-// drain lets the writes of the scope's agents reach its store.
+// drain lets the writes of the scope's agents reach its store, and then forgets their turns.
 func (s *Scope) drain() {
-	if a := s.agents.Load(); a != nil && s.top.Stored() {
+	if a := s.agents.Load(); a != nil {
 		a.log.Drain()
+		s.agents.Store(nil)
 	}
 }
 
@@ -67,7 +69,7 @@ type Mark struct {
 // Mark returns the mark of a tool, at a position that is stored.
 func (at Position) Mark(tool string) Mark {
 	s := at.Scope
-	for s.run == nil && s.parent != nil {
+	for s.run == nil && s.Item == nil && s.parent != nil {
 		s = s.parent
 	}
 	a := s.ownAgents()

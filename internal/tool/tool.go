@@ -107,30 +107,53 @@ func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent
 		defer log.Writing()()
 		a.Prepare(t.Name, func(calls []turns.Call) { t.expect(at, calls) })
 	}
-	if t.Effect == task.ReadOnly || t.Repeatable {
+	var own, earlier *turns.Run
+	switch {
+	case t.Repeatable:
 		output, _, err = t.run(ctx, a, input)
 		return output, err
+	case t.Effect == task.ReadOnly:
+		own, earlier = a.Read(action)
+	default:
+		var stop *policy.Blocker
+		if own, earlier, stop = a.Claim(action, t.Presumed); stop != nil {
+			return output, halt(at.Scope, stop)
+		}
 	}
-	w, first, stop := a.Claim(action, t.Presumed)
-	switch {
-	case stop != nil:
-		return output, halt(at.Scope, stop)
-	case first:
-		defer close(w.Done)
-		w.Failed, w.Err = true, scope.ErrPanicked
-		output, w.Failed, w.Err = t.run(ctx, a, input)
-		w.Result = output
-		return output, w.Err
+	if own == nil {
+		return t.repeat(ctx, earlier)
 	}
+	defer close(own.Done)
+	own.Failed, own.Err = true, scope.ErrPanicked
+	if earlier != nil && failed(ctx, earlier) {
+		output, own.Err = t.repeat(ctx, earlier)
+	} else {
+		output, own.Failed, own.Err = t.run(ctx, a, input)
+	}
+	own.Result = output
+	return output, own.Err
+}
+
+// failed waits for a run, and reports whether it has failed or ctx has ended first.
+func failed(ctx context.Context, r *turns.Run) bool {
 	select {
-	case <-w.Done:
+	case <-r.Done:
+		return r.Failed
 	case <-ctx.Done():
-		return output, ctx.Err()
+		return true
 	}
-	if output, _ = w.Result.(Out); t.Again != nil && !w.Failed {
+}
+
+// repeat waits for an earlier run, and returns its result.
+func (t *Tool[In, Out]) repeat(ctx context.Context, earlier *turns.Run) (output Out, err error) {
+	succeeded := !failed(ctx, earlier)
+	if err := ctx.Err(); err != nil {
+		return output, err
+	}
+	if output, _ = earlier.Result.(Out); succeeded && t.Again != nil {
 		output = t.Again(output)
 	}
-	return output, w.Err
+	return output, earlier.Err
 }
 
 // expect matches a turn's calls with their records before any of them starts. Otherwise one that an

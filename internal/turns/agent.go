@@ -72,6 +72,7 @@ type turn struct {
 	ended   bool
 	// prepared has a function for each tool, that runs once before any of its calls.
 	prepared map[string]func()
+	reads    map[Action]*Run // the latest of each, since the last write
 	shown    []func(context.Context)
 }
 

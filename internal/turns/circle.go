@@ -134,5 +134,6 @@ func (a *Agent) Succeeded(tool string, wrote bool) (cured bool) {
 	}
 	cured = len(a.failures) > 0
 	clear(a.failures)
+	clear(a.current.reads)
 	return cured
 }

@@ -153,6 +153,7 @@ func (l *Log) StartUnseen(ctx context.Context, tool string) (*Agent, *policy.Blo
 	a.mu.Unlock()
 	if !overlaps {
 		if circle := a.End(ctx); circle != nil {
+			l.unseen = nil // the caller may lift the stop
 			return nil, circle
 		}
 		a.Begin([]Call{{Name: tool}})
