@@ -1,4 +1,4 @@
-package fallback_test
+package failover_test
 
 import (
 	"context"
