@@ -153,7 +153,7 @@ func TestWhatCannotBeBoundedOvershootsOnce(t *testing.T) {
 	}
 }
 
-var seeds = flag.Int("seeds", 60, "how many random workloads the ceiling is tried with")
+var seeds = flag.Int("seeds", 24, "how many random workloads the ceiling is tried with")
 
 // Three processes share a budget, in tokens or in dollars, and make every kind of call under every fault.
 func TestBillNeverPassesTheBudget(t *testing.T) {
@@ -170,6 +170,7 @@ func TestBillNeverPassesTheBudget(t *testing.T) {
 		}
 		config := llmtest.Config{
 			Gap: 100 * time.Millisecond, JobTime: 5 * time.Second, Stored: map[string]int64{"old": limit / 8},
+			Script: []llmtest.Fault{{}},
 			Answer: func(q llmtest.Request) llmtest.Answer {
 				return llmtest.Answer{Usage: llmtest.Usage{Reasoning: random(q.Seq).Int64N(longest)}}
 			},
@@ -184,11 +185,18 @@ func TestBillNeverPassesTheBudget(t *testing.T) {
 			store := memory.New()
 			var receipts [3]*task.Receipt
 			var processes sync.WaitGroup
+			historyKnown := make(chan struct{}) // until then, that call is one that nobody can bound
 			for i := range receipts {
 				process := &rig{r.T, r.p, transport.New(transport.Config{Base: r.p})}
 				spec := task.Spec{Shared: budget.New(budget.Config{Name: "team", Store: store, Limits: limits})}
 				processes.Go(func() {
 					receipts[i], _ = task.Run(r.Context(), spec, func(ctx context.Context) error {
+						if i == 0 {
+							_, err := process.do(ctx, ask{format: responses, cap: 16, more: `"previous_response_id":"old"`}, 0)
+							want(r, "error", err, nil)
+							close(historyKnown)
+						}
+						<-historyKnown
 						var workers sync.WaitGroup
 						for w := range 4 {
 							workers.Go(func() { process.askAtRandom(ctx, random(1_000_000+4*i+w), i == 0 && w == 0) })

@@ -22,6 +22,8 @@ func (r *Request) Unseen(body []byte) (u bound.Unseen) {
 			}
 		}
 		switch {
+		case string(m.Key) == "web_search_options" && m.Value[0] == '{':
+			u.Fetches[bound.ServerTools] = 1
 		case !jsonscan.Filled(m.Value), string(m.Key) == "background":
 		case string(m.Key) == "conversation":
 			u.Conversation = refIn(m.Value)
@@ -32,7 +34,7 @@ func (r *Request) Unseen(body []byte) (u bound.Unseen) {
 		case is&rolePrompt != 0 && (r.Kind == estimate.Opaque || r.mayLink(m.Value)):
 			var s jsonscan.Scanner
 			s.Reset(m.Value)
-			findLinks(&s, "", &u)
+			findLinks(&s, "", false, &u)
 		}
 	}
 	return u
@@ -50,7 +52,7 @@ func refIn(value []byte) bound.Ref {
 }
 
 // linkEndings end the names of the members that point to input.
-var linkEndings = []string{`file_id"`, `url"`, `uri"`, `Uri"`}
+var linkEndings = []string{`file_id"`, `url"`, `uri"`, `Uri"`, `file_data"`, `search_options"`}
 
 // mayLink spares most prompts from being parsed. It looks only at colons, which are rare in text.
 func (r *Request) mayLink(doc []byte) bool {
@@ -68,20 +70,24 @@ func (r *Request) mayLink(doc []byte) bool {
 }
 
 // findLinks adds the files and images in a prompt. parent is the name of the member that s is at.
-func findLinks(s *jsonscan.Scanner, parent string, u *bound.Unseen) {
+func findLinks(s *jsonscan.Scanner, parent string, inSource bool, u *bound.Unseen) {
 	if s.Peek() == '[' {
 		for ok := s.Array(); ok; ok = s.NextElement() {
-			findLinks(s, parent, u)
+			findLinks(s, parent, inSource, u)
 		}
 		return
 	}
-	var kind, media, id, link, data []byte
+	var kind, media, id, link, data, source []byte
 	for ok := s.Object(); ok; ok = s.NextMember() {
 		switch key := string(s.Key); {
 		case slices.Contains(toolData, key):
 			s.Value()
+		case key == "source" && !inSource: // it is read once the part's type is known
+			source = s.Value()
+		case key == "s3Location":
+			link = s.Value()
 		case s.Peek() != '"':
-			findLinks(s, partName(parent, key, kind), u)
+			findLinks(s, key, inSource, u)
 		case key == "type":
 			kind = jsonscan.Text(s.Value())
 		case key == "id":
@@ -100,6 +106,10 @@ func findLinks(s *jsonscan.Scanner, parent string, u *bound.Unseen) {
 		return bytes.Contains(slices.Concat([]byte(parent), kind, media), []byte(word))
 	}
 	switch {
+	case source != nil:
+		var inner jsonscan.Scanner
+		inner.Reset(source)
+		findLinks(&inner, parent+string(kind), true, u)
 	case string(kind) == "item_reference":
 		u.Stored = append(u.Stored, refIn(id))
 	case link == nil && data == nil, mentions("citation"), mentions("result"):
@@ -121,14 +131,6 @@ var (
 	linkKeys  = []string{"file_id", "file_url", "image_url", "document_url", "url", "fileUri", "file_uri", "uri"}
 	dataKeys  = []string{"file_data", "data", "bytes"}
 )
-
-// partName returns the name by which a member is known. A source is named for the part that it is in.
-func partName(parent, key string, kind []byte) string {
-	if key == "source" || key == "s3Location" {
-		return parent + string(kind)
-	}
-	return key
-}
 
 // serverTools begin the types, or for Gemini the names, of the tools whose results the provider adds
 // to the input.
