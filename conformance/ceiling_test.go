@@ -60,12 +60,16 @@ func TestBudgetIsACeilingUnderEachSDK(t *testing.T) {
 	})
 }
 
-// llama-server's own counters are the bill: its replies are read below the transport.
+// The bill is what llama-server reports, as read below the transport.
 func TestRealBudgetIsACeiling(t *testing.T) {
 	const limit = 700
 	base := os.Getenv("LLM_DIRECT_URL")
 	connectReal(t, clients.OpenAIChat, "LLM_DIRECT_URL", pace.Limits{}) // it skips the test if there is no server
-	for path, input := range map[string]string{"/chat/completions": `"messages":[{"role":"user","content":"Count to %d"}]`, "/responses": `"input":"Count to %d"`} {
+	const messages = `"messages":[{"role":"user","content":"Count to %d"}]`
+	for input, path := range map[string]string{
+		messages: "/chat/completions", messages + `,"max_tokens":40`: "/chat/completions", messages + `,"n":2`: "/chat/completions",
+		messages + `,"max_tokens":50`: "/messages", `"input":"Count to %d"`: "/responses",
+	} {
 		for _, stream := range []bool{false, true} {
 			t.Run(fmt.Sprint(path, " stream=", stream), func(t *testing.T) {
 				till := &till{next: clients.Loopback()}
@@ -125,9 +129,14 @@ func (t *till) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	const key = `"total_tokens":`
-	if i := strings.LastIndex(string(body), key); i >= 0 {
-		t.tokens.Add(gjson.ParseBytes(body[i+len(key):]).Int())
+	keys := []string{`"total_tokens":`}
+	if strings.HasSuffix(req.URL.Path, "/messages") {
+		keys = []string{`"input_tokens":`, `"cache_read_input_tokens":`, `"output_tokens":`}
+	}
+	for _, key := range keys {
+		if i := strings.LastIndex(string(body), key); i >= 0 {
+			t.tokens.Add(gjson.ParseBytes(body[i+len(key):]).Int())
+		}
 	}
 	resp.Body = io.NopCloser(strings.NewReader(string(body)))
 	return resp, err

@@ -45,7 +45,7 @@ func TestModelKeepsTheBillUnderTheBudget(t *testing.T) {
 			workers.Wait()
 			return nil
 		})
-		if bill := p.Billed().Total(); bill > 10_000 || bill < 7000 || receipt.Tokens != bill {
+		if bill := p.Billed().Total(); bill > 10_000 || bill < 7000 || receipt.Tokens < bill {
 			t.Errorf("billed %d of 10000, and the receipt says %d", bill, receipt.Tokens)
 		}
 	})

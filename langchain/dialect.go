@@ -28,6 +28,9 @@ type dialect struct {
 	verbatim bool
 	// noContext is set if it ignores its context.
 	noContext bool
+	// defaultCap is the output cap that it sends if the call has none. signs is set if it signs its requests.
+	defaultCap int64
+	signs      bool
 }
 
 const clientsPath = "github.com/tmc/langchaingo/llms/"
@@ -35,12 +38,12 @@ const clientsPath = "github.com/tmc/langchaingo/llms/"
 // dialects are listed by package. Any other client of langchaingo's reads none of these options.
 var dialects = map[string]dialect{
 	"openai":          {model: []string{"model", "client.Model"}, functions: true, tools: true, toolChoice: true, jsonMode: true, verbatim: true},
-	"anthropic":       {model: []string{"model", "client.Model"}, tools: true, blocks: true, verbatim: true},
+	"anthropic":       {model: []string{"model", "client.Model"}, tools: true, blocks: true, verbatim: true, defaultCap: 2048},
 	"googleai":        {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true, verbatim: true},
 	"googleai/vertex": {model: []string{"opts.DefaultModel"}, tools: true, jsonMode: true, verbatim: true},
 	"ollama":          {model: []string{"options.model"}, jsonMode: true, verbatim: true},
-	"mistral":         {model: []string{"clientOptions.model"}, functions: true, tools: true, noContext: true, verbatim: true},
-	"bedrock":         {model: []string{"modelID"}, plainTools: true},
+	"mistral":         {model: []string{"clientOptions.model"}, functions: true, tools: true, noContext: true, verbatim: true, defaultCap: 4000},
+	"bedrock":         {model: []string{"modelID"}, plainTools: true, signs: true},
 }
 
 // dialectOf returns m's dialect, and whether m is one of langchaingo's clients. Any other model is

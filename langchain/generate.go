@@ -12,6 +12,7 @@ import (
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -51,7 +52,7 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 	ctx, cancel := limited(a)
 	defer cancel()
 	a.HandDown(g)
-	resp, err := g.generate(ctx, g.relay.attach(ctx, a))
+	resp, err := g.generate(ctx, g.relay.attach(ctx, a), g.within(a, cancel))
 	a.Adopt(func(inner loop.Inner) bool { return g.answeredBy(inner, resp, err) })
 	switch {
 	case g.relay.refusal() != nil: // Google's client ends the stream there, and calls it a success
@@ -64,8 +65,12 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 	}
 	var r loop.Result
 	switch {
+	case err != nil && g.relay.overran(a):
+		r = loop.Result{Failure: cutStream, Err: bound.ErrCut}
 	case err != nil:
-		r = g.failed(ctx, err)
+		if r = g.failed(ctx, err); !a.Covered() {
+			judgeBounds(a.Plan(), &r, err)
+		}
 	case !a.Covered() && streams(g.resolved) && brokeOff(resp):
 		r = loop.Result{Failure: cutStream, Charge: loop.Unknown}
 	default:
@@ -83,8 +88,8 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 
 // generate calls the client. One that ignores its context is left behind when that ends, and finishes
 // unheard.
-func (g *generation) generate(ctx context.Context, stream llms.CallOption) (*llms.ContentResponse, error) {
-	options := append(slices.Clip(g.options), stream)
+func (g *generation) generate(ctx context.Context, added ...llms.CallOption) (*llms.ContentResponse, error) {
+	options := append(slices.Clip(g.options), added...)
 	if !g.member.dialect.noContext {
 		return g.member.llm.GenerateContent(ctx, g.messages, options...)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
+	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -64,12 +65,13 @@ type meter struct {
 	lanes  *lane.Lanes
 	// account tells this client from another of the same model, as we cannot see their keys.
 	account pace.Account
+	memory  *bound.Memory
 	roster  failover.Roster
 }
 
 func newMeter(l Limits) *meter {
 	l.Observers = append(slices.Clip(l.Observers), replyObserver{})
-	return &meter{name: l.Name, limits: l, lanes: lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), account: pace.AccountOf(rand.Text())}
+	return &meter{name: l.Name, limits: l, lanes: lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), account: pace.AccountOf(rand.Text()), memory: new(bound.Memory)}
 }
 
 func (g *generation) Roster() *failover.Roster { return &g.member.roster }

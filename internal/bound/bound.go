@@ -117,7 +117,7 @@ type outlook struct {
 func (p *Plan) outlook() outlook {
 	o := outlook{facts: p.Memory.facts(p.Model), leastOutput: p.Output, output: p.Output}
 	leastUnseen, unseen, known := p.unseenInput(&o.facts)
-	o.input, o.blind = p.SafeInput+unseen, !known
+	o.input, o.blind = max(p.SafeInput, p.LikelyInput+o.overhead)+unseen, !known
 	if !p.Capped {
 		o.caps = p.CanCap && !o.refusesCap && !p.bare
 		o.output = p.Choices * cmp.Or(p.Default, max(cmp.Or(o.maxOutput, p.MaxOutput, largestOutput), o.longest))
@@ -127,7 +127,7 @@ func (p *Plan) outlook() outlook {
 		}
 		o.leastOutput = min(o.leastOutput, o.output)
 	}
-	o.least, o.worst = p.Price(p.LikelyInput+leastUnseen, o.leastOutput), p.Price(o.input, o.output)
+	o.least, o.worst = p.Price(p.LikelyInput+o.overhead+leastUnseen, o.leastOutput), p.Price(o.input, o.output)
 	return o
 }
 

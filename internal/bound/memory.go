@@ -41,6 +41,8 @@ type facts struct {
 	longest int64
 	// maxOutput is the model's own limit, if a refusal has stated it.
 	maxOutput int64
+	// overhead is what the server added to the latest short prompt: a template, or a system prompt.
+	overhead int64
 	// stored is the most input that stored things have added to one call, and fetched the most that
 	// one image or one call's server tools have. hasFetched is set once a reply has shown the latter.
 	stored     int64

@@ -5,6 +5,9 @@ import "cmp"
 // largestInput is the context window of a model whose price does not give it.
 const largestInput = 1 << 20
 
+// In a prompt below shortPrompt, an error of the estimate is too small to hide what a server adds.
+const shortPrompt = 1000
+
 // A Fetch is a kind of input that the provider gets by itself, and whose size differs each time.
 type Fetch int
 
@@ -70,6 +73,9 @@ func (p *Plan) learnInput(input, total int64) {
 	p.Memory.setSize(u.Conversation, total)
 	p.Memory.setSize(RefOf([]byte(p.Reply)), total)
 	p.Memory.update(p.Model, func(f *facts) {
+		if !u.any() && p.Input < shortPrompt {
+			f.overhead = added
+		}
 		if u.anyStored() {
 			f.stored = max(f.stored, added)
 		}
