@@ -38,8 +38,8 @@ type Config struct {
 
 	// Budget is charged for every model call, inside a task or not.
 	Budget *budget.Ledger
-	// OutputCap is inserted into each request that has no output cap, so that it cannot overshoot a
-	// budget. 0 sends requests as they are. A request signed for AWS is never changed.
+	// OutputCap is inserted into each request that has no output cap, as if its caller had set it.
+	// Under a budget, that lets more calls run at once. 0 is none. A request signed for AWS is never changed.
 	OutputCap int64
 	// CountTokens, if set, replaces the estimate of a request's input tokens, unless it reports
 	// false. It must not keep or change body.
