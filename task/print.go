@@ -105,6 +105,8 @@ func (a Attempt) result() string {
 	switch {
 	case a.Charge == Replayed:
 		return "replayed"
+	case a.Class == "" && a.Empty:
+		return "ok (empty)"
 	case a.Class == "":
 		return "ok"
 	case a.Status != 0:
