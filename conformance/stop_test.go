@@ -180,10 +180,17 @@ func TestSilenceUnderDefaults(t *testing.T) {
 		r.serve(lasting(llmtest.Silence()))
 		err := r.fail(r.Context())
 		b, ok := policy.AsBlocker(err)
-		if !ok || b.Attempts > 2 {
-			r.Fatalf("got %v, want a stop after at most 2 attempts", err)
+		most, sent := 2, 1
+		switch {
+		case r.client.Name == clients.Anthropic.Name && r.mode == plain:
+			most, sent = 3, 3 // as many as without us
+		case strings.Contains(r.client.Name, "bedrock"):
+			sent = 2 // it signs the second attempt
 		}
-		r.wantRequests(1, b.Attempts)
+		if !ok || b.Attempts > most {
+			r.Fatalf("got %v, want a stop after at most %d attempts", err, most)
+		}
+		r.wantRequests(sent, b.Attempts)
 	})
 }
 

@@ -38,16 +38,18 @@ func heedAdvice(r *loop.Result, table *policy.Table, reply policy.Reply, conflic
 }
 
 // countRetries returns h with its client's count of retries raised by n, so that the provider sees
-// each retry as one. A header that a signature covers is left alone.
-func countRetries(h http.Header, n int) http.Header {
+// each retry as one. earlier is how many attempts came before the client's own latest. A header that a
+// signature covers is left alone.
+func countRetries(h http.Header, n, earlier int) http.Header {
 	const stainless, aws = "X-Stainless-Retry-Count", "Amz-Sdk-Request"
 	unsigned := func(name string) bool { return !strings.Contains(h.Get("Authorization"), strings.ToLower(name)) }
 	h = h.Clone()
 	if count, err := strconv.Atoi(h.Get(stainless)); err == nil && unsigned(stainless) {
-		h.Set(stainless, strconv.Itoa(count+n))
+		h.Set(stainless, strconv.Itoa(max(count, earlier)+n))
 	}
 	if attempt, limit := deliver.AWSAttempt(h); attempt > 0 && unsigned(aws) {
-		h.Set(aws, fmt.Sprintf("attempt=%d; max=%d", attempt+n, max(attempt+n, limit)))
+		attempt = max(attempt, earlier+1) + n
+		h.Set(aws, fmt.Sprintf("attempt=%d; max=%d", attempt, max(attempt, limit)))
 	}
 	return h
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // connections sends through a base transport, and keeps the request after a silent one off the
@@ -23,6 +24,8 @@ type connections struct {
 	// suspects holds each host whose connection has been silent. anySuspect spares others the look-up.
 	suspects   sync.Map
 	anySuspect atomic.Bool
+	// pending counts the requests that have no response yet.
+	pending atomic.Int64
 }
 
 func (c *connections) current() http.RoundTripper {
@@ -33,6 +36,8 @@ func (c *connections) current() http.RoundTripper {
 }
 
 func (c *connections) RoundTrip(req *http.Request) (resp *http.Response, err error) {
+	c.pending.Add(1)
+	defer c.pending.Add(-1)
 	if c.isSuspect(req.URL.Host) {
 		resp, err = c.avoidingReuse(req)
 	} else {
@@ -66,75 +71,63 @@ func (c *connections) isSuspect(host string) bool {
 	return found
 }
 
-// maxDodges bounds the connections that one request turns down.
-const maxDodges = 4
-
-var errReused = errors.New("retrywise: the connection has been silent")
-
-// avoidingReuse sends req, and takes it back unsent each time that it is given an old HTTP/2 connection.
+// avoidingReuse sends req on another HTTP/2 connection than the old one, if it safely can.
 func (c *connections) avoidingReuse(req *http.Request) (*http.Response, error) {
 	defer c.suspects.Delete(req.URL.Host)
-	hasBody := req.Body != nil && req.Body != http.NoBody
-	req = req.WithContext(req.Context())
-	for range maxDodges {
-		if hasBody && req.GetBody == nil {
-			break
+	if base, ok := c.current().(*http.Transport); ok && (req.GetBody != nil || req.Body == nil) {
+		return c.leaving(base, req)
+	}
+	// Middleware hides the connections, and must see one request. An idle one can still be closed.
+	req = req.WithContext(onReuse(req.Context(), func(old httptrace.GotConnInfo) {
+		if !old.WasIdle {
+			return
 		}
-		base := c.current()
-		resp, old, err := sendUnlessReused(base, req)
-		if old == nil {
-			return resp, err
-		}
-		if hasBody {
-			req = req.WithContext(req.Context()) // the base may still hold the last one
-			if req.Body, err = req.GetBody(); err != nil {
-				return nil, err
-			}
-		}
-		if old.WasIdle {
+		if c.pending.Load() == 1 {
 			_ = old.Conn.Close() // nothing else uses it
 		}
-		if !c.replace(base) && !old.WasIdle {
-			break
-		}
-	}
+		time.Sleep(closeNoticed)
+	}))
 	req.Close = true // whichever connection this gets, no later request will
 	return c.current().RoundTrip(req)
 }
 
-// sendUnlessReused returns either the result of req, or the old connection that it was not sent on.
-func sendUnlessReused(base http.RoundTripper, req *http.Request) (*http.Response, *httptrace.GotConnInfo, error) {
-	var old atomic.Pointer[httptrace.GotConnInfo]
-	var asked atomic.Bool
-	ctx, cancel := context.WithCancelCause(req.Context()) //nolint:govet // it ends with its attempt's context
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		conn, secure := info.Conn.(*tls.Conn)
-		isHTTP2 := secure && conn.ConnectionState().NegotiatedProtocol == "h2"
-		// After the first connection, something may have been sent.
-		if first := !asked.Swap(true); first && info.Reused && isHTTP2 {
-			old.Store(&info)
-			cancel(errReused) // HTTP/2 looks at the context before it writes
-		}
-	}}
-	resp, err := base.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, trace)))
-	if err == nil {
-		return resp, nil, nil
+// closeNoticed is time for net/http to see that a connection is closed. It then dials another for the
+// request that it was about to write.
+const closeNoticed = 50 * time.Millisecond
+
+// leaving sends req by base, unless that offers an old connection. A copy of base then takes its place.
+func (c *connections) leaving(base *http.Transport, req *http.Request) (*http.Response, error) {
+	ctx, takeBack := context.WithCancelCause(req.Context()) //nolint:govet // it ends with its attempt's context
+	// HTTP/2 looks at the context before it writes.
+	resp, err := base.RoundTrip(req.WithContext(onReuse(ctx, func(httptrace.GotConnInfo) { takeBack(errReused) })))
+	if err == nil || !errors.Is(context.Cause(ctx), errReused) {
+		return resp, err
 	}
-	return nil, old.Load(), err
+	fresh := base.Clone()
+	fresh.TLSNextProto, fresh.ForceAttemptHTTP2 = nil, true // the old entries lead to the old connections
+	c.fresh.Store(fresh)
+	base.CloseIdleConnections()
+	if req = req.WithContext(req.Context()); req.Body != nil {
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	return fresh.RoundTrip(req)
 }
 
-// replace puts a copy of base in its place, and reports whether it could.
-func (c *connections) replace(base http.RoundTripper) bool {
-	old, ok := base.(*http.Transport)
-	if !ok {
-		return false
-	}
-	fresh := old.Clone()
-	fresh.TLSNextProto, fresh.ForceAttemptHTTP2 = nil, true // the old entries lead to the old connections
-	if previous := c.fresh.Swap(fresh); previous != nil {
-		previous.CloseIdleConnections()
-	}
-	return true
+var errReused = errors.New("retrywise: the connection has been silent")
+
+// onReuse returns a context whose request calls f, before it is written, if its first connection is an
+// HTTP/2 one that has been used.
+func onReuse(ctx context.Context, f func(httptrace.GotConnInfo)) context.Context {
+	var asked atomic.Bool
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		conn, secure := info.Conn.(*tls.Conn)
+		isHTTP2 := secure && conn.ConnectionState().NegotiatedProtocol == "h2"
+		if first := !asked.Swap(true); first && info.Reused && isHTTP2 {
+			f(info)
+		}
+	}})
 }
 
 // CloseIdleConnections closes those of the base, if it keeps any.

@@ -47,8 +47,8 @@ func (x *exchange) send(a *loop.Attempt, base http.RoundTripper, r *request, d t
 	w := &x.watchdog
 	w.start(a, d)
 	x.attempt, x.req = a, *r.req.WithContext(w.ctx)
-	if a.Number > 1 {
-		x.req.Header = countRetries(x.req.Header, a.Number-1)
+	if a.Number+a.Earlier() > 1 {
+		x.req.Header = countRetries(x.req.Header, a.Number-1, a.Earlier())
 	}
 	if r.body.whole {
 		x.data = r.body.data

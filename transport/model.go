@@ -68,12 +68,12 @@ func (c *modelCall) calibration() *wire.Calibration {
 }
 
 // call returns what the loop is asked for.
-func (c *modelCall) call() loop.Call {
+func (c *modelCall) call(lapse *loop.Lapse) loop.Call {
 	if c.effect = writes.ReadOnly; c.info.Write {
 		c.effect = effectOf(c.own.req)
 	}
 	c.own.aim(c, c.info.Model)
-	call := loop.Call{Kind: loop.Generation, Effect: c.effect, Targets: c, Plan: c.plan()}
+	call := loop.Call{Kind: loop.Generation, Effect: c.effect, Targets: c, Plan: c.plan(), Lapse: lapse}
 	if c.info.Format.Embedding() {
 		call.Kind = loop.Embedding
 	}
@@ -115,7 +115,7 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 	if t.Counted = t.Counted && t.Input >= 0; !t.Counted {
 		t.Input = c.calibration().Correct(model, info.Kind, info.Input)
 	}
-	t.Lanes, t.Key = c.transport.lanes, wire.Lane(t.req, model)
+	t.Lanes, t.Key = c.transport.lanes, info.Lane(t.req, model)
 	if config.LaneKey != nil {
 		t.Key = config.LaneKey(t.req, t.Key)
 	}
@@ -183,12 +183,18 @@ func (c *modelCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 // stopped hands the client a call's error. x is its last exchange.
 func (t *modelTarget) stopped(x *modelExchange, err error) (*http.Response, error) {
 	b, stopped := policy.AsBlocker(err)
-	if !stopped {
+	back, handedBack := err.(*loop.HandBack)
+	if handedBack {
+		b = back.Stop
+	} else if !stopped {
 		return nil, err
 	}
 	last := x.failure
 	if b.Class != x.class {
 		last = nil // something else ended the call, after that reply
+	}
+	if handedBack {
+		return handBack(back, t.origin, t.call.info.Format, last)
 	}
 	refused := last != nil && x.resp != nil && b.Stop == policy.StopTerminal
 	if refused && deliver.Passes(t.origin, last, b.Class) {

@@ -31,7 +31,7 @@ type otherCall struct {
 	target     loop.Target
 }
 
-func (t *Transport) other(ctx context.Context, req *http.Request, body payload) (*http.Response, error) {
+func (t *Transport) other(ctx context.Context, req *http.Request, body payload, lapse *loop.Lapse) (*http.Response, error) {
 	c := &otherCall{request: request{origin: req, req: req, body: body}, base: &t.connections, effect: writes.ReadOnly}
 	defer c.body.close()
 	method := cmp.Or(req.Method, http.MethodGet)
@@ -43,7 +43,7 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload) 
 	c.target = loop.Target{Op: method + " " + req.URL.Host, Host: req.URL.Host, Policy: &t.config.Policy, Sender: c, Body: body.data}
 	billed := t.billed(ctx, c)
 	defer billed.handOver()
-	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target}))
+	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target, Lapse: lapse}))
 	return t.jobs.read(req, resp, err)
 }
 
@@ -55,6 +55,10 @@ func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 	}
 	if o.Covered {
 		return x.resp, x.err
+	}
+	if back, ok := err.(*loop.HandBack); ok {
+		x.Discard()
+		return handBack(back, c.req, 0, nil)
 	}
 	b, stopped := policy.AsBlocker(err)
 	switch {

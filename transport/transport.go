@@ -40,6 +40,7 @@ type Transport struct {
 	roster  failover.Roster
 
 	connections connections
+	desk        loop.Desk
 
 	calibration, roughCalibration wire.Calibration
 	finishes                      finishMemory
@@ -81,9 +82,14 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			Stop: policy.StopTerminal, Reason: "transport.Config." + t.invalid.Error(), Next: "correct that setting",
 		}, nil)
 	}
+	lapse, refusal := t.lapseOf(req)
+	if refusal != nil {
+		closeBody(req)
+		return deliver.Stop(req, format, refusal, nil)
+	}
 	ctx := task.WithObservers(req.Context(), t.config.Observers...)
 	if format == 0 {
-		return t.other(ctx, req, lazyPayload(req))
+		return t.other(ctx, req, lazyPayload(req), lapse)
 	}
 	c := &modelCall{transport: t}
 	c.own.request = request{origin: req, req: req}
@@ -99,10 +105,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}, nil)
 	}
 	if !c.read(ctx, format) {
-		return t.other(ctx, req, *body)
+		return t.other(ctx, req, *body, lapse)
 	}
 	defer body.close()
-	return c.respond(loop.Run(ctx, c.call()))
+	return c.respond(loop.Run(ctx, c.call(lapse)))
 }
 
 // Client returns a new http.Client over t. Give each SDK its own: Google's add their credentials to

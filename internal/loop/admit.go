@@ -22,7 +22,7 @@ func (l *leg) admit(t *Target) (*Attempt, error) {
 		err = nil // the layer below may replay it free, and will otherwise refuse it too
 	}
 	if err == nil {
-		err = a.enterLane()
+		err = a.takeTurn()
 	}
 	if err == nil {
 		err = r.saving.intend(r.ctx)

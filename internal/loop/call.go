@@ -23,6 +23,8 @@ type Call struct {
 	Plan *failover.Plan
 	// Memo, if the call's checkpoints differ by provider, remembers the provider for a rerun.
 	Memo scope.Memo
+	// Lapse is nil unless the request goes stale while the call waits.
+	Lapse *Lapse
 }
 
 // Targets gives the loop a target before each attempt.

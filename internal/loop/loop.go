@@ -17,7 +17,7 @@ import (
 )
 
 // Run makes a call, inside the task of ctx or outside any. The error holds a policy.Blocker, unless
-// the context was cancelled.
+// the context was cancelled or it is a [HandBack].
 func Run(ctx context.Context, call Call) (Outcome, error) {
 	r := &run{Call: call}
 	r.begin(ctx)
@@ -28,7 +28,7 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 			r.tellEnclosing()
 			return r.outcome(), nil
 		}
-		moved, err := r.moveOn(l.end(err))
+		moved, err := r.moveOn(l.end(l.handBack(err)))
 		if !moved && !r.sitOut(err) {
 			err = r.end(err)
 			return r.outcome(), err
@@ -39,6 +39,9 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 // pursue makes attempts on one provider, until one succeeds or there can be no more.
 func (l *leg) pursue() error {
 	if replayed, err := l.arrive(); replayed || err != nil {
+		return err
+	}
+	if err := l.resume(); err != nil {
 		return err
 	}
 	for target := l.target; ; target = l.run.Targets.Target(l.provider) {

@@ -32,11 +32,14 @@ func (l *leg) backOff() error {
 		limit = scope.Earlier(limit, l.began.Add(failover.Patience))
 	}
 	ready := r.now.Add(least)
-	if !r.deadline.IsZero() {
-		if !ready.Before(r.deadline) {
-			return l.blocker(policy.StopDeadline)
+	if r.Lapse != nil {
+		r.Lapse.left.notBefore = ready
+	}
+	if sendBy := l.sendBy(); !sendBy.IsZero() {
+		if !ready.Before(sendBy) {
+			return l.blameCredential(l.blocker(policy.StopDeadline))
 		}
-		jitter = min(jitter, r.deadline.Sub(ready)/4) // jitter must not cost the attempt its time
+		jitter = min(jitter, sendBy.Sub(ready)/4) // jitter must not cost the attempt its time
 	}
 	if ready.After(limit) {
 		return l.blocker(policy.StopWait)

@@ -27,10 +27,13 @@ var anthropicSpec = formatSpec{
 		{key: "output_format", role: roleSchema},
 		{key: "mcp_servers", role: roleTools | roleWrite},
 		{key: "container", role: roleState},
+		{key: "thread", role: roleState},
+		{key: "speed", role: roleCapacity},
 	},
 	needs: []needRule{
 		{"output_config.format", needStrict},
 		{"output_format", needStrict},
+		{"fallback_credit_token", needState},
 		{"tools.#(strict==true)", needStrict},
 	},
 }

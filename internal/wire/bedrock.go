@@ -26,6 +26,7 @@ var converseSpec = formatSpec{
 		{key: "toolConfig", role: roleTools},
 		{key: "outputConfig", role: roleSchema},
 		{key: "promptVariables", role: roleState},
+		{key: "performanceConfig", inner: []field{{key: "latency", role: roleCapacity}}},
 	},
 	needs: []needRule{
 		{"guardrailConfig", needState},

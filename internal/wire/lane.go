@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/http"
+	"slices"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -19,6 +21,7 @@ func Lane(req *http.Request, model string) pace.Key {
 	var p lanePath
 	p.read(req.URL.Path)
 	key := pace.Key{Host: req.URL.Host, Model: model, Scope: cmp.Or(p.deployment, p.location, h.project, h.organization)}
+	key.Scope = withCapacity(key.Scope, h.capacity)
 	if p.location != "" && p.project != "" { // Vertex
 		h.googleProject = p.project
 	}
@@ -33,10 +36,31 @@ func Lane(req *http.Request, model string) pace.Key {
 	return key
 }
 
+// Lane returns the key of the lane of a model call, which req takes to model.
+func (r *Request) Lane(req *http.Request, model string) pace.Key {
+	key := Lane(req, model)
+	key.Scope = withCapacity(key.Scope, r.capacity)
+	return key
+}
+
+// capacities name the kinds that have limits of their own, after the ordinary one: Anthropic's fast
+// mode, Bedrock's optimized latency and Vertex's provisioned throughput.
+var capacities = []string{"", "fast", "optimized", "dedicated"}
+
+func capacityNamed(name string) uint8 { return uint8(max(slices.Index(capacities, name), 0)) }
+
+func withCapacity(scope string, capacity uint8) string {
+	if capacity == 0 {
+		return scope
+	}
+	return strings.TrimPrefix(scope+"/"+capacities[capacity], "/")
+}
+
 // laneHeaders are the request headers that say who is billed.
 type laneHeaders struct {
 	authorization, apiKey                string
 	organization, project, googleProject string
+	capacity                             uint8
 }
 
 // read walks the map, because some clients fill it with keys that are not canonical.
@@ -52,8 +76,10 @@ func (h *laneHeaders) read(header http.Header) {
 			h.apiKey = max(h.apiKey, values[0]) // the same one, whatever the map's order
 		case sameName(name, "Openai-Organization"):
 			h.organization = values[0]
-		case sameName(name, "Openai-Project"):
+		case sameName(name, "Openai-Project"), sameName(name, "Anthropic-Workspace-Id"):
 			h.project = values[0]
+		case sameName(name, "X-Vertex-Ai-Llm-Request-Type"), sameName(name, "X-Amzn-Bedrock-Performanceconfig-Latency"):
+			h.capacity = capacityNamed(values[0])
 		case sameName(name, "X-Goog-User-Project"):
 			h.googleProject = values[0]
 		}
@@ -89,13 +115,15 @@ func authorizedAccount(req *http.Request, h *laneHeaders) pace.Account {
 	case h.authorization == "" && req.URL.User != nil:
 		password, _ := req.URL.User.Password()
 		return pace.AccountOf(req.URL.User.Username())*31 + pace.AccountOf(password)
+	case h.authorization == "" && h.apiKey == "" && h.googleProject != "": // the token is added below us
+		return pace.AccountOf(h.googleProject)
 	case h.authorization == "":
 		id, _, _ := strings.Cut(rawQueryValue(req.URL.RawQuery, "X-Amz-Credential"), "%")
-		return pace.AccountOf(id)
+		return awsAccount(id)
 	case !found:
 		return pace.AccountOf(h.authorization)
 	case strings.HasPrefix(scheme, sigV4Scheme):
-		return pace.AccountOf(accessKeyID(token))
+		return awsAccount(accessKeyID(token))
 	}
 	if h.googleProject != "" {
 		return pace.AccountOf(h.googleProject)
@@ -118,6 +146,32 @@ func accessKeyID(params string) string {
 	}
 	id, _, _ := strings.Cut(credential, "/")
 	return id
+}
+
+// awsAccount returns the AWS account of an access key, since Bedrock's quotas are an account's, and
+// each machine that assumes a role has a key of its own, for an hour or so.
+//
+// Since 2019 a key is four letters and then, in base 32, a set bit and the account's 40 bits.
+// Temporary keys in any other form are taken to be of one account.
+func awsAccount(keyID string) pace.Account {
+	const keyLength, alphabet = 20, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+	temporary := strings.HasPrefix(keyID, "ASIA")
+	wellFormed := len(keyID) == keyLength && strings.Trim(keyID, alphabet) == ""
+	if wellFormed && (temporary || strings.HasPrefix(keyID, "AKIA")) {
+		var bits uint64
+		for _, c := range []byte(keyID[4:13]) {
+			bits = bits<<5 | uint64(strings.IndexByte(alphabet, c))
+		}
+		if account, marked := bits>>4&(1<<40-1), bits>>44 == 1; marked {
+			var digits [20]byte
+			number := strconv.AppendUint(digits[:0], account, 10)
+			return pace.AccountOf(string(number))
+		}
+	}
+	if temporary {
+		return pace.AccountOf("aws")
+	}
+	return pace.AccountOf(keyID)
 }
 
 // jwtAccount returns the account of a token's issuer and subject, which stay the same when the

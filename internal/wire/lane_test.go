@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/wire"
 )
@@ -68,6 +69,13 @@ var laneSpellings = [][]string{
 	{"https://h/v1 | " + bearerJWT(`{"iss":"j","sub":"ann","exp":1}`)},
 	{"https://h/v1 | " + bearerJWT(`{"iss":"i","sub":"ann","key":1}`)},
 	{"https://h/v1 | " + bearerJWT(`{"iss":"i","sub":"ann","key":2}`)},
+	{"https://h/v1 | X-Api-Key: k1 | anthropic-workspace-id: w1"},
+	{"https://h/v1 | X-Api-Key: k1 | anthropic-workspace-id: w2"},
+	{"https://h/v1/projects/c/locations/us/models/m", "https://h/v1/projects/c/locations/us/models/m | Authorization: Bearer ya29.one"},
+	// The first two differ in the letter that holds the account's last bit, but not in that bit.
+	{"https://h/m | " + signedV4("ASIAQAAAAAAAAFAKE222", "1"), "https://h/m | " + signedV4("ASIAQAAAAAAAPFAKE333", "1"), "https://h/m | " + signedV4("AKIAQAAAAAAAAFAKE444", "1")},
+	{"https://h/m | " + signedV4("ASIAQAAAAAAAQFAKE222", "1")},
+	{"https://h/m | " + signedV4("ASIA1", "1"), "https://h/m | " + signedV4("ASIA2", "1")},
 	{"https://u:p1@h/v1"},
 	{"https://u:p2@h/v1"},
 }
@@ -132,4 +140,31 @@ func BenchmarkLane(b *testing.B) {
 	for b.Loop() {
 		wire.Lane(req, "m")
 	}
+}
+
+func TestCapacityIsPartOfTheScope(t *testing.T) {
+	req := laneRequest("https://h/v1/projects/a/locations/us/models/m | X-Vertex-AI-LLM-Request-Type: dedicated")
+	if got := wire.Lane(req, "m").Scope; got != "us/dedicated" {
+		t.Errorf("Vertex: got %q", got)
+	}
+	req = laneRequest("https://h/model/m/converse")
+	var r wire.Request
+	r.Read(wire.BedrockConverse, req.URL, []byte(`{"performanceConfig":{"latency":"optimized"}}`))
+	if got := r.Lane(req, "m").Scope; got != "optimized" {
+		t.Errorf("Bedrock: got %q", got)
+	}
+}
+
+func FuzzExpiry(f *testing.F) {
+	f.Add(strings.TrimPrefix(bearerJWT(`{"exp":1e300}`), "Authorization: "), "")
+	f.Add(strings.TrimPrefix(bearerJWT(`{"a":`+strings.Repeat("[", 1<<12)), "Authorization: "), "")
+	f.Add("AWS4-HMAC-SHA256 Credential=ASIAQAAAAAAAAFAKE222/", "99990101T000000Z")
+	f.Fuzz(func(t *testing.T, authorization, date string) {
+		req := laneRequest("https://h/v1")
+		req.Header = http.Header{"Authorization": {authorization}, "X-Amz-Date": {date}}
+		wire.Lane(req, "m")
+		if at := wire.ExpiryOf(req).At; time.Until(at) > 24*time.Hour {
+			t.Errorf("expires at %v", at)
+		}
+	})
 }

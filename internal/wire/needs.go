@@ -48,6 +48,7 @@ var (
 		"computer_screenshot": needImages,
 
 		"item_reference": needState, "reasoning": needState, "redacted_thinking": needState,
+		"compaction": needState, "container_reference": needState,
 	}
 )
 

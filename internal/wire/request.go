@@ -43,6 +43,8 @@ type Request struct {
 	// the provider call remote tools.
 	Write bool
 
+	// capacity is the place in capacities of the one that is asked for.
+	capacity uint8
 	// openAIHosted is set if OpenAI or Azure serves the call, whatever the model is named.
 	openAIHosted bool
 	// termsAsked is set if [Request.Order] found other terms than the standard ones.
@@ -53,17 +55,18 @@ type Request struct {
 type role uint16
 
 const (
-	roleModel   role = 1 << iota
-	roleStream       // says whether to stream
-	roleCap          // caps the output of each choice
-	roleChoices      // is the number of choices
-	rolePrompt       // is input for the model
-	roleBatch        // may be a list of prompts, each with its own choices
-	roleTools        // lists tools, which are input too
-	roleImages       // is an image or a list of them, in base64
-	roleSchema       // shapes the output, and is input too
-	roleState        // refers to something that the provider has stored
-	roleWrite        // makes the call a write
+	roleModel    role = 1 << iota
+	roleStream        // says whether to stream
+	roleCap           // caps the output of each choice
+	roleChoices       // is the number of choices
+	rolePrompt        // is input for the model
+	roleBatch         // may be a list of prompts, each with its own choices
+	roleTools         // lists tools, which are input too
+	roleImages        // is an image or a list of them, in base64
+	roleSchema        // shapes the output, and is input too
+	roleState         // refers to something that the provider has stored
+	roleCapacity      // may ask for capacity that has limits of its own
+	roleWrite         // makes the call a write
 )
 
 // A field is a member of a request. It has a role, or is an object with inner fields.
@@ -78,13 +81,14 @@ const maxFields = 16
 
 // A requestReader gathers what the fields say.
 type requestReader struct {
-	seen    role
-	model   []byte
-	stream  bool
-	cap     int64
-	choices int64
-	prompts int64
-	input   estimate.Tally
+	seen     role
+	model    []byte
+	stream   bool
+	capacity uint8
+	cap      int64
+	choices  int64
+	prompts  int64
+	input    estimate.Tally
 }
 
 // Read fills r from a request that [Match] gave the format f, and reports whether it is a model
@@ -107,6 +111,7 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 		Rough:   r.Rough,
 		Write:   rr.seen&roleWrite != 0,
 
+		capacity:     rr.capacity,
 		openAIHosted: isOpenAIHost(u.Host),
 	}
 	if rr.seen&roleState != 0 {
@@ -169,6 +174,8 @@ func (rr *requestReader) member(is role, value []byte) {
 	switch is {
 	case roleModel:
 		rr.model = jsonscan.Text(value)
+	case roleCapacity:
+		rr.capacity = capacityNamed(string(jsonscan.Text(value)))
 	case roleImages:
 		rr.input.AddAttachments(countItems(value))
 	case roleCap:

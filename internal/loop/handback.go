@@ -1,0 +1,115 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A HandBack is the error of a call that its client must make again. It is no stop: its task and
+// identical calls go on as before.
+type HandBack struct {
+	// Stop is what the client reports if it will not try again.
+	Stop *policy.Blocker
+	// Expired is set if the credential must be renewed. Otherwise the client should first sleep for Wait.
+	Expired bool
+	Wait    time.Duration
+}
+
+func (*HandBack) Error() string { return "retrywise: the request was handed back to its client" }
+
+// handBack turns the leg's error into a HandBack if only its client's timeout has ended it, and leaves
+// the call's progress at the desk.
+func (l *leg) handBack(err error) error {
+	r, lapse := l.run, l.run.Lapse
+	if lapse == nil {
+		return err
+	}
+	lapse.earlier.turn.release()
+	back, ok := err.(*HandBack)
+	if b, stopped := err.(*policy.Blocker); stopped && !l.covered() {
+		b.Attempts += l.earlierAttempts()
+		back, ok = l.afterTimeout(b)
+	}
+	if !ok {
+		return err
+	}
+	if back.Stop.Op == "" {
+		back.Stop.Op = l.target.Op
+	}
+	left := &lapse.left
+	left.attempts, left.failures = l.earlierAttempts()+l.attempts, l.failures
+	left.deadline, _ = r.ctx.Deadline()
+	left.timeout = lapse.Timeout
+	if l == &r.first {
+		lapse.Desk.leave(l.identify(AtHand), left, back.Wait)
+	} else {
+		left.turn.release()
+	}
+	if s := r.at.Scope; s != nil && r.standing.needed {
+		s.LeaveUnfinished(back.Stop) // until the next success
+	}
+	return back
+}
+
+// afterTimeout returns the HandBack that takes the place of b, if there is one.
+func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
+	r, lapse, table := l.run, l.run.Lapse, l.target.Policy
+	if b.Stop != policy.StopDeadline || lapse.Timeout == 0 || l.offer.MovesOn(b.Class) {
+		return nil, false
+	}
+	if b.Attempts >= table.Row(policy.Unavailable).Attempts || l.result().Final {
+		return nil, false
+	}
+	ready, pause := b.ReadyAt, lapse.left.notBefore
+	status := l.laneStatus()
+	if status.HeldUntil.After(pause) {
+		pause = status.HeldUntil
+	}
+	if pause.Sub(r.now) > table.WaitLimit() {
+		b.Stop, b.Cause = policy.StopWait, l.result().Err
+		return nil, false
+	}
+	comeBack := pause
+	if queued := ready.After(pause) && ready.After(r.now); queued && lapse.Sleeps {
+		b.ReadyAt = lapse.Desk.book(l.target.Key, ready, spacing(status))
+		if early := b.ReadyAt.Add(-lapse.Timeout / 2); early.After(pause) {
+			comeBack = early // it queues for the rest
+		}
+	}
+	if s := r.at.Scope; s != nil && !s.Deadline.IsZero() && (ready.After(s.Deadline) || pause.After(s.Deadline)) {
+		return nil, false
+	}
+	if lapse.Sleeps {
+		return &HandBack{Stop: b, Wait: max(comeBack.Sub(r.now), 0)}, true
+	}
+	// The wait must fit in what is left of this timeout and in the next, with room to spare in each.
+	room := lapse.Timeout / 10
+	if end := r.deadline.Add(lapse.Timeout - 2*room); ready.After(end) || pause.After(end) {
+		return nil, false
+	}
+	_ = l.sleep(r.deadline.Sub(r.now) - room) // the client sees for itself if it is cancelled
+	return &HandBack{Stop: b}, true
+}
+
+func (l *leg) laneStatus() pace.Status {
+	if lanes := l.target.Lanes; lanes != nil {
+		for _, status := range lanes.Snapshot() {
+			if status.Key == l.target.Key {
+				return status
+			}
+		}
+	}
+	return pace.Status{}
+}
+
+// spacing returns the time between a lane's requests under its limit for a minute, or 0.
+func spacing(status pace.Status) (gap time.Duration) {
+	for _, rate := range status.Rates {
+		if rate.Unit == policy.Requests && rate.Amount > 0 && rate.Window <= time.Minute {
+			gap = max(gap, rate.Window/time.Duration(rate.Amount))
+		}
+	}
+	return gap
+}
