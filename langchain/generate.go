@@ -67,6 +67,8 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 	switch {
 	case err != nil && g.relay.overran(a):
 		r = loop.Result{Failure: cutStream, Err: bound.ErrCut}
+	case !a.Covered() && holdsNoAnswer(resp, err):
+		r = loop.Result{Failure: noAnswer, Err: err, Charge: loop.Unknown}
 	case err != nil:
 		if r = g.failed(ctx, err); !a.Covered() {
 			judgeBounds(a.Plan(), &r, err)
@@ -119,7 +121,7 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 	if g.adapted {
 		g.member.dialect.conform(resp)
 	}
-	r := loop.Result{Charge: loop.Reported, Capped: capped(resp)}
+	r := loop.Result{Charge: loop.Reported, Capped: capped(resp), Empty: emptyTurn(resp)}
 	if r.Usage, _ = usageOf(resp); r.Usage.Tokens() == 0 {
 		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
 	}
@@ -156,5 +158,5 @@ func (g *generation) Replay(output []byte) (loop.Result, bool) {
 		return loop.Result{}, false
 	}
 	g.relay.replay(resp)
-	return loop.Result{Reply: &answer[*llms.ContentResponse]{value: resp}, Capped: capped(resp), Begun: g.relay.begun()}, true
+	return loop.Result{Reply: &answer[*llms.ContentResponse]{value: resp}, Capped: capped(resp), Empty: emptyTurn(resp), Begun: g.relay.begun()}, true
 }
