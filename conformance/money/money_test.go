@@ -69,7 +69,7 @@ var purchases = map[string]func(context.Context, *clients) error{
 	},
 	"streamed image": func(ctx context.Context, c *clients) error {
 		s := c.official.Images.GenerateStreaming(ctx, openai.ImageGenerateParams{Model: "gpt-image-1", Prompt: "a kite"})
-		defer s.Close()
+		defer func() { _ = s.Close() }()
 		s.Next()
 		return s.Err()
 	},
