@@ -163,6 +163,9 @@ func (p *Provider) work(c *call) *reply {
 		rep = p.refuse(c, *refusal)
 	} else {
 		generate()
+		if said := c.answer.Text != "" || len(c.answer.ToolCalls) > 0; !said && c.fault.effect == errorAfterOutput {
+			return p.errorIn200(c) // the cap has left no output for the error to follow
+		}
 		c.billed = c.answer.Usage
 		p.store(c)
 		rep = p.deliver(c)

@@ -2,11 +2,13 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
 // Bounds tells a budget what the request leaves open, and what could be added to it.
@@ -47,6 +49,8 @@ func (x *modelExchange) noteBounds(r *loop.Result) {
 	p, info := x.attempt.Plan(), x.info()
 	switch {
 	case x.attempt.Covered():
+	case errors.Is(r.Err, bound.ErrCut):
+		r.Failure = policy.Failure{} // the provider has done its part, and the loop fails the attempt
 	case x.failure != nil && p != nil:
 		p.Refused(r.Failure, x.failure.Body)
 	case r.Failed(), x.resp == nil, x.stream != nil, !info.Format.Stores():

@@ -131,6 +131,14 @@ func (p *Plan) outlook() outlook {
 	return o
 }
 
+func (o *outlook) unbounded() bool { return o.blind || !o.caps || o.exceedsCap }
+
+// Unbounded reports whether reserving less than its worst case would do nothing to bound the attempt.
+func (p *Plan) Unbounded() bool {
+	o := p.outlook()
+	return o.blind || !p.Capped && o.unbounded()
+}
+
 // Range returns the least with which the attempt can go, and its worst case.
 func (p *Plan) Range() (least, worst budget.Amount) {
 	o := p.outlook()
@@ -141,8 +149,7 @@ func (p *Plan) Range() (least, worst budget.Amount) {
 // budget has not spent, free the part of that which is not reserved, and others how many attempts wait.
 func (p *Plan) Fit(left, free budget.Amount, others int) (least, most budget.Amount) {
 	o := p.outlook()
-	unbounded := o.blind || !o.caps || o.exceedsCap
-	if unbounded || o.worst.Within(free) {
+	if o.unbounded() || o.worst.Within(free) {
 		return o.least, o.worst
 	}
 	enough := int64(firstRoom)

@@ -63,6 +63,25 @@ func TestThirtyTwoWorkersStayUnderTheBudget(t *testing.T) {
 	}
 }
 
+func TestCompactionStaysUnderTheBudget(t *testing.T) {
+	with(t, "responses", llmtest.Config{Reasoning: 3000}, func(r *rig) {
+		r.rt = transport.New(transport.Config{Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+			req = req.Clone(req.Context())
+			req.URL.Path = responses.path // whose reply has the same usage
+			return r.p.RoundTrip(req)
+		})})
+		compact := ask{format: format{path: "/v1/responses/compact", prompt: responses.prompt}}
+		receipt := r.within(100_000, func(ctx context.Context) {
+			r.drain(ctx, 32, func(n int) error {
+				_, err := r.do(ctx, compact, n)
+				return err
+			})
+		})
+		r.wantCeiling(100_000, receipt)
+		r.Logf("billed %d, and the receipt says %d", r.p.Billed().Total(), receipt.Tokens)
+	})
+}
+
 func TestStreamsThatAreClosedEarlyStayCharged(t *testing.T) {
 	for _, f := range formats {
 		with(t, f.name, llmtest.Config{Reasoning: 3000, Gap: time.Second}, func(r *rig) {

@@ -117,6 +117,7 @@ func TestWhatAServerRejectsIsLeftOutFromThenOn(t *testing.T) {
 		{"the cap's name", raw(400, `{"error":{"message":"Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."}}`), 1, "max_completion_tokens"},
 		{"a validator", raw(422, `{"detail":[{"type":"extra_forbidden","loc":["body","stream_options"]}]}`), 1, "max_tokens"},
 		{"a context window", raw(400, `{"error":{"message":"'max_tokens' is too large. This model's maximum context length is 8192 tokens."}}`), 1, "stream_options"},
+		{"OpenAI's rate limit", raw(429, `{"error":{"message":"Request too large for m on tokens per min (TPM): Limit 30000, Requested 74950.","code":"rate_limit_exceeded"}}`), 1, "stream_options"},
 		{"a rate limit", raw(413, `{"error":{"message":"Request too large on tokens per minute (TPM): Limit 6000, Requested 74950"}}`), 1, "stream_options"},
 	} {
 		with(t, c.name, c.config, func(r *rig) {
@@ -169,6 +170,71 @@ func TestLostAttemptLeavesRoomForAnother(t *testing.T) {
 		r.ok(err)
 		r.wantCeiling(50_000, receipt)
 	})
+}
+
+func TestSlowCallsTakeTurnsPastTheUsualWait(t *testing.T) {
+	with(t, "chat", llmtest.Config{Reasoning: 20_000, Fault: llmtest.Always(llmtest.SlowStart(5 * time.Minute))}, func(r *rig) {
+		r.within(100_000, func(ctx context.Context) {
+			var all sync.WaitGroup
+			for n := range 4 {
+				time.Sleep(time.Millisecond)
+				all.Go(func() {
+					_, err := r.do(ctx, ask{format: chat, cap: n / 3 * 100}, n) // the last has a cap
+					want(r, "error", err, nil)
+				})
+			}
+			all.Wait()
+		})
+	})
+}
+
+func TestUnknownInputRunsAloneInEachBudget(t *testing.T) {
+	with(t, "items", llmtest.Config{Stored: map[string]int64{"old": 30_000}}, func(r *rig) {
+		r.within(50_000, func(ctx context.Context) {
+			var all sync.WaitGroup
+			for n := range 8 {
+				all.Go(func() {
+					_, _ = task.Run(ctx, tokens(5000), func(ctx context.Context) error {
+						_, err := r.do(ctx, ask{format: responses, cap: 100, more: `"previous_response_id":"old"`}, n)
+						return err
+					})
+				})
+			}
+			all.Wait()
+		})
+		want(r, "requests", r.p.Requests(), 1)
+	})
+}
+
+func TestJobIsSettledByALaterRead(t *testing.T) {
+	for _, stream := range []bool{false, true} {
+		with(t, fmt.Sprint("stream=", stream), llmtest.Config{Reasoning: 700, Gap: time.Second, JobTime: time.Minute}, func(r *rig) {
+			r.rt = transport.New(transport.Config{Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+				if !req.URL.Query().Has("stream") {
+					return r.p.RoundTrip(req)
+				}
+				job, err := chattest.Send(r.p, req)
+				return chattest.Reply(200, `data: {"type":"response.completed","response":`+job+"}\n\n", "Content-Type", "text/event-stream"), err
+			})})
+			ledger := budget.New(budget.Config{Limits: budget.Limits{Tokens: 10_000}})
+			receipt, _ := task.Run(r.Context(), task.Spec{Shared: ledger}, func(ctx context.Context) error {
+				r.ok(abandon(r.rt, ask{format: responses, stream: stream, cap: 4000, more: `"background":true`}.request(ctx, 0)))
+				_, err := r.get(ctx, "/v1/responses/resp_1")
+				r.ok(err)
+				balance, _ := ledger.Balance(ctx)
+				want(r, "charged while it runs", balance.Unknown.Tokens > 4000, true)
+				time.Sleep(time.Minute)
+				for range 2 {
+					_, err = r.get(ctx, map[bool]string{false: "/v1/responses/resp_1", true: "/v1/responses/resp_1?stream=true"}[stream])
+					r.ok(err)
+				}
+				return nil
+			})
+			balance, _ := ledger.Balance(r.Context())
+			want(r, "balance", balance, budget.Balance{Spent: budget.Amount{Tokens: r.p.Billed().Total()}})
+			want(r, "tokens", receipt.Tokens, r.p.Billed().Total())
+		})
+	}
 }
 
 func TestChainsOfRepliesRunSideBySide(t *testing.T) {

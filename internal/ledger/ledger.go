@@ -21,14 +21,17 @@ type Need struct {
 	// Fit, if set, gives Least and a smaller Most each time that the attempt looks at the balance. left
 	// is what is not charged, free what is not reserved either, and others how many more attempts wait.
 	Fit func(left, free budget.Amount, others int) (least, most budget.Amount)
+	// Unsized marks an attempt that reserves far more than it is likely to use.
+	Unsized bool
 	// Repair lets the attempt use the repair share.
 	Repair bool
 	// Nested marks a call made from inside an attempt that holds a reservation. That attempt cannot
 	// settle until this one ends, and other holders may be waiting for it in another ledger or in a
 	// lane. So a nested attempt never waits: it goes ahead of the queue with what is free, or is refused.
 	Nested bool
-	// Now is the current time, and Until the time after which the attempt waits no longer.
-	Now, Until time.Time
+	// Now is the current time, and Until the time after which the attempt waits no longer. While Unsized
+	// attempts make all take turns, it waits until Latest, if that is later.
+	Now, Until, Latest time.Time
 	// OnWait, if set, is called when the attempt starts to wait.
 	OnWait func()
 
@@ -62,14 +65,23 @@ type Reservation struct {
 	stored  string // the name of the period's ledger in the store, if there is a store
 	attempt budget.AttemptID
 	renewal *renewal // nil unless a store has the claim
+	unsized bool
 }
 
 type ledger = state.Ledger[budget.Config, budget.Amount]
 
 // Reserve sets aside what need asks for. If that fits only once other attempts have settled, it
 // waits for them. The error is the context's, or a policy.Blocker that says what is left.
-func Reserve(ctx context.Context, l *budget.Ledger, need Need) (Reservation, error) {
+func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, err error) {
 	opened := (*state.Sealed[budget.Config, budget.Amount])(l).Open()
+	if need.Unsized {
+		opened.Unsized.Add(1)
+		defer func() {
+			if r.unsized = err == nil; !r.unsized {
+				opened.Unsized.Add(-1)
+			}
+		}()
+	}
 	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Len() == 0); ok || err != nil {
 		return r, err
 	}
@@ -96,8 +108,12 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 			turn, settled = nil, news
 		case <-settled:
 		case <-poll:
-		case <-timeout.C:
-			return Reservation{}, waitedInVain(&l.Config)
+		case now := <-timeout.C:
+			if l.Unsized.Load() == 0 || !now.Before(n.Latest) {
+				return Reservation{}, waitedInVain(&l.Config)
+			}
+			timeout.Reset(n.Latest.Sub(now))
+			continue
 		case <-ctx.Done():
 			return Reservation{}, ctx.Err()
 		}
@@ -134,6 +150,9 @@ func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, 
 // estimate that stays charged as unknown until [Reservation.SettleLate]. If a store fails to take
 // the settlement, the ledger delivers it before its next reservation.
 func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool) {
+	if r.unsized {
+		r.ledger.Unsized.Add(-1)
+	}
 	if r.ledger.Config.Store != nil {
 		r.settleStored(ctx, used, known)
 		return

@@ -79,16 +79,15 @@ func (a *Attempt) reserve() error {
 		Attempt: a.ID, Least: bill.most(t.likelyInput(), least), Most: bill.most(t.safeInput(), most),
 		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now,
 	}
-	wait := t.Policy.WaitLimit()
 	if bill.ceiling = slices.ContainsFunc(ledgers, bill.limitedBy) && !t.NoOutput; bill.ceiling {
 		bill.plan = a.newPlan()
 	}
 	if p := bill.plan; p != nil {
-		if need.Least, need.Most = p.Range(); p.Open() {
-			wait = cmp.Or(t.Policy.MaxWait, turnWait)
-		}
+		need.Least, need.Most = p.Range()
+		need.Unsized = p.Open()
 	}
-	need.Until = scope.Earlier(r.now.Add(wait), r.deadline)
+	need.Until = scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline)
+	need.Latest = scope.Earlier(r.now.Add(cmp.Or(t.Policy.MaxWait, turnWait)), r.deadline)
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
@@ -104,8 +103,11 @@ func (a *Attempt) reserve() error {
 
 // hold reserves need in each ledger, and returns the amount that all of them have set aside.
 func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amount, error) {
-	r, bill := a.leg.run, &a.Bill
+	r, bill, everywhere := a.leg.run, &a.Bill, need.Most
 	for _, l := range ledgers {
+		if bill.plan == nil || !bill.plan.Unbounded() {
+			need.Most = everywhere // it will keep within the smallest reservation
+		}
 		own, lent := need, r.lender.lent(l)
 		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(l), beyond(need.Least, lent), beyond(need.Most, lent)
 		if p, limit := bill.plan, need.Most; p != nil {
@@ -116,11 +118,11 @@ func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amoun
 		}
 		held, err := ledger.Reserve(r.ctx, l, own)
 		if err != nil {
-			return need.Most, err
+			return everywhere, err
 		}
-		bill.reservations, need.Most = append(bill.reservations, reservation{held, l}), lesser(need.Most, held.Amount.Plus(lent))
+		bill.reservations, everywhere = append(bill.reservations, reservation{held, l}), lesser(everywhere, held.Amount.Plus(lent))
 	}
-	return need.Most, nil
+	return everywhere, nil
 }
 
 // limitedBy reports whether l could refuse the attempt: it does more than count, and the attempt is
