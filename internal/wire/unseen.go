@@ -54,8 +54,29 @@ func refIn(value []byte) bound.Ref {
 // linkEndings end the names of the members that point to input.
 var linkEndings = []string{`file_id"`, `url"`, `uri"`, `Uri"`, `file_data"`, `search_options"`}
 
-// mayLink spares most prompts from being parsed. It looks only at colons, which are rare in text.
+// A part that points to input is short, or has its data last. So only this much around the start of
+// each object is searched.
+const beforePart, partHead = 32, 384
+
+// mayLink spares most prompts from being parsed. It goes from brace to brace, since few texts have many.
 func (r *Request) mayLink(doc []byte) bool {
+	for at, searched := 0, 0; ; {
+		n := bytes.IndexByte(doc[at:], '{')
+		if n < 0 {
+			return false
+		}
+		at += n + 1
+		if rest := bytes.TrimLeft(doc[at:], " \t\r\n"); len(rest) == 0 || rest[0] != '"' && rest[0] != '}' {
+			continue // it is inside a string
+		}
+		from := max(at, searched) - beforePart
+		if searched = min(at+partHead, len(doc)); r.namesLink(doc[max(from, 0):searched]) {
+			return true
+		}
+	}
+}
+
+func (r *Request) namesLink(doc []byte) bool {
 	for {
 		before, after, found := bytes.Cut(doc, []byte(":"))
 		if !found {
