@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -69,7 +70,7 @@ func (p *pausingItem) try(last bool, outcome *Item) (r batch.Result) {
 		}
 	}
 	b, _ := policy.AsBlocker(p.err)
-	if last || !batch.Waitable(b) {
+	if last || !p.canWaitFor(b) {
 		return p.finish(p.interrupted(), outcome)
 	}
 	if p.Rerunnable() {
@@ -129,6 +130,13 @@ func (p *pausingItem) newCharges() budget.Amount {
 	return added
 }
 
+// canWaitFor reports whether time may cure b. It cannot if b only repeats the hard stop of a task around
+// the batch, even one that a limit has caused.
+func (p *pausingItem) canWaitFor(b *policy.Blocker) bool {
+	halt := p.task.scope.Book.Stopped()
+	return batch.Waitable(b) && (halt == nil || !errors.Is(b, halt))
+}
+
 func (p *pausingItem) Rerunnable() bool { return p.task.scope.Book.Rerunnable() }
 
 func (p *pausingItem) SitOut(ctx context.Context, b *policy.Blocker, deadline time.Time) bool {
@@ -137,7 +145,7 @@ func (p *pausingItem) SitOut(ctx context.Context, b *policy.Blocker, deadline ti
 		earliest = time.Now().Add(batch.FirstGap)
 	}
 	inTime := deadline.IsZero() || earliest.Before(deadline)
-	return inTime && batch.Waitable(b) && p.seats.sit(ctx, b)
+	return inTime && p.canWaitFor(b) && p.seats.sit(ctx, b)
 }
 
 // seats hold the calls of one item that wait in their places.

@@ -258,6 +258,20 @@ func TestMaxPauseEndsAWaitThatIsAlwaysExtended(t *testing.T) {
 	})
 }
 
+func TestABatchDoesNotWaitForItsTasksHardStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, rt := dailyQuota(0, false)
+		var writes counter
+		r, _ := task.Run(t.Context(), task.Spec{}, func(ctx context.Context) error {
+			_ = step(ctx, task.Step{Name: "ask", Effect: task.ReadOnly}, func(ctx context.Context) error { return ask(ctx, rt, "hello") })
+			_, err := task.Each(ctx, task.Batch{MaxPause: day}, prompts(3), writes.write)
+			return err
+		})
+		writes.wantEachOnce(t, 0)
+		want(t, "it paused", r.Took >= time.Minute, false)
+	})
+}
+
 func TestAStoredTaskHasItsBatchsReadyTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j := newJob(t)

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// The gap between probes doubles from FirstGap to longestGap, as a closed lane's does.
+	// FirstGap is the wait for the first probe. It doubles up to longestGap, as a closed lane's does.
 	FirstGap   = time.Minute
 	longestGap = 15 * time.Minute
 	// shortestWait keeps a ready time that is always just ahead from making a busy loop.

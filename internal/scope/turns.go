@@ -9,6 +9,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
 	"github.com/retrywise-go/retrywise/internal/turns"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/resume"
 )
 
@@ -29,9 +30,10 @@ func (s *Scope) ownAgents() *agents {
 	return s.agents.Load()
 }
 
-// Turns returns the conversations of the task that s is or belongs to.
+// Turns returns the conversations of the task that s is or belongs to. Each pass through a
+// batch item has its own, as each run does.
 func (s *Scope) Turns() *turns.Log {
-	for !s.Task && s.parent != nil {
+	for !s.Task && s.Item == nil && s.parent != nil {
 		s = s.parent
 	}
 	return &s.ownAgents().log
@@ -64,6 +66,7 @@ type Mark struct {
 	set  bool
 	run  string
 	slot *checkpoint.Slot
+	book *writes.Book
 }
 
 // Mark returns the mark of a tool, at a position that is stored.
@@ -78,11 +81,12 @@ func (at Position) Mark(tool string) Mark {
 	slot := at.Checkpoints.Claim("unguarded tool", resume.Choice, sha256.Sum256([]byte(tool)))
 	slot.Leave() // a tool has one mark, however often it is called
 	run, _ := slot.Saved()
-	return Mark{Earlier: len(run) > 0 && string(run) != a.run, set: len(run) > 0, run: a.run, slot: slot}
+	return Mark{Earlier: len(run) > 0 && string(run) != a.run, set: len(run) > 0, run: a.run, slot: slot, book: at.Scope.Book}
 }
 
 // Set makes the mark, if no run has.
 func (m Mark) Set(ctx context.Context) {
+	m.book.NoteUnrecorded()
 	if !m.set {
 		m.slot.Save(ctx, []byte(m.run))
 	}
