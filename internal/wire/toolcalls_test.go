@@ -9,10 +9,8 @@ import (
 )
 
 func chatDeltas(calls ...string) string {
-	var s string
-	for _, call := range calls {
-		s += `data: {"choices":[{"index":0,"delta":{"tool_calls":[` + call + "]}}]}\n\n"
-	}
+	const before, after = `data: {"choices":[{"index":0,"delta":{"tool_calls":[`, "]}}]}\n\n"
+	s := before + strings.Join(calls, after+before) + after
 	return s + `data: {"choices":[{"index":0,"finish_reason":"stop"}]}` + "\n\ndata: [DONE]\n\n"
 }
 
