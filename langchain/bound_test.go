@@ -35,8 +35,8 @@ func TestModelKeepsTheBillUnderTheBudget(t *testing.T) {
 			var workers sync.WaitGroup
 			for range 8 {
 				workers.Go(func() {
-					text, err := m.Call(ctx, "Think.")
-					for ; err == nil; text, err = m.Call(ctx, "Think.") {
+					text, err := llms.GenerateFromSinglePrompt(ctx, m, "Think.")
+					for ; err == nil; text, err = llms.GenerateFromSinglePrompt(ctx, m, "Think.") {
 						want(t, "answer", text, llmtest.DefaultText)
 					}
 					wantStop(t, err, policy.StopBudget)
@@ -89,7 +89,7 @@ func TestModelCutsAStreamThatTakesNoCap(t *testing.T) {
 		Budget: budget.New(budget.Config{Limits: budget.Limits{Tokens: 500}}),
 	}})
 	words := 0
-	_, err := m.Call(t.Context(), "Talk.", llms.WithStreamingFunc(func(context.Context, []byte) error {
+	_, err := llms.GenerateFromSinglePrompt(t.Context(), m, "Talk.", llms.WithStreamingFunc(func(context.Context, []byte) error {
 		words++
 		return nil
 	}))

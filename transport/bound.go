@@ -3,6 +3,8 @@ package transport
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/bound"
@@ -16,6 +18,18 @@ func (t *modelTarget) Bounds() bound.Request {
 	b := t.call.info.Bounds(t.body.data, t.editable())
 	b.Memory, b.Model = &t.call.transport.memory, bound.Model{Host: t.Host, Name: t.Model}
 	return b
+}
+
+// digestHeaders hold a hash of the body.
+var digestHeaders = []string{"Content-Digest", "Content-Md5", "Digest", "X-Amz-Content-Sha256", "X-Content-Sha256"}
+
+// editable reports whether the body is in memory, and no signature or hash covers it.
+func (r *request) editable() bool {
+	h := r.req.Header
+	scheme, _, _ := strings.Cut(h.Get("Authorization"), " ")
+	signed := strings.HasPrefix(scheme, "AWS4-") || strings.Contains(scheme, "HMAC")
+	hashed := slices.ContainsFunc(digestHeaders, func(name string) bool { return h[name] != nil })
+	return r.body.whole && !signed && !hashed
 }
 
 // unamend takes out of the request what a wrapper has added for its budget. This transport adds its own,

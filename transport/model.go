@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"net/http"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -53,11 +52,6 @@ func (c *modelCall) read(ctx context.Context, format wire.Format) bool {
 	c.info = wire.Request{Format: format, Model: gjson.GetBytes(data, "model").Str, Choices: 1}
 	c.info.Input, c.info.Kind = wire.EstimateText(string(data))
 	return c.info.Model != ""
-}
-
-// editable reports whether the body is in memory, and no signature covers it.
-func (r *request) editable() bool {
-	return r.body.whole && !strings.HasPrefix(r.req.Header.Get("Authorization"), "AWS4-")
 }
 
 func (c *modelCall) calibration() *wire.Calibration {

@@ -47,7 +47,7 @@ func TestThirtyTwoWorkersStayUnderTheBudget(t *testing.T) {
 				whole = r.drain(ctx, 32, func(n int) error {
 					body, err := r.do(ctx, c.ask, n)
 					if err == nil && c.ask.more == `"background":true` {
-						_, err = r.await(ctx, c.ask, body)
+						err = r.await(ctx, c.ask, body)
 					}
 					return err
 				})
@@ -256,7 +256,7 @@ func (r *rig) askAtRandom(ctx context.Context, rng *rand.Rand, withHistory bool)
 		if req := a.request(ctx, rng.Int()); rng.IntN(6) == 0 {
 			_ = abandon(r.rt, req)
 		} else if body, err := chattest.Send(r.rt, req); err == nil && !a.stream && a.more == `"background":true` {
-			_, _ = r.await(ctx, a, body)
+			_ = r.await(ctx, a, body)
 		}
 		timer.Stop()
 		cancel()

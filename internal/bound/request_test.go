@@ -42,7 +42,7 @@ func TestCutAnswerIsABudgetStop(t *testing.T) {
 			a := ask{format: responses, more: `"background":true`}
 			body, err := r.do(ctx, a, 0)
 			r.ok(err)
-			_, err = r.await(ctx, a, body)
+			err = r.await(ctx, a, body)
 			r.wantBudgetStop(err)
 		})
 	})
@@ -72,6 +72,21 @@ func TestCapThatIsNotOursIsASuccess(t *testing.T) {
 		_, _, err := r.once(5000, ask{format: chat})
 		r.ok(err)
 	})
+}
+
+func TestSignedOrHashedBodyIsNeverChanged(t *testing.T) {
+	for name, value := range map[string]string{"Authorization": "TC3-HMAC-SHA256 Credential=fake/a", "Content-Digest": "sha-256=:AAAA:"} {
+		with(t, name, llmtest.Config{}, func(r *rig) {
+			a := ask{format: chat, stream: true}
+			r.within(5000, func(ctx context.Context) {
+				req := a.request(ctx, 0)
+				req.Header.Set(name, value)
+				_, err := chattest.Send(r.rt, req)
+				r.ok(err)
+			})
+			want(r, "request", string(r.p.Log()[0].Body), a.body(0))
+		})
+	}
 }
 
 func TestCallerSeesTheStreamThatItAskedFor(t *testing.T) {
@@ -249,7 +264,8 @@ func TestChainsOfRepliesRunSideBySide(t *testing.T) {
 						body, err := r.do(ctx, a, n)
 						want(r, "error", err, nil)
 						_, id, _ := strings.Cut(body, `"id":`)
-						a.more = `"previous_response_id":` + id[:strings.Index(id, ",")]
+						id, _, _ = strings.Cut(id, ",")
+						a.more = `"previous_response_id":` + id
 					}
 				})
 			}

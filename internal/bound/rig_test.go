@@ -107,11 +107,11 @@ func (r *rig) get(ctx context.Context, path string) (string, error) {
 }
 
 // await polls the job that a reply has started.
-func (r *rig) await(ctx context.Context, a ask, reply string) (body string, err error) {
-	for body = reply; err == nil && !gjson.Get(body, "usage").IsObject(); time.Sleep(time.Second) {
+func (r *rig) await(ctx context.Context, a ask, reply string) (err error) {
+	for body := reply; err == nil && !gjson.Get(body, "usage").IsObject(); time.Sleep(time.Second) {
 		body, err = r.get(ctx, a.path+"/"+gjson.Get(reply, "id").Str)
 	}
-	return body, err
+	return err
 }
 
 func tokens(n int64) task.Spec { return task.Spec{Budget: budget.Limits{Tokens: n, RepairShare: -1}} }
