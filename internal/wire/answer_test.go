@@ -115,7 +115,8 @@ func TestLoneCarriageReturns(t *testing.T) {
 	}
 }
 
-func deepDocuments(depth int) []string {
+func deepDocuments() []string {
+	const depth = 10_001
 	return []string{
 		`{"content":` + strings.Repeat("[", depth),
 		strings.Repeat(`{"message":`, depth) + "1" + strings.Repeat("}", depth),
@@ -124,7 +125,7 @@ func deepDocuments(depth int) []string {
 
 func TestNestingIsLimited(t *testing.T) {
 	r := Request{Format: Anthropic}
-	for _, doc := range deepDocuments(10_001) {
+	for _, doc := range deepDocuments() {
 		_, err := r.ReadReply(nil, []byte(doc))
 		if streamed := play(&r, strings.NewReader(data(doc))).err; !errors.Is(err, ErrTooDeep) || !errors.Is(streamed, ErrTooDeep) {
 			t.Errorf("%.20s: %v, and streamed %v", doc, err, streamed)

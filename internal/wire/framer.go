@@ -80,7 +80,7 @@ func (f *framer) sniff(pending []byte) {
 	if len(pending) == 0 {
 		return
 	}
-	if f.binary || !f.begun && startsFrame(pending) {
+	if f.binary || !f.begun && startsFrame(pending[:1]) {
 		f.kind, f.binary, f.begun = awsFrame, true, true
 		return
 	}

@@ -202,7 +202,7 @@ func FuzzReadReply(f *testing.F) {
 	for _, c := range plainReplies {
 		f.Add([]byte(c.body), uint8(c.format))
 	}
-	for _, doc := range deepDocuments(10_001) {
+	for _, doc := range deepDocuments() {
 		f.Add([]byte(doc), uint8(BedrockInvoke))
 	}
 	f.Fuzz(func(t *testing.T, body []byte, format uint8) {

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -347,9 +348,10 @@ func FuzzStream(f *testing.F) {
 		f.Add([]byte(strings.Join(c.events, "")), uint8(c.request.Format))
 	}
 	f.Add([]byte(strings.ReplaceAll("ping\n"+chatText+chatFinish+chatDone, "\n", "\r")), uint8(OpenAIChat))
-	for _, doc := range deepDocuments(10_001) {
+	for _, doc := range deepDocuments() {
 		f.Add([]byte(data(doc)), uint8(OpenAIChat))
 	}
+	f.Add([]byte("\x030000000000\n"), uint8(OpenAIChat))
 	// A line may be passed on before or after it is known to end in CRLF.
 	text := func(s string) string {
 		return strings.Join(strings.FieldsFunc(strings.TrimSpace(s), func(r rune) bool { return r == '\r' || r == '\n' }), "\n")
@@ -358,7 +360,7 @@ func FuzzStream(f *testing.F) {
 		r := Request{Format: Format(int(format) % len(formats))}
 		whole, split := play(&r, bytes.NewReader(body)), play(&r, iotest.OneByteReader(bytes.NewReader(body)))
 		if !strings.HasPrefix(text(string(body)), text(whole.bytes)) || text(whole.bytes) != text(split.bytes) ||
-			!errors.Is(verdictOf(whole.err), verdictOf(split.err)) || whole.reply != split.reply {
+			!errors.Is(verdictOf(whole.err), verdictOf(split.err)) || !reflect.DeepEqual(whole.reply, split.reply) {
 			t.Fatalf("%q:\nwhole %+v\nsplit %+v", body, whole, split)
 		}
 	})
@@ -367,7 +369,7 @@ func FuzzStream(f *testing.F) {
 // FuzzFrame puts its input behind good checksums, which FuzzStream would seldom find.
 func FuzzFrame(f *testing.F) {
 	f.Add([]byte("\x0b:event-type\x07\x00\x05chunk\x01a\x04\x00\x00\x00\x01"), `{"bytes":"e30="}`)
-	f.Add([]byte("\x0d:message-type\x07\x00\x09exception"), deepDocuments(10_001)[0])
+	f.Add([]byte("\x0d:message-type\x07\x00\x09exception"), deepDocuments()[0])
 	f.Fuzz(func(t *testing.T, headers []byte, payload string) {
 		body := sealFrame(headers, payload)
 		if got := play(&Request{Format: BedrockInvoke}, strings.NewReader(body)); got.bytes != "" && got.bytes != body {
