@@ -14,6 +14,7 @@ import (
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/httptransport"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
@@ -65,6 +66,17 @@ func TestVertexHasAClientOfItsOwn(t *testing.T) {
 		if err := chat(t.Context(), clients.NewOpenAI(e))(prompt); err != nil || p.Log()[20].Key != apiKey {
 			t.Errorf("OpenAI: %v, with the key %q", err, p.Log()[20].Key)
 		}
+	})
+}
+
+// Anthropic's vertex options add the token in the same way, inside the SDK's ten minutes.
+func TestClaudeWithAGoogleTokenOutlastsBothLapses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := llmtest.New(llmtest.Config{})
+		e := paced(p, 1)
+		e.HTTP = signedInToGoogle(t, e.HTTP)
+		sdk := clients.NewAnthropic(e)
+		wantQueueServed(t, p, atOnce(40, message(t.Context(), sdk, option.WithHeader("X-Goog-User-Project", "p"))), 40, 1)
 	})
 }
 

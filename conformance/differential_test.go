@@ -59,6 +59,12 @@ func outlastsTheTable(err error) bool {
 	return stopped && b.Stop == policy.StopAttempts && b.Attempts >= 3
 }
 
+func answersBare(play func() (bool, error)) (whole bool) {
+	defer func() { _ = recover() }() // langchaingo's googleai panics on an empty stream
+	whole, _ = play()
+	return whole
+}
+
 func TestModelCallsAreNeverWorseOff(t *testing.T) {
 	under(t, clients.All(), func(r *rig) {
 		play := func() (bool, error) {
@@ -70,7 +76,7 @@ func TestModelCallsAreNeverWorseOff(t *testing.T) {
 		answered := 0
 		for _, script := range scriptsFor(r.Name(), 30, 3, refusals, breakdowns, modelFaults) {
 			r.serveBare(llmtest.Config{Script: script})
-			if whole, _ := play(); !whole {
+			if !answersBare(play) {
 				continue
 			}
 			answered++

@@ -126,12 +126,10 @@ func (s *anyEndpoint) RoundTrip(req *http.Request) (*http.Response, error) {
 			strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"x"}]}`))
 		return llmtest.New(once(fault)).RoundTrip(chat)
 	}
-	p := llmtest.New(once(fault))
-	if resp, err := p.RoundTrip(req); req.Method == http.MethodPost && modelPath.MatchString(req.URL.Path) {
-		return resp, err
-	} else if err == nil {
-		resp.Body.Close()
+	if req.Method == http.MethodPost && modelPath.MatchString(req.URL.Path) {
+		return llmtest.New(once(fault)).RoundTrip(req)
 	}
+	closeRequest(req)
 	body := io.Reader(strings.NewReader("{}"))
 	if fault == llmtest.CutBody() {
 		body = io.MultiReader(strings.NewReader("{"), iotest.ErrReader(io.ErrUnexpectedEOF))

@@ -18,8 +18,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/openai/openai-go/v3"
 	openaioption "github.com/openai/openai-go/v3/option"
+	"github.com/tmc/langchaingo/llms"
+	"github.com/tmc/langchaingo/llms/bedrock"
 
 	"github.com/retrywise-go/retrywise/conformance/clients"
+	"github.com/retrywise-go/retrywise/langchain"
 	"github.com/retrywise-go/retrywise/llmtest"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
@@ -94,6 +97,36 @@ func TestBedrockSignsAgainAfterALongWait(t *testing.T) {
 			t.Errorf("%v, with the outcome %s after %d calls", err, receipt.Outcome, receipt.Calls)
 		}
 	})
+}
+
+func TestAHandBackPassesAWrappedModelAndASecondTransport(t *testing.T) {
+	client := &http.Client{}
+	e := clients.Endpoint{HTTP: client, URL: inMemory, Key: apiKey}
+	llm, err := bedrock.New(bedrock.WithClient(clients.NewBedrock(e)), bedrock.WithModel(clients.Bedrock.Model))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, layers := range []int{1, 2} {
+		synctest.Test(t, func(t *testing.T) {
+			p, model := llmtest.New(llmtest.Config{}), langchain.Model(llm, langchain.ModelConfig{})
+			if client.Transport = paced(p, 1).HTTP.Transport; layers == 2 {
+				client.Transport = transport.New(transport.Config{Base: client.Transport})
+			}
+			var failures []error
+			receipt, err := task.Run(t.Context(), task.Spec{}, func(ctx context.Context) error {
+				failures = atOnce(10, func(prompt string) error {
+					_, err := llms.GenerateFromSinglePrompt(ctx, model, prompt)
+					return err
+				})
+				return nil
+			})
+			wantQueueServed(t, p, failures, 10, 1)
+			wantFreshSignatures(t, p)
+			if err != nil || receipt.Calls != 10 || receipt.Attempts != 10 {
+				t.Errorf("%d layers: %v, with the receipt\n%v", layers, err, receipt)
+			}
+		})
+	}
 }
 
 func TestAClientThatCannotSignAgainStopsUnsent(t *testing.T) {
@@ -232,5 +265,14 @@ func TestAQueueOutlastsAnthropicsTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := llmtest.New(llmtest.Config{Latency: 10 * time.Second})
 		wantQueueServed(t, p, atOnce(120, message(t.Context(), clients.NewAnthropic(paced(p, 2)))), 120, 2)
+
+		p = llmtest.New(llmtest.Config{Limits: llmtest.Limits{RequestsPerMinute: 2}})
+		sdk := clients.NewAnthropic(paced(p, 0))
+		if err := message(t.Context(), sdk)(prompt); err != nil { // its reply tells the limit
+			t.Fatal(err)
+		}
+		if failures := atOnce(120, message(t.Context(), sdk)); len(failures) > 0 {
+			t.Errorf("under a learned limit, %d calls failed, the first with: %v", len(failures), failures[0])
+		}
 	})
 }

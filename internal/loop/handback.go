@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/retrywise-go/retrywise/pace"
@@ -71,10 +72,10 @@ func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
 		b.Stop, b.Cause = policy.StopWait, l.result().Err
 		return nil, false
 	}
-	comeBack := pause
-	if queued := ready.After(pause) && ready.After(r.now); queued && lapse.Sleeps {
-		b.ReadyAt = lapse.Desk.book(l.target.Key, ready, spacing(status))
-		if early := b.ReadyAt.Add(-lapse.Timeout / 2); early.After(pause) {
+	comeBack, queueEnd := pause, cmp.Or(ready, r.now) // a lane that has learned its pace promises no time
+	if queued := b.Class == policy.Throttled && queueEnd.After(pause); queued && lapse.Sleeps {
+		turn := lapse.Desk.book(l.target.Key, queueEnd, spacing(status))
+		if early := turn.Add(-lapse.Timeout / 2); early.After(pause) {
 			comeBack = early // it queues for the rest
 		}
 	}

@@ -64,7 +64,7 @@ func EndpointOf(req *http.Request, body []byte) *Endpoint {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 		return &otherRead
 	case http.MethodPost:
-		if e, _ := findEndpoint(req.URL.Path); e.format == 0 && e.provenBy(req, body) {
+		if e, _ := findEndpoint(req.URL.Path); e.provenBy(req, body) {
 			return e
 		}
 	}
@@ -72,6 +72,9 @@ func EndpointOf(req *http.Request, body []byte) *Endpoint {
 }
 
 func (e *Endpoint) provenBy(req *http.Request, body []byte) bool {
+	if e.format != 0 { // It names no model, which a server that has only one allows.
+		return e.format == OpenAIChat && jsonscan.Get(body, "messages") != nil
+	}
 	return e.proof == "" || fromProviderSDK(req) || jsonscan.Get(body, e.proof) != nil
 }
 

@@ -20,6 +20,7 @@ func TestEndpointOf(t *testing.T) {
 		{"POST /v1beta/models/imagen-4:predict", "", "", Generates},
 		{"POST /v2/rerank", "", `{"query":"q","documents":["a"]}`, Generates},
 		{"POST /v1beta/decisions", "google-genai-sdk/1.0", `{}`, Generates},
+		{"POST /v1/chat/completions", "", `{"messages":[]}`, Generates},
 		{"POST /v1/messages/batches", "", "", Writes},
 		{"POST /v1/files", "OpenAI/Go 3", "", Writes},
 
