@@ -97,7 +97,7 @@ const closeNoticed = 50 * time.Millisecond
 
 // leaving sends req by base, unless that offers an old connection. A copy of base then takes its place.
 func (c *connections) leaving(base *http.Transport, req *http.Request) (*http.Response, error) {
-	ctx, takeBack := context.WithCancelCause(req.Context()) //nolint:govet // it ends with its attempt's context
+	ctx, takeBack := context.WithCancelCause(req.Context()) // it ends with its attempt's context
 	// HTTP/2 looks at the context before it writes.
 	resp, err := base.RoundTrip(req.WithContext(onReuse(ctx, func(httptrace.GotConnInfo) { takeBack(errReused) })))
 	if err == nil || !errors.Is(context.Cause(ctx), errReused) {

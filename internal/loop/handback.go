@@ -10,7 +10,7 @@ import (
 
 // A HandBack is the error of a call that its client must make again. It is no stop: its task and
 // identical calls go on as before.
-type HandBack struct {
+type HandBack struct { //nolint:errname // it is a way to go on, and no failure
 	// Stop is what the client reports if it will not try again.
 	Stop *policy.Blocker
 	// Expired is set if the credential must be renewed. Otherwise the client should first sleep for Wait.
@@ -73,7 +73,7 @@ func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
 		return nil, false
 	}
 	comeBack, queueEnd := pause, cmp.Or(ready, r.now) // a lane that has learned its pace promises no time
-	if queued := b.Class == policy.Throttled && queueEnd.After(pause); queued && lapse.Sleeps {
+	if queued := b.Class == policy.Throttled || l.last == nil; queued && lapse.Sleeps {
 		turn := lapse.Desk.book(l.target.Key, queueEnd, spacing(status))
 		if early := turn.Add(-lapse.Timeout / 2); early.After(pause) {
 			comeBack = early // it queues for the rest
