@@ -35,7 +35,7 @@ func (a address) connect(ctx context.Context) (store, error) {
 	if a.File != "" {
 		return sqlite.Open(a.File)
 	}
-	return redis.Open(ctx, a.URL, redis.Config{Prefix: a.Prefix})
+	return redis.Open(ctx, a.URL, redis.Config{Prefix: a.Prefix, AcceptLoss: true})
 }
 
 func (a address) open(t testing.TB) store {
