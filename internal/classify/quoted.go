@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 	"github.com/retrywise-go/retrywise/internal/textindex"
@@ -57,11 +58,21 @@ func mayEcho(status int) bool {
 	return status != http.StatusTooManyRequests && status != http.StatusPaymentRequired && status != http.StatusUnauthorized
 }
 
+// withoutQuotations gives its slow pattern only the text from the first quote to the last, with a
+// character on each side.
 func withoutQuotations(text string) string {
-	if !strings.ContainsAny(text, "'\"“`") {
+	const quotes = "'\"`“”"
+	first := strings.IndexAny(text, quotes)
+	if first < 0 {
 		return text
 	}
-	return quotationPattern().ReplaceAllString(text, "$1 ")
+	_, before := utf8.DecodeLastRuneInString(text[:first])
+	from, to := first-before, strings.LastIndexAny(text, quotes)
+	for range 2 {
+		_, size := utf8.DecodeRuneInString(text[to:])
+		to += size
+	}
+	return text[:from] + quotationPattern().ReplaceAllString(text[from:to], "$1 ") + text[to:]
 }
 
 const (
