@@ -158,15 +158,17 @@ func (c *call) count() {
 func (s *send) audit(line task.Attempt) (tokens int64) {
 	s.counts.add("attempts matched to their requests", 1)
 	billed, honest := s.billed.Total(), false
+	mayLackUsage := s.fault == llmtest.NoUsage() || s.streamed || s.blocked // a stream may end before its usage
 	switch tokens = line.Tokens; line.Charge {
 	case task.Free:
 		honest = billed == 0 && tokens == 0
 	case task.Reported:
 		honest = tokens == billed
-	case task.Estimated: // some clients ask for no usage in their streams
-		honest = tokens > 0 && (s.fault == llmtest.NoUsage() || s.streamed || s.blocked)
+	case task.Estimated:
+		honest = tokens > 0 && mayLackUsage
 	case task.Unknown:
-		honest, tokens = tokens > 0 && line.Class != "", billed
+		keptReservation := mayLackUsage && tokens >= billed // as a budget does for a whole reply
+		honest, tokens = tokens > 0 && (line.Class != "" || keptReservation), billed
 		s.settle(line.ID)
 	default:
 	}

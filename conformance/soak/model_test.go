@@ -49,6 +49,9 @@ func (w *world) answer(req llmtest.Request) (a llmtest.Answer) {
 		d := diceFor(s.id)
 		s.billed = llmtest.Usage{Input: 5 + d.Int64N(20), Output: 5 + d.Int64N(40)}
 		a = llmtest.Answer{Text: answerText(s.tag, req.Header.Get(sendHeader)), Usage: s.billed}
+		if req.MaxTokens > 0 { // a budget's cap may cut it
+			s.billed.Output = min(s.billed.Output, req.MaxTokens)
+		}
 	})
 	return a
 }
