@@ -17,6 +17,9 @@ type Limits struct {
 	// InFlight is the most attempts that may be open at once, within one process. A call made
 	// from inside an open attempt, as by a middleware, may exceed it: waiting could never end.
 	InFlight int
+	// MaxQueue is the most calls that may wait in the lane. A new call beyond it stops at once, as
+	// wait, with the time at which its turn would have come. Retries still wait. Zero means no cap.
+	MaxQueue int
 }
 
 // Validate returns an error that starts with the name of the first invalid field, or nil.
@@ -29,6 +32,7 @@ func (l Limits) Validate() error {
 		{"TokensPerMinute", l.TokensPerMinute},
 		{"RequestsPerDay", l.RequestsPerDay},
 		{"InFlight", l.InFlight},
+		{"MaxQueue", l.MaxQueue},
 	} {
 		if f.value < 0 {
 			return fmt.Errorf("%s is negative (%d)", f.name, f.value)

@@ -20,6 +20,8 @@ type Status struct {
 	Queued, InFlight int
 	// Rates are all the limits in force.
 	Rates []Rate
+	// LearnedInFlight is the cap on open attempts that throttles have shown, or 0.
+	LearnedInFlight int
 }
 
 // A State is what a lane does with a new call.

@@ -78,17 +78,17 @@ func TestJournalRecordsEachAttempt(t *testing.T) {
 			}
 			return len(p), nil
 		}))
-		if err := errors.Join(journalTask(t.Context(), j, llmtest.Throttle(5*time.Second), llmtest.LostReply()), j.Err()); err != nil {
+		if err := errors.Join(journalTask(t.Context(), j, llmtest.Throttle(5*time.Second), llmtest.Throttle(5*time.Second), llmtest.LostReply()), j.Err()); err != nil {
 			t.Fatal(err)
 		}
 		var events []string
 		for _, l := range lines {
 			events = append(events, l.Event)
 		}
-		if got := strings.Join(events, " "); got != "task_start hold attempt wait attempt wait attempt task" {
+		if got := strings.Join(events, " "); got != "task_start attempt wait hold attempt wait attempt wait attempt task" {
 			t.Fatal(got)
 		}
-		throttled, lost, answered := lines[2], lines[4], lines[6]
+		throttled, lost, answered := lines[4], lines[6], lines[8]
 		if throttled.Charge != "free" || throttled.Cost != "0" || throttled.ReadyAt.Sub(throttled.Time) != 5*time.Second {
 			t.Errorf("the throttled attempt is %+v", throttled)
 		}

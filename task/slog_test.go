@@ -23,7 +23,7 @@ func TestSlogLevels(t *testing.T) {
 		if err := journalTask(t.Context(), o); err != nil || out.Len() > 0 {
 			t.Fatalf("a healthy task gives %v, and logs %s", err, &out)
 		}
-		_ = journalTask(t.Context(), o, llmtest.Throttle(5*time.Second), llmtest.BadKey())
+		_ = journalTask(t.Context(), o, llmtest.Throttle(5*time.Second), llmtest.Throttle(5*time.Second), llmtest.BadKey())
 		var got []string
 		for text := range strings.Lines(out.String()) {
 			var r struct{ Level, Msg, Task, Class, Cause string }
@@ -33,6 +33,7 @@ func TestSlogLevels(t *testing.T) {
 			got = append(got, fmt.Sprintf("%s %s %s%s", r.Level, r.Msg, r.Class, r.Cause))
 		}
 		want := []string{
+			"INFO retrywise attempt throttled", "INFO retrywise wait backoff",
 			"WARN retrywise hold throttled", "INFO retrywise attempt throttled", "INFO retrywise wait backoff",
 			"INFO retrywise attempt auth", "WARN retrywise stop auth", "WARN retrywise task auth",
 		}

@@ -26,7 +26,9 @@ type Request struct {
 	// flight, nor by waiters who wait only for that cap. Rates and holds still apply, and it counts
 	// as in flight once it is sent.
 	Nested bool
-	// Deadline, if set, is the latest time to send.
+	// NestedInAccount says the same of an attempt for any model of the account, and passes only learned caps.
+	NestedInAccount bool
+	// Deadline, if set, is when the reply must have ended.
 	Deadline time.Time
 	// Patience, if set, says that the call can go elsewhere. It stops with [policy.StopWait]
 	// rather than wait past this time for a hold, or for a limit that was learned. It still waits
@@ -41,11 +43,11 @@ type Request struct {
 
 // demand is the part of a Request that the lane weighs.
 type demand struct {
-	input, cap         int64
-	turn               uint64
-	attempt            int
-	last, nested       bool
-	deadline, patience time.Time
+	input, cap             int64
+	turn                   uint64
+	attempt                int
+	last, nested, enclosed bool
+	deadline, patience     time.Time
 }
 
 // maxTokens keeps sums of token counts from overflowing.
@@ -56,7 +58,7 @@ const maxTokens = 1 << 30
 //
 // The error is ctx's, or a new [policy.Blocker] without Op and Attempts. A call stops at once if
 // its lane is closed, or if a wait is known to pass its Deadline, or a hold to pass MaxWait.
-// Waiting in the queue is bounded only by the Deadline.
+// Under a backlog it also stops once too little time is left for the reply.
 func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 	if err := ctx.Err(); err != nil {
 		return Ticket{}, err
@@ -70,7 +72,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 	d := demand{
 		input: min(max(r.Input, 0), maxTokens), cap: min(max(r.Cap, 0), maxTokens),
 		turn: r.Turn, attempt: r.Attempt, last: r.Last && r.Attempt > 1,
-		nested: r.Nested, deadline: r.Deadline, patience: r.Patience,
+		nested: r.Nested, enclosed: r.Nested || r.NestedInAccount, deadline: r.Deadline, patience: r.Patience,
 	}
 	var t Ticket
 	for again := false; ; again = true {
@@ -102,21 +104,26 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 		l.mu.Unlock()
 		return nil
 	}
-	var until time.Time
-	if stop == nil {
-		until = l.earliestTurn(d, now, again)
-		stop = cmp.Or(l.lateStop(d, until), l.impatientStop(d, d, now))
+	if stop == nil && !again {
+		stop = cmp.Or(l.impatientStop(d, d, now), l.shedNewcomer(d, now))
 	}
 	if stop != nil {
 		l.mu.Unlock()
 		return stop
 	}
 
+	until, _, _ := l.turn(d, now)
 	w := &waiter{demand: *d, since: now, decided: make(chan struct{})}
 	l.queue.push(w, again)
 	l.dispatch(now)
 	waits, held := w.queued(), l.health.state(now) != pace.Open
 	until = later(until, l.wakeAt)
+	if !d.patience.IsZero() {
+		defer time.AfterFunc(d.patience.Sub(now), func() { l.reconsider(w) }).Stop()
+	}
+	if !d.deadline.IsZero() {
+		defer time.AfterFunc(l.backlog.sendBy(d, now, now).Sub(now)+1, func() { l.reconsider(w) }).Stop()
+	}
 	l.mu.Unlock()
 	if onWait := r.OnWait; waits && onWait != nil {
 		r.OnWait = nil
@@ -129,9 +136,6 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 
 // await blocks until w is decided or gives up. A waiter that gives up has taken nothing.
 func (l *lane) await(ctx context.Context, w *waiter) error {
-	if !w.patience.IsZero() {
-		defer time.AfterFunc(time.Until(w.patience), func() { l.losePatience(w) }).Stop()
-	}
 	var expired <-chan time.Time
 	if !w.deadline.IsZero() {
 		timer := time.NewTimer(time.Until(w.deadline))
@@ -155,15 +159,15 @@ func (l *lane) await(ctx context.Context, w *waiter) error {
 	return nil
 }
 
-// losePatience takes w out of the queue, if it is the provider's limit that the queue waits for.
-func (l *lane) losePatience(w *waiter) {
+// reconsider takes w out of the queue if it can go elsewhere, or has waited too long.
+func (l *lane) reconsider(w *waiter) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.advance(time.Now())
 	if l.dispatch(now); !w.queued() {
 		return
 	}
-	if stop := l.impatientStop(&w.demand, &l.queue.head().demand, now); stop != nil {
+	if stop := cmp.Or(l.impatientStop(&w.demand, &l.queue.head().demand, now), l.shedWaiter(w, now)); stop != nil {
 		l.decide(w, stop)
 		l.dispatch(now)
 	}
@@ -174,7 +178,7 @@ func (l *lane) withdraw(w *waiter) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if w.queued() {
-		l.decide(w, l.health.deadlineStop(time.Time{}))
+		l.decide(w, l.health.deadlineStop(l.wakeAt))
 		l.dispatch(l.advance(time.Now()))
 	}
 }

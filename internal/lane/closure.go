@@ -10,7 +10,8 @@ const (
 	firstClosedGap   = time.Minute
 	longestClosedGap = 15 * time.Minute
 	// reopeningGap is the time between probes once ReadyAt has passed.
-	reopeningGap = 5 * time.Second
+	reopeningGap   = 5 * time.Second
+	firstProbeWait = 2 * time.Second
 )
 
 // A closure is the state of a lane whose quota or balance is spent. It is also the record that a
@@ -26,6 +27,9 @@ type closure struct {
 	ReadySource string        `json:"ready_source,omitempty"`
 	Gap         time.Duration `json:"gap_ns"`
 	NextProbe   time.Time     `json:"next_probe"`
+
+	// doubtedUntil is set while the first probe is out. Calls wait for it until then.
+	doubtedUntil time.Time
 }
 
 const closureVersion = 1
@@ -43,6 +47,20 @@ func (c *closure) reopening(now time.Time) bool {
 	return !c.ReadyAt.IsZero() && !now.Before(c.ReadyAt)
 }
 
+// opensAt returns when the next attempt may go. One reply may be wrong, so calls wait for the first
+// probe rather than stop, and follow it unless it is soon refused.
+func (c *closure) opensAt(probing bool) time.Time {
+	if probing && !c.doubtedUntil.IsZero() {
+		return c.doubtedUntil
+	}
+	return c.NextProbe
+}
+
+// stops reports whether calls stop, rather than wait.
+func (c *closure) stops(probing bool, now time.Time) bool {
+	return now.Before(c.NextProbe) && !c.reopening(now) && c.opensAt(probing).Equal(c.NextProbe)
+}
+
 // schedule puts the next probe one gap from now, or at ReadyAt if that comes first.
 func (c *closure) schedule(now time.Time) {
 	c.NextProbe = now.Add(c.Gap)
@@ -57,6 +75,10 @@ func (c *closure) schedule(now time.Time) {
 // close closes the lane. Attempts that were already in flight do not change its schedule.
 func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
 	if h.closure != nil && !t.probe || t.number < h.reopenedBy {
+		return Hold{}
+	}
+	if f.Unsure && !h.unsure && !t.probe {
+		h.unsure = true // weak evidence needs a second reply
 		return Hold{}
 	}
 	c := &closure{
@@ -78,6 +100,9 @@ func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
 
 // probeClosure notes that a probe leaves now.
 func (h *health) probeClosure(now time.Time) {
+	if h.closure.doubtedUntil = (time.Time{}); h.closure.Gap == firstClosedGap {
+		h.closure.doubtedUntil = now.Add(firstProbeWait)
+	}
 	h.closure.Gap = min(2*h.closure.Gap, longestClosedGap)
 	h.closure.schedule(now.Round(0))
 	h.closureChanged()

@@ -4,7 +4,7 @@ import "github.com/retrywise-go/retrywise/budget"
 
 // Counting is how a provider counts a request against its token limit. The zero Counting charges
 // the input and the output cap on arrival, and corrects that to the real usage afterwards.
-type Counting uint8
+type Counting uint16
 
 // The ways in which providers differ from the zero [Counting]. They combine with |.
 const (
@@ -18,6 +18,8 @@ const (
 	IgnoresOutput
 	// IgnoresCacheReads does not count input that is read from a cache.
 	IgnoresCacheReads
+	// OutputWeight, times n, counts each token of output n times once the request has ended.
+	OutputWeight Counting = 1 << 8
 )
 
 // onArrival returns what the provider charges for l before it runs.
@@ -38,7 +40,7 @@ func (c Counting) corrected(u budget.Usage) int64 {
 		n -= u.CacheRead
 	}
 	if c&IgnoresOutput == 0 {
-		n += u.Output
+		n += u.Output * max(int64(c/OutputWeight), 1)
 	}
 	return min(max(n, 0), maxTokens)
 }
@@ -58,31 +60,15 @@ func (l *load) add(m load, sign int64) {
 	l.larger += sign * m.larger
 }
 
-// An average follows about the last 16 values.
+const averaged = 16
+
+// An average follows about the last so many values.
 type average struct {
 	mean    float64
 	samples int
 }
 
 func (a *average) add(x float64) {
-	a.samples = min(a.samples+1, 16)
+	a.samples = min(a.samples+1, averaged)
 	a.mean += (x - a.mean) / float64(a.samples)
-}
-
-// tokensFor returns what d takes from a set or named limit when it is sent.
-func (r *rates) tokensFor(d *demand) int64 {
-	return r.counting.onArrival(loadOf(d.input, d.cap)) + int64(r.usualExcess.mean)
-}
-
-// tokensUsed returns what t takes from a set or named limit in the end. A provider that is only
-// believed to keep its estimate gives no refund, but may charge more until its headers show not.
-func (r *rates) tokensUsed(t *Ticket, u budget.Usage) int64 {
-	estimate, n := r.counting.onArrival(loadOf(t.input, t.cap)), r.counting.corrected(u)
-	if r.counting&KeepsEstimate != 0 && (n < estimate || r.forecast != nil && !r.forecast.gauges[tokenGauge].surcharges()) {
-		n = estimate
-	}
-	if !t.refused {
-		r.usualExcess.add(float64(max(n-estimate, 0)))
-	}
-	return n
 }

@@ -5,178 +5,81 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A batch is what happened on the lane at about one time. Requests that are sent so close
-// together may reach the provider in any order.
+// A batch is the attempts that left so close together that they may arrive in any order. It holds
+// those whose charge no reading shows yet.
 type batch struct {
 	at time.Time
-	// unheard is the attempts that have no reply yet, and unread those whose reply had no headers.
-	unheard, unread load
-	// What the attempts that ended at this time used beyond, and short of, their estimates.
-	over, under [gaugeKinds]float64
+	load
 }
 
-const (
-	batchSpan = 20 * time.Millisecond
-	// maxBatches bounds the history if replies stop carrying headers.
-	maxBatches = 4096
-)
+const batchSpan = 20 * time.Millisecond
 
 // A forecast follows the provider's own buckets. A reply's headers describe the moment when its
 // request arrived, which may be long past, so the forecast starts from the latest such reading
-// and replays all that the lane has done since.
+// and replays what the lane has sent since. Each reading corrects the errors before it.
 type forecast struct {
 	gauges     [gaugeKinds]gauge
-	batches    []batch // the first is the one of the latest reading
+	batches    []batch   // the first is the one of the latest reading
+	readAt     time.Time // when that reading was heard
+	from       time.Time // attempts that left before this are in the reading
+	since      uint64    // attempts after this one were paced by the forecast
 	counting   Counting
-	since      uint64 // attempts after this one were paced by the forecast
-	ignoresCap bool   // readings have shown that the output cap is not charged
-	moved      bool   // the first batch is no longer the one that stands for all earlier attempts
-	stale      bool   // the levels of the gauges must be replayed
+	ignoresCap bool // readings have shown that the output cap is not charged
+	stale      bool // the levels of the gauges must be replayed
 }
 
-// observe takes in what the reply to t said about limits.
-func (r *rates) observe(t *Ticket, seen *Observed) {
-	if max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) <= 0 {
-		if r.forecast == nil && seen.Counting != 0 {
-			r.counting = seen.Counting
-		}
-		r.heard(t, !t.refused)
-		return
+// read takes in the headers of the reply to t.
+func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
+	if m := seen.Tokens; !t.refused && m.Limit > m.Remaining && m.Limit-m.Remaining < int64(t.cap)*9/10 {
+		f.ignoresCap = true
 	}
-	if r.forecast == nil {
-		r.forecast = &forecast{since: r.sent, batches: []batch{{at: r.lastSent, unheard: r.unheard}}}
-	}
-	r.heard(t, false)
-	r.forecast.read(t, seen)
-	r.counting = r.forecast.believedCounting()
-}
-
-// heard stops waiting for t's reply. If unread, t was charged and no reading shows it.
-func (r *rates) heard(t *Ticket, unread bool) {
-	size := loadOf(t.input, t.cap)
-	r.unheard.add(size, -1)
-	f := r.forecast
-	if f == nil {
-		return
-	}
-	if i := f.batchOf(t.sent); i >= 0 {
-		f.batches[i].unheard.add(size, -1)
-		if unread {
-			f.batches[i].unread.add(size, 1)
-		} else {
-			f.stale = true
-		}
-	}
-}
-
-func (f *forecast) believedCounting() Counting {
-	c := f.counting
-	if f.gauges[tokenGauge].refunds(c) {
-		c &^= KeepsEstimate
-	}
-	return c
-}
-
-// batchOf returns the index of the batch that holds an attempt sent at the given time, or -1 if
-// a later reading has replaced it.
-func (f *forecast) batchOf(sent time.Time) int {
-	if !f.moved && !sent.After(f.batches[0].at) {
-		return 0
-	}
-	i, found := slices.BinarySearchFunc(f.batches, sent, func(b batch, t time.Time) int { return b.at.Compare(t) })
-	if found {
-		return i
-	}
-	return i - 1
-}
-
-// current returns the batch for what happens now.
-func (f *forecast) current(now time.Time) *batch {
-	if n := len(f.batches); now.Sub(f.batches[n-1].at) > batchSpan {
-		if n == maxBatches {
-			f.rebase(n / 2)
-		}
-		f.batches = append(f.batches, batch{at: now})
-	}
-	return &f.batches[len(f.batches)-1]
-}
-
-// rebase makes the ith batch the first, and forecasts the readings that it would have given.
-func (f *forecast) rebase(i int) {
-	for k := range f.gauges {
-		if g := &f.gauges[k]; g.limit > 0 {
-			g.reading, g.held = g.replay(gaugeKind(k), f.counting, f.batches[:i+1]), 0
-		}
-	}
-	f.batches, f.moved = slices.Delete(f.batches, 0, i), true
-	f.batches[0].unread = load{}
-}
-
-func (f *forecast) read(t *Ticket, seen *Observed) {
-	meters := [gaugeKinds]Meter{seen.Requests, seen.Tokens, seen.InputTokens, seen.OutputTokens}
-	if m := seen.Tokens; !f.ignoresCap && !t.refused && m.Limit > m.Remaining && m.Limit-m.Remaining < t.cap*9/10 {
-		f.ignoreCap()
-	}
-	if f.counting = seen.Counting; f.ignoresCap {
+	if f.readAt, f.counting = now, seen.Counting; f.ignoresCap {
 		f.counting |= IgnoresCap
 	}
-	size := loadOf(t.input, t.cap)
+	i, size := f.forget(t), t.load()
+	if i > 0 {
+		f.batches = slices.Delete(f.batches, 0, i)
+		f.from = f.batches[0].at
+	}
 	if t.refused {
 		size = load{}
 	}
-	i := f.batchOf(t.sent)
-	for k, m := range meters {
-		if g := &f.gauges[k]; k != int(requestGauge) && m.Limit > 0 && m.Limit == g.limit && (i > 0 || i == 0 && f.moved) {
-			g.weigh(gaugeKind(k), f.counting, f.batches[:i+1], size, float64(m.Remaining), f.moved)
-		}
-	}
-	if i > 0 {
-		f.rebase(i)
-	}
-	for k, m := range meters {
+	for k, m := range [gaugeKinds]Meter{seen.Requests, seen.Tokens, seen.InputTokens, seen.OutputTokens} {
 		if m.Limit > 0 {
 			f.gauges[k].read(m, gaugeKind(k).estimate(f.counting, size), i)
 		}
 	}
-	f.stale = true
 }
 
-// ignoreCap stops counting the output cap, and forgets the refunds of it that seemed to be due.
-func (f *forecast) ignoreCap() {
-	f.ignoresCap = true
-	g := &f.gauges[tokenGauge]
-	g.due, g.shown = 0, 0
-	for i := range f.batches {
-		f.batches[i].under[tokenGauge] = 0
+// forget takes t out of its batch, and returns that batch's index, or -1 if a reading has replaced it.
+func (f *forecast) forget(t *Ticket) int {
+	if f.stale = true; t.sent.Before(f.from) {
+		return -1
 	}
+	after, _ := slices.BinarySearchFunc(f.batches, t.sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
+	i := max(after-1, 0)
+	f.batches[i].add(t.load(), -1)
+	return i
 }
 
 func (f *forecast) sent(size load, now time.Time) {
-	f.current(now).unheard.add(size, 1)
+	if now.Sub(f.batches[len(f.batches)-1].at) > batchSpan {
+		f.batches = append(f.batches, batch{at: now})
+	}
+	f.batches[len(f.batches)-1].add(size, 1)
 	for k := range f.gauges {
 		if g := &f.gauges[k]; g.limit > 0 {
-			g.level, g.levelAt = g.levelNow(now)-g.cost(gaugeKind(k), f.counting, size), now
+			g.charge(g.cost(gaugeKind(k), f.counting, size), now)
 		}
 	}
 }
 
 // finished notes what a request of the given size used in the end.
-func (f *forecast) finished(size load, used budget.Usage, now time.Time) {
+func (f *forecast) finished(size load, used budget.Usage) {
 	for k := tokenGauge; k < gaugeKinds; k++ {
-		g := &f.gauges[k]
-		if g.limit == 0 {
-			continue
-		}
-		estimate, actual := k.estimate(f.counting, size), k.actual(f.counting, used)
-		g.usualExcess.add(max(actual-estimate, 0))
-		g.due += actual - estimate
-		b := f.current(now)
-		b.over[k] += max(actual-estimate, 0)
-		b.under[k] += max(estimate-actual, 0)
-		f.stale = true
+		f.gauges[k].usualExcess.add(max(k.actual(f.counting, used)-k.estimate(f.counting, size), 0))
 	}
 }
 
@@ -184,15 +87,18 @@ func (f *forecast) finished(size load, used budget.Usage, now time.Time) {
 // call, so one that is further off than longest is left for the provider to confirm: by a reply
 // that is still awaited, or else by this attempt.
 func (f *forecast) delay(size load, now time.Time, longest time.Duration, awaited bool) (wait time.Duration) {
-	for k := range f.gauges {
+	for k := range gaugeKinds {
 		g := &f.gauges[k]
 		if g.limit == 0 {
 			continue
 		}
 		if f.stale {
-			g.update(gaugeKind(k), f.counting, f.batches)
+			g.level, g.levelAt = g.reading, f.batches[0].at
+			for _, b := range f.batches {
+				g.charge(g.cost(k, f.counting, b.load), b.at)
+			}
 		}
-		if d := g.delay(g.cost(gaugeKind(k), f.counting, size), now); d <= longest || awaited {
+		if d := g.delay(g.cost(k, f.counting, size), now); d <= longest || awaited {
 			wait = max(wait, min(d, longest))
 		}
 	}
@@ -200,29 +106,16 @@ func (f *forecast) delay(size load, now time.Time, longest time.Duration, awaite
 	return wait
 }
 
-// throttled takes in a throttle that t met, and reports whether the readings explain it. It allows
-// a nil f.
-func (f *forecast) throttled(t *Ticket, hint time.Duration) (explained bool) {
-	if f == nil {
+// explains reports whether t, which was throttled, left before there was a forecast, and found a
+// bucket empty. The forecast is then cure enough. It allows a nil f.
+func (f *forecast) explains(t *Ticket) bool {
+	if f == nil || t.number > f.since {
 		return false
 	}
-	for k := range f.gauges {
-		g := &f.gauges[k]
-		if g.limit > 0 && g.throttled(g.cost(gaugeKind(k), f.counting, loadOf(t.input, t.cap)), hint, t.number > f.since) {
-			explained, f.stale = true, true
+	for k := range gaugeKinds {
+		if g := &f.gauges[k]; g.limit > 0 && g.reading < max(g.cost(k, f.counting, t.load()), 1)+g.reserve() {
+			return true
 		}
 	}
-	return explained
-}
-
-// covers reports whether headers give a minute's limit in this unit. It allows a nil f.
-func (f *forecast) covers(unit policy.Unit) bool {
-	if f == nil {
-		return false
-	}
-	gauges := f.gauges[tokenGauge:]
-	if unit == policy.Requests {
-		gauges = f.gauges[:tokenGauge]
-	}
-	return slices.ContainsFunc(gauges, func(g gauge) bool { return g.limit > 0 && g.window <= time.Minute })
+	return false
 }

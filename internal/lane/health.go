@@ -6,17 +6,19 @@ import (
 	"github.com/retrywise-go/retrywise/pace"
 )
 
-// health is what failures have taught a lane: whether it is held by throttles, probing an outage,
-// or closed. A healthy lane has none of the three.
+// health is what failures have taught a lane: what throttles say of its limits, and whether
+// it is probing an outage or closed. A healthy lane has none of the three.
 type health struct {
 	config *Config
 	*traffic
 
-	hold    *hold
+	learner *learner
 	outage  *outage
 	closure *closure
 
 	lastGood   uint64 // the latest attempt that succeeded
+	probing    uint64 // the attempt in flight that tests a closure or an outage, or 0
+	unsure     bool   // the latest reply may have meant that a quota is spent
 	reopenedBy uint64 // the probe that last ended a closure
 	unsaved    bool   // the closure is newer than the store's record
 	edition    int    // counts changes of the closure, so that a slow read cannot undo one
@@ -34,36 +36,46 @@ func (h *health) state(now time.Time) pace.State {
 	return pace.Open
 }
 
-// delay returns how long d must wait in all, given its wait for the rates.
-func (h *health) delay(d *demand, wait time.Duration, queued int, now time.Time) time.Duration {
-	if h.hold != nil {
-		wait = max(wait, h.hold.until.Sub(now))
-		if wait == 0 {
-			h.resume(now)
-			wait = max(h.hold.adaptive.delay(now), h.lastAttemptDelay(d, queued, now))
-		}
+// heldUntil returns the end of the latest pause that throttles have caused, or the zero time.
+func (h *health) heldUntil() time.Time {
+	if h.learner == nil {
+		return time.Time{}
+	}
+	return h.learner.hold.until
+}
+
+// partOfProbe reports whether a probe may be waiting for d, which then goes as the probe did.
+func (h *health) partOfProbe(d *demand) bool { return d.nested && h.probing != 0 }
+
+// probeDelay returns how long d must wait for an outage or a closure.
+func (h *health) probeDelay(d *demand, now time.Time) (wait time.Duration) {
+	if h.partOfProbe(d) {
+		return 0
 	}
 	if h.outage.isProbing() {
-		wait = max(wait, h.outage.nextProbe.Sub(now), h.lastProbeDelay(d, now))
+		wait = max(h.outage.nextProbe.Sub(now), h.lastProbeDelay(d, now))
 	}
 	if h.closure != nil {
-		wait = max(wait, h.closure.NextProbe.Sub(now))
+		wait = max(wait, h.closure.opensAt(h.probing != 0).Sub(now))
 	}
 	return wait
 }
 
 // noteSent counts an attempt that leaves now, and reports whether it probes a closure.
-func (h *health) noteSent(d *demand, queued int, now time.Time) (probe bool) {
-	if h.hold != nil {
-		h.hold.sent(d, now, now.Sub(h.lastSent), queued)
+func (h *health) noteSent(d *demand, now time.Time) (probe bool) {
+	if h.partOfProbe(d) {
+		return false
 	}
 	if h.outage.isProbing() {
 		h.outage.probe(now, h.config.OutageBackoff)
+		h.probing = h.sent
 	}
-	if h.closure != nil {
-		h.probeClosure(now)
+	if h.closure == nil || now.Before(h.closure.NextProbe) {
+		return false
 	}
-	return h.closure != nil
+	h.probeClosure(now)
+	h.probing = h.sent
+	return true
 }
 
 func (h *health) succeeded(t *Ticket) {
@@ -71,9 +83,7 @@ func (h *health) succeeded(t *Ticket) {
 	if h.outage != nil && t.number > h.outage.first {
 		h.outage = nil
 	}
-	if h.hold != nil {
-		h.hold.succeeded(t.number)
-	}
+	h.unsure = false
 	if t.probe {
 		h.reopen(t)
 	}

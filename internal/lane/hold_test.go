@@ -39,15 +39,15 @@ func TestOneCallerIsNotKeptWaiting(t *testing.T) {
 	}
 }
 
-func TestOneThrottleTeachesNoRate(t *testing.T) {
-	for _, hint := range []time.Duration{0, time.Second, time.Minute} {
+func TestOneThrottleDelaysNoOtherCall(t *testing.T) {
+	for _, hint := range []time.Duration{0, time.Second, time.Minute, 3 * time.Hour} {
 		for _, workers := range []int{1, 50} {
 			synctest.Test(t, func(t *testing.T) {
 				lanes := limited(pace.Limits{})
 				attempt(t, lanes, lane.Request{}, throttle(time.Now(), hint))
 				p, start := &provider{}, time.Now()
 				_, took := batch(lanes, p, workers, jobs(200, 1, 0, 0))
-				if p.arrivals[0].Sub(start) < hint || took > hint+time.Second {
+				if took > 0 {
 					t.Errorf("hint %v: %d workers began after %v and took %v", hint, workers, p.arrivals[0].Sub(start), took)
 				}
 			})
@@ -55,37 +55,45 @@ func TestOneThrottleTeachesNoRate(t *testing.T) {
 	}
 }
 
+// hold has the provider refuse three attempts in a row until the given time, which confirms its hint.
+func hold(t *testing.T, lanes *lane.Lanes, r lane.Request, until time.Time) {
+	t.Helper()
+	for range 3 {
+		attempt(t, lanes, r, throttle(time.Now(), time.Until(until)))
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
 func TestHoldThatCannotBeWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, now := limited(pace.Limits{}), time.Now()
-		first, _ := admit(t, lanes, lane.Request{})
-		second, _ := admit(t, lanes, lane.Request{})
-		if h := first.Report(lane.Result{Failure: throttle(now, time.Minute)}); h != (lane.Hold{Until: now.Add(time.Minute)}) {
-			t.Errorf("hold %+v", h)
-		}
-		stopped(t, lanes, lane.Request{Deadline: now.Add(time.Second)}, policy.StopDeadline, policy.Throttled)
-		stopped(t, lanes, lane.Request{Patience: now.Add(time.Second)}, policy.StopWait, policy.Throttled)
+		late, _ := admit(t, lanes, lane.Request{})
+		hold(t, lanes, lane.Request{}, now.Add(time.Minute))
+		stopped(t, lanes, lane.Request{Deadline: now.Add(50 * time.Second)}, policy.StopDeadline, policy.Throttled)
+		stopped(t, lanes, lane.Request{Patience: now.Add(50 * time.Second)}, policy.StopWait, policy.Throttled)
 
 		var wg sync.WaitGroup
 		for range 3 {
 			wg.Go(func() { stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled) })
 		}
 		synctest.Wait()
-		second.Report(lane.Result{Failure: throttle(now, 2*time.Hour)})
+		time.AfterFunc(0, func() { late.Report(lane.Result{Failure: throttle(now, 2*time.Hour)}) })
 		wg.Wait()
-
-		time.Sleep(time.Hour)
 		if b := stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled); !b.ReadyAt.Equal(now.Add(2 * time.Hour)) {
 			t.Errorf("ReadyAt %v", b.ReadyAt)
+		}
+
+		time.Sleep(time.Minute) // the hint is tested again
+		if failed, _ := batch(lanes, &provider{latency: time.Second}, 8, jobs(40, 1, 0, 0)); failed != 0 {
+			t.Errorf("%d failed after the provider had recovered", failed)
 		}
 	})
 }
 
 func TestPrecautionDoesNotCostACallItsDeadline(t *testing.T) {
-	for deadline, want := range map[time.Duration]time.Duration{time.Hour: 2 * time.Second, 1500 * time.Millisecond: time.Second} {
+	for deadline, want := range map[time.Duration]time.Duration{time.Hour: time.Second, 1500 * time.Millisecond: 0} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{})
-			admit(t, lanes, lane.Request{})
 			attempt(t, lanes, lane.Request{Attempt: 2}, throttle(time.Now(), time.Second))
 			if _, waited := admit(t, lanes, lane.Request{Attempt: 3, Last: true, Deadline: time.Now().Add(deadline)}); waited != want {
 				t.Errorf("with %v left it waited %v, want %v", deadline, waited, want)

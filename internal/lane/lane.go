@@ -3,6 +3,7 @@ package lane
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,12 +14,13 @@ import (
 // A lane lets its queue go whenever its rates, its health and its cap on attempts in flight all
 // allow. Its methods, and those of its parts, need mu held unless they say otherwise.
 type lane struct {
+	account *account
 	config  *Config
 	key     pace.Key
 	invalid bool // set if its limits fail Validate
 	used    bool // since the search for a lane to drop last passed; guarded by the Lanes' lock
 
-	mu      sync.Mutex
+	mu      *sync.Mutex // the account's
 	dropped bool
 	now     time.Time // never goes back, although callers read the clock before they get the lock
 	traffic
@@ -26,6 +28,7 @@ type lane struct {
 	rates   rates
 	health  health
 	retries retryAllowance
+	backlog backlog
 	link    *link // nil until the lane meets a store
 
 	queue  queue
@@ -38,7 +41,14 @@ type traffic struct {
 	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
 	lastSent time.Time
 	inFlight int
+	// refusedOpen counts the attempts in flight that are known to have failed.
+	refusedOpen int
 }
+
+// level returns how many attempts the provider may be working on.
+func (t *traffic) level() int { return t.inFlight - t.refusedOpen }
+
+func (t *traffic) send(now time.Time) { t.sent, t.inFlight, t.lastSent = t.sent+1, t.inFlight+1, now }
 
 func newLane(c *Config, key pace.Key) *lane {
 	limits := c.Limits
@@ -46,7 +56,7 @@ func newLane(c *Config, key pace.Key) *lane {
 		limits = withDefaults(c.LimitsFor(key), limits)
 	}
 	l := &lane{config: c, key: key, invalid: limits.Validate() != nil}
-	l.rates = rates{config: c, traffic: &l.traffic, set: newCeiling(limits)}
+	l.rates = rates{traffic: &l.traffic, set: newCeiling(limits)}
 	l.health = health{config: c, traffic: &l.traffic}
 	return l
 }
@@ -58,6 +68,7 @@ func withDefaults(l, def pace.Limits) pace.Limits {
 		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
 		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
 		InFlight:          cmp.Or(l.InFlight, def.InFlight),
+		MaxQueue:          cmp.Or(l.MaxQueue, def.MaxQueue),
 	}
 }
 
@@ -72,24 +83,13 @@ func (l *lane) idle() bool { return l.inFlight == 0 && l.queue.len == 0 }
 
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
-	if !now.After(l.now) {
-		return l.now
-	}
+	now = later(l.now, now)
 	l.now = now
-	if l.rates.named != nil && now.Sub(l.rates.named.at) > memory {
-		// A lane that is still busy starts from the rate that the limits allowed, and adapts.
-		perSecond := l.rates.outgrowNamed(now)
-		if h := l.health.hold; h != nil && !h.adaptive.paced() {
-			h.adaptive.pace(perSecond, false)
-		}
-	}
-	if l.rates.forecast != nil && l.idle() && now.Sub(l.lastSent) > memory {
+	if f := l.rates.forecast; f != nil && now.Sub(f.readAt) > memory {
 		l.rates.forecast = nil
 	}
-	// Forgetting the pace of a lane with a backlog would send the backlog all at once.
-	if l.health.hold != nil && l.queue.len == 0 && now.Sub(l.health.hold.until) > memory {
-		l.health.hold = nil
-	}
+	l.health.learner = l.health.learner.advance(now, l.queue.len > 0)
+	l.account.learner = l.account.learner.advance(now, len(l.account.waiting) > 0)
 	if l.health.outage != nil && l.health.outage.expired(now, l.config.MaxWait) {
 		l.health.outage = nil
 	}
@@ -102,10 +102,16 @@ func (l *lane) full() bool {
 	return limit > 0 && l.inFlight >= limit
 }
 
+// capped reports whether the next attempt would test a learned cap.
+func (l *lane) capped(now time.Time) bool {
+	return l.health.learner.reached(l.level(), now) != nil || l.joint().reached(l.account.level(), now) != nil
+}
+
 // waitsForOthers reports whether d can only go when an attempt in flight has ended or is answered.
 // A nested call must not queue behind d then, since that attempt may be waiting for the nested call.
 func (l *lane) waitsForOthers(d *demand, now time.Time) bool {
-	return !d.nested && (l.full() || l.rates.learnedDelay(d, now) >= l.config.MaxWait)
+	blocked := l.full() || l.health.probing != 0 || l.capped(now)
+	return !d.enclosed && (blocked || l.rates.forecastDelay(d, l.config.MaxWait, now) >= l.config.MaxWait)
 }
 
 // delay returns how long d must wait, if it is next.
@@ -113,25 +119,45 @@ func (l *lane) delay(d *demand, now time.Time) time.Duration {
 	if l.full() && !d.nested {
 		return untilWoken
 	}
-	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.rates.learnedDelay(d, now))
-	wait = l.health.delay(d, wait, l.queue.len, now)
+	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.learnedDelay(d, now), l.health.probeDelay(d, now))
 	if l.link != nil {
 		wait = max(wait, l.link.roomAt.Sub(now))
 	}
 	return wait
 }
 
+// learnedDelay returns how long d must wait for the provider's limits, if it is next.
+func (l *lane) learnedDelay(d *demand, now time.Time) time.Duration {
+	wait, n := l.rates.forecastDelay(d, l.config.MaxWait, now), l.health.learner
+	if n == nil {
+		return wait
+	}
+	careful := !l.backlog.overloaded(now) // under overload, saving one call would cost another
+	joint := l.joint()
+	if wait = max(wait, n.delay(d, l.level(), true, now)); careful && (joint == nil || joint.pacer.rate == 0) {
+		wait = max(wait, n.precaution(d, now))
+	}
+	if wait > 0 {
+		return wait
+	}
+	return l.jointDelay(d, careful, now)
+}
+
 // grant charges d to every part of the lane, and fills in its ticket.
 func (l *lane) grant(d *demand, now time.Time, t *Ticket) {
-	l.sent++
-	l.inFlight++
+	a := l.account
+	if own, joint := l.health.learner.sent(d, l.level(), now), a.learner.sent(d, a.level(), now); own != nil && joint != nil {
+		own.excused, joint.excused = own.tests == nil && joint.tests != nil, joint.tests == nil && own.tests != nil
+		own.shielded = !joint.unpaced
+	}
+	l.send(now)
+	a.send(now)
 	*t = Ticket{
-		lane: l, number: l.sent, sent: now, input: d.input, cap: d.cap,
-		charged: l.rates.tokensFor(d), retry: d.attempt > 1, mayReturn: d.attempt > 1 && !d.last,
+		lane: l, number: l.sent, jointNumber: a.sent, sent: now, input: int32(d.input), cap: int32(d.cap),
+		charged: l.rates.tokensFor(d), retry: d.attempt > 1, timed: !d.deadline.IsZero(),
 	}
 	l.rates.take(t, now)
-	t.probe = l.health.noteSent(d, l.queue.len, now)
-	l.lastSent = now
+	t.probe = l.health.noteSent(d, now)
 }
 
 // dispatch decides the waiters whose time has come, and sets the timer for the next. Only the
@@ -142,23 +168,29 @@ func (l *lane) dispatch(now time.Time) {
 		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.demand, now) {
 			w = first(&l.queue.nested)
 		}
-		if stop := l.refusal(&w.demand, now); stop != nil {
+		if stop := cmp.Or(l.refusal(&w.demand, now), l.shedWaiter(w, now)); stop != nil {
 			l.decide(w, stop)
 			continue
 		}
 		wait := l.delay(&w.demand, now)
 		if wait == 0 {
+			l.backlog.service.add(now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
 			l.grant(&w.demand, now, &w.ticket)
 			l.queue.passTurn(w)
 			l.decide(w, nil)
 			continue
 		}
+		for _, n := range [...]*learner{l.health.learner, l.joint()} {
+			if n != nil && len(n.verdicts.pending) > 0 {
+				wait = min(wait, n.verdicts.due().Sub(now)) // the verdict may change the wait
+			}
+		}
 		if wait == untilWoken {
 			break
 		}
 		// A reply that is still to come could shorten the wait.
-		if stop := l.lateStop(&w.demand, now.Add(wait)); stop != nil && l.inFlight == 0 {
-			l.decide(w, stop)
+		if at := now.Add(wait); l.inFlight == 0 && !w.deadline.IsZero() && at.After(w.deadline) {
+			l.decide(w, l.shed(at, now))
 			continue
 		}
 		l.wake(now, wait)
@@ -173,20 +205,21 @@ func (l *lane) dispatch(now time.Time) {
 // next returns the waiter to send next. An attempt that only tests the water falls to the call
 // that can best afford to lose it, unless another cannot afford to wait.
 func (l *lane) next(now time.Time) *waiter {
-	if l.health.hold != nil && !now.Before(l.health.hold.until) {
-		l.health.resume(now)
-	}
-	w := l.queue.head()
-	if l.health.outage.isProbing() {
+	w, n := l.queue.head(), l.health.learner
+	// Until the limit is found, no pause is sure to leave room, so a last attempt stands aside.
+	aside := w.last && n != nil && (n.pacer.ramping || n.pacer.rate == 0) && w.affordable(standAside-now.Sub(w.since), now) > 0
+	if aside || l.health.outage.isProbing() || l.health.learner.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now) {
 		w = l.queue.freshest()
 	}
-	if urgent := l.overtaker(w, now); urgent != nil {
-		return urgent
+	// A last attempt gives way for at most MaxWait, so a flow of urgent calls cannot starve it.
+	if !w.last || now.Sub(w.since) > l.config.MaxWait {
+		return w
 	}
-	if l.health.hold != nil && (l.health.hold.blind || l.health.hold.standsAside(w, now)) {
-		return l.queue.freshest()
+	near := now.Add(2 * longestIdle)
+	if !w.deadline.IsZero() {
+		near = earlier(near, w.deadline)
 	}
-	return w
+	return cmp.Or(l.queue.dueBefore(near), w)
 }
 
 func (l *lane) decide(w *waiter, stop *policy.Blocker) {
@@ -204,27 +237,28 @@ func (l *lane) wake(now time.Time, wait time.Duration) {
 	l.timer = time.AfterFunc(wait, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.dispatch(l.advance(time.Now()))
+		l.dispatchAll(l.advance(time.Now()))
 	})
 }
 
 // turnAway stops the waiters that a new hold or closure rules out, wherever they stand.
 func (l *lane) turnAway(now time.Time) {
-	strictest := demand{deadline: l.queue.soonest, attempt: 2}
-	if l.queue.len == 0 || l.refusal(&strictest, now) == nil {
-		return
-	}
-	for _, w := range l.queue.review() {
+	for _, w := range slices.Collect(l.queue.all) {
 		if stop := l.refusal(&w.demand, now); stop != nil {
 			l.decide(w, stop)
-		} else {
-			l.queue.note(w)
 		}
 	}
 }
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
 		return b
 	}
 	return a

@@ -4,10 +4,10 @@
 // learn. A lane that has seen no limit adds no delay. Otherwise an attempt waits its turn until
 // all of these allow it:
 //
-//   - the [pace.Limits] that the user set, or that an error named;
+//   - the [pace.Limits] that the user set;
 //   - a forecast of the provider's own buckets, from its limit headers;
-//   - a rate found by adapting to throttles, where the provider gives neither;
-//   - any hold, which a throttle or an outage begins.
+//   - the pace, the cap on attempts in flight and the hold that throttles have taught;
+//   - the probes of an outage.
 //
 // A spent quota or an empty balance closes the lane, and calls stop unsent until a probe passes.
 //
@@ -38,11 +38,18 @@ type Config struct {
 	// MaxWait is the longest hold that a call waits for, and the longest that a lane may only fail
 	// before its calls stop at once. The default is that of [policy.Table].
 	MaxWait time.Duration
-	// ThrottleBackoff is the first hold after a throttle without a hint, and OutageBackoff half
-	// the first gap between the probes of an outage. The defaults are those of [policy.Table].
+	// ThrottleBackoff is four times the first pause for throttles, and OutageBackoff half the first
+	// gap between the probes of an outage. The defaults are those of [policy.Table].
 	ThrottleBackoff, OutageBackoff time.Duration
 	// Store, if set, keeps closed lanes. If it is a [pace.Pacer], it shares set limits and holds too.
 	Store pace.Store
+}
+
+// Under returns c with the waits of a decision table.
+func (c Config) Under(table *policy.Table) Config {
+	c.MaxWait = table.WaitLimit()
+	c.ThrottleBackoff, c.OutageBackoff = table.Row(policy.Throttled).Backoff, table.Row(policy.Unavailable).Backoff
+	return c
 }
 
 const (
@@ -57,10 +64,11 @@ type Lanes struct {
 	config Config
 	latest atomic.Pointer[lane] // spares most programs the map and its lock
 
-	mu    sync.Mutex // taken before a lane's
-	byKey map[pace.Key]*lane
-	all   []*lane
-	hand  int // where in all the search for a lane to drop goes on
+	mu       sync.Mutex // taken before a lane's
+	byKey    map[pace.Key]*lane
+	accounts map[pace.Key]*account
+	all      []*lane
+	hand     int // where in all the search for a lane to drop goes on
 }
 
 // New returns an empty set of lanes.
@@ -68,7 +76,7 @@ func New(c Config) *Lanes {
 	c.MaxWait = policy.Table{MaxWait: c.MaxWait}.WaitLimit()
 	c.ThrottleBackoff = cmp.Or(c.ThrottleBackoff, policy.Table{}.Row(policy.Throttled).Backoff)
 	c.OutageBackoff = cmp.Or(c.OutageBackoff, policy.Table{}.Row(policy.Unavailable).Backoff)
-	return &Lanes{config: c, byKey: map[pace.Key]*lane{}}
+	return &Lanes{config: c, byKey: map[pace.Key]*lane{}, accounts: map[pace.Key]*account{}}
 }
 
 // lock returns the key's lane, locked.
@@ -110,6 +118,12 @@ func (ls *Lanes) add(fresh *lane, now time.Time) *lane {
 			break
 		}
 	}
+	key := accountKey(fresh.key)
+	if ls.accounts[key] == nil {
+		ls.accounts[key] = new(account)
+	}
+	a := ls.accounts[key]
+	fresh.account, fresh.mu, a.members = a, &a.mu, a.members+1
 	ls.byKey[fresh.key], ls.all = fresh, append(ls.all, fresh)
 	return fresh
 }
@@ -130,10 +144,17 @@ func (ls *Lanes) dropOne(now time.Time) bool {
 			ls.all[ls.hand], ls.all[last] = ls.all[last], nil
 			ls.all = ls.all[:last]
 			delete(ls.byKey, l.key)
+			if l.account.members--; l.account.members == 0 {
+				delete(ls.accounts, accountKey(l.key))
+			}
 			return true
 		}
 	}
 	return false
+}
+
+func accountKey(k pace.Key) pace.Key {
+	return pace.Key{Host: k.Host, Account: k.Account, Scope: k.Scope}
 }
 
 // cloneKey keeps a lane from pinning, or changing with, the request that its key was cut from.

@@ -67,10 +67,11 @@ func TestNestedCallKeepsToRatesAndHolds(t *testing.T) {
 		if waited < 10*time.Second || waited > 11*time.Second {
 			t.Errorf("waited %v at 6 requests a minute", waited)
 		}
-		inner.Report(lane.Result{Failure: throttle(time.Now(), 40*time.Second)})
 		inner.Done(budget.Usage{}, false)
-		if _, waited := admit(t, lanes, lane.Request{Nested: true, Attempt: 2}); waited < 40*time.Second || waited > 45*time.Second {
-			t.Errorf("waited %v for a hold of 40s", waited)
+		until := time.Now().Add(80 * time.Second)
+		hold(t, lanes, lane.Request{Nested: true}, until)
+		if admit(t, lanes, lane.Request{Nested: true, Attempt: 3, Last: true}); time.Now().Before(until) || time.Since(until) > 5*time.Second {
+			t.Errorf("left %v after the hold", time.Since(until))
 		}
 		wantCalls(t, lanes, 20, 2)
 	})

@@ -73,7 +73,7 @@ func (h *health) failed(t *Ticket, r *Result, now time.Time) Hold {
 	if !o.lasting && now.Sub(o.began) >= h.config.MaxWait {
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(h.config.OutageBackoff)
 	}
-	if o.nextProbe = later(o.nextProbe, r.Failure.ReadyAt); o.nextProbe.Equal(before) {
+	if o.nextProbe = later(o.nextProbe, earlier(r.Failure.ReadyAt, now.Add(memory))); o.nextProbe.Equal(before) {
 		return Hold{}
 	}
 	return Hold{Until: o.nextProbe}
@@ -83,6 +83,16 @@ func (h *health) failed(t *Ticket, r *Result, now time.Time) Hold {
 func (o *outage) probe(now time.Time, backoff time.Duration) {
 	o.gap = min(2*max(o.gap, backoff), longestProbeGap*backoff)
 	o.nextProbe = now.Add(o.gap)
+}
+
+// lastProbeDelay keeps a last attempt from probing a young outage. A lane with few callers would
+// otherwise spend all their attempts on one that was about to end.
+func (h *health) lastProbeDelay(d *demand, now time.Time) time.Duration {
+	if !d.last || !d.patience.IsZero() || h.outage.lasting {
+		return 0
+	}
+	grown := h.outage.began.Add(min(shortOutage*h.config.OutageBackoff, h.config.MaxWait))
+	return d.affordable(max(grown.Sub(now), 0), now)
 }
 
 // giveUp treats a lane that has met nothing but throttles for MaxWait as one that is down.

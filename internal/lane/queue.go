@@ -45,8 +45,6 @@ type queue struct {
 	rotation list.List // of *turn
 	turns    map[uint64]*turn
 	nested   list.List // of *waiter: the nested ones again, in order of arrival
-	// soonest is no later than any waiter's deadline or patience. It is zero if none has either.
-	soonest time.Time
 }
 
 // push adds w at the back, or at the front if it is returning to its place.
@@ -64,13 +62,12 @@ func (q *queue) push(w *waiter, front bool) {
 	if w.place = w.line.PushBack(w); front {
 		w.line.MoveToFront(w.place)
 	}
-	if w.nested {
+	if w.enclosed {
 		if w.nestedPlace = q.nested.PushBack(w); front {
 			q.nested.MoveToFront(w.nestedPlace)
 		}
 	}
 	q.len++
-	q.note(w)
 }
 
 func (q *queue) turnOf(w *waiter) *turn {
@@ -86,28 +83,17 @@ func (q *queue) turnOf(w *waiter) *turn {
 	return t
 }
 
-// note keeps soonest true for w.
-func (q *queue) note(w *waiter) {
-	for _, at := range [...]time.Time{w.deadline, w.patience} {
-		if !at.IsZero() && (q.soonest.IsZero() || at.Before(q.soonest)) {
-			q.soonest = at
-		}
-	}
-}
-
 func (q *queue) remove(w *waiter) {
 	w.line.Remove(w.place)
 	w.line, w.place = nil, nil
-	if w.nested {
+	if w.enclosed {
 		q.nested.Remove(w.nestedPlace)
 	}
 	if t := q.turns[w.turn]; t != nil && t.len() == 0 {
 		q.rotation.Remove(t.place)
 		delete(q.turns, w.turn)
 	}
-	if q.len--; q.len == 0 {
-		q.soonest = time.Time{}
-	}
+	q.len--
 }
 
 // passTurn sends w's task to the back of the rotation.
@@ -164,16 +150,6 @@ func (q *queue) ahead(id uint64) int {
 		n += t.len() - 1
 	}
 	return n
-}
-
-// review returns every waiter, and clears soonest for the caller to note those that stay.
-func (q *queue) review() []*waiter {
-	waiters := make([]*waiter, 0, q.len)
-	for w := range q.all {
-		waiters = append(waiters, w)
-	}
-	q.soonest = time.Time{}
-	return waiters
 }
 
 // all yields every waiter, task by task, with new calls first and last attempts at the end.

@@ -72,10 +72,10 @@ func TestDeadlineInALongQueue(t *testing.T) {
 // behindAProtectedLastAttempt queues a last attempt for which the lane means to idle for 20 s, and
 // returns a function that reports whether it has been sent.
 func behindAProtectedLastAttempt(t *testing.T) (*lane.Lanes, func() bool) {
-	lanes := lane.New(lane.Config{ThrottleBackoff: 20 * time.Second})
-	attempt(t, lanes, lane.Request{}, throttle(time.Now(), time.Second))
+	lanes := lane.New(lane.Config{})
+	attempt(t, lanes, lane.Request{}, throttle(time.Now(), 8*time.Second))
 	admit(t, lanes, lane.Request{Turn: 1})
-	time.Sleep(5 * time.Second)
+	time.Sleep(13 * time.Second)
 	admit(t, lanes, lane.Request{Turn: 1})
 	var sent atomic.Bool
 	go func() {

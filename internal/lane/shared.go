@@ -21,7 +21,11 @@ func (l *lane) drawShared(ctx context.Context, p pace.Pacer, t *Ticket) bool {
 	l.link.roomAt = l.now.Add(delay.Wait)
 	if delay.Hold > 0 {
 		cause := policy.Failure{Class: policy.Throttled, ReadyAt: l.now.Add(delay.Hold), ReadySource: "a shared hold"}
-		l.health.holdFor(delay.Hold, &cause, l.now)
+		if l.health.learner == nil {
+			l.health.learner = newLearner(l.config, &l.traffic, t.number, t.sent)
+		}
+		n := l.health.learner
+		n.hold.cause, n.hold.until, n.refusedAt = cause, later(n.hold.until, cause.ReadyAt), l.now
 	}
 	return false
 }

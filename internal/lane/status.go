@@ -30,43 +30,45 @@ func (ls *Lanes) Snapshot() []pace.Status {
 }
 
 func (l *lane) status(now time.Time) pace.Status {
-	s := pace.Status{Key: l.key, State: l.health.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates.list()}
+	h := &l.health
+	s := pace.Status{Key: l.key, State: h.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates.list()}
 	switch {
-	case l.health.closure != nil:
-		s.Class, s.ReadyAt, s.HeldUntil = l.health.closure.Class, l.health.closure.ReadyAt, l.health.closure.NextProbe
-	case l.health.outage.isProbing():
-		s.Class, s.ReadyAt, s.HeldUntil = l.health.outage.cause.Class, l.health.outage.cause.ReadyAt, later(l.health.outage.nextProbe, l.health.heldUntil())
+	case h.closure != nil:
+		s.Class, s.ReadyAt, s.HeldUntil = h.closure.Class, h.closure.ReadyAt, h.closure.NextProbe
+	case h.outage.isProbing():
+		s.Class, s.ReadyAt, s.HeldUntil = h.outage.cause.Class, h.outage.cause.ReadyAt, later(h.outage.nextProbe, h.heldUntil())
 	case s.State == pace.Held:
-		s.Class, s.ReadyAt, s.HeldUntil = l.health.hold.cause.Class, l.health.hold.cause.ReadyAt, l.health.hold.until
+		s.Class, s.ReadyAt, s.HeldUntil = policy.Throttled, h.learner.hold.cause.ReadyAt, h.heldUntil()
+	case h.learner != nil && h.learner.hold.run > 0:
+		s.ReadyAt = h.learner.hold.cause.ReadyAt
 	}
-	if h := l.health.hold; h != nil && h.adaptive.paced() {
-		limit := policy.Limit{Unit: policy.Requests, Amount: int64(math.Ceil(60 * h.adaptive.rate)), Window: time.Minute}
-		s.Rates = append(s.Rates, pace.Rate{Limit: limit, Source: pace.FromThrottles})
+	if n := h.learner; n != nil {
+		if s.LearnedInFlight = n.inFlight.limit; n.pacer.named.Amount > 0 {
+			s.Rates = append(s.Rates, pace.Rate{Limit: n.pacer.named, Source: pace.FromError})
+		}
+		if n.pacer.rate > 0 {
+			limit := policy.Limit{Unit: policy.Requests, Amount: int64(math.Ceil(60 * n.pacer.rate)), Window: time.Minute}
+			s.Rates = append(s.Rates, pace.Rate{Limit: limit, Source: pace.FromThrottles})
+		}
 	}
 	return s
 }
 
-// list returns the limits in force, apart from a pace that throttles have taught.
+// list returns the limits in force, apart from those that throttles have taught.
 func (r *rates) list() (all []pace.Rate) {
 	add := func(source pace.Source, unit policy.Unit, amount int64, window time.Duration) {
 		if amount > 0 {
 			all = append(all, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
 		}
 	}
-	addLimits := func(source pace.Source, limits pace.Limits) {
-		add(source, policy.Requests, int64(limits.RequestsPerMinute), time.Minute)
-		add(source, policy.Tokens, int64(limits.TokensPerMinute), time.Minute)
-		add(source, policy.Requests, int64(limits.RequestsPerDay), day)
-	}
-	addLimits(pace.FromSettings, r.set.limits)
+	add(pace.FromSettings, policy.Requests, int64(r.set.limits.RequestsPerMinute), time.Minute)
+	add(pace.FromSettings, policy.Tokens, int64(r.set.limits.TokensPerMinute), time.Minute)
+	add(pace.FromSettings, policy.Requests, int64(r.set.limits.RequestsPerDay), day)
 	if r.forecast != nil {
 		for k, unit := range [gaugeKinds]policy.Unit{policy.Requests, policy.Tokens, "input tokens", "output tokens"} {
 			g := &r.forecast.gauges[k]
 			add(pace.FromHeaders, unit, g.limit, cmp.Or(g.window, time.Minute))
 		}
-	}
-	if r.named != nil {
-		addLimits(pace.FromError, r.named.limits)
 	}
 	return all
 }

@@ -12,7 +12,7 @@ func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
 	if l.invalid {
 		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + l.rates.set.limits.Validate().Error(), Next: "correct that setting"}
 	}
-	if c := l.health.closure; c != nil && now.Before(c.NextProbe) && !c.reopening(now) {
+	if c := l.health.closure; c != nil && c.stops(l.health.probing != 0, now) && !l.health.partOfProbe(d) {
 		return c.failure().Blocker(policy.StopTerminal, "", 0)
 	}
 	if l.rates.set.day != nil {
@@ -25,12 +25,12 @@ func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
 
 // pauseStop returns why d cannot sit out the hold or the outage that is in force, or nil.
 func (h *health) pauseStop(d *demand, now time.Time) *policy.Blocker {
-	if hold := h.hold; hold != nil && now.Before(hold.until) {
-		if stop := h.holdStop(d, hold.until, now); stop != "" {
-			return hold.cause.Blocker(stop, "", 0)
+	if now.Before(h.heldUntil()) {
+		if stop := h.holdStop(d, h.learner.hold.readyAt(), now); stop != "" {
+			return h.learner.hold.cause.Blocker(stop, "", 0)
 		}
 	}
-	if o := h.outage; o.isProbing() && now.Before(o.nextProbe) {
+	if o := h.outage; o.isProbing() && now.Before(o.nextProbe) && !h.partOfProbe(d) {
 		stop := h.holdStop(d, o.nextProbe, now)
 		if o.down() || o.lasting && d.attempt > 1 {
 			stop = policy.StopWait
@@ -63,54 +63,32 @@ func (l *lane) impatientStop(d, next *demand, now time.Time) *policy.Blocker {
 	if d.patience.IsZero() {
 		return nil
 	}
-	wait := l.rates.learnedDelay(next, now)
-	if l.health.hold != nil {
-		wait = max(wait, l.health.hold.adaptive.delay(now), l.health.lastAttemptDelay(next, l.queue.len, now))
+	wait := l.learnedDelay(next, now)
+	if wait == untilWoken { // no time is known, so it waits for as long as it can
+		if now.Before(d.patience) {
+			return nil
+		}
+		return paceStop(time.Time{}, "is at its limit of calls in flight")
 	}
 	if wait == 0 || !now.Add(wait).After(d.patience) {
 		return nil
 	}
-	return &policy.Blocker{
-		Stop: policy.StopWait, Class: policy.Throttled, ReadyAt: now.Add(wait), ReadySource: paceSource,
-		Reason: "is at its rate limit", Next: "run again then",
-	}
+	return paceStop(now.Add(wait), "is at its rate limit")
 }
 
-// paceSource is the source of a time that the lane has worked out.
-const paceSource = "the lane's pace"
-
-// earliestTurn returns a time before which a newcomer cannot leave. It counts only what is
-// certain: the hold, the set request limit, and the calls that are ahead.
-func (l *lane) earliestTurn(d *demand, now time.Time, front bool) time.Time {
-	at := now
-	if b := l.rates.set.requests; b != nil {
-		ahead := 0
-		if mayOvertake := front || d.nested || d.attempt > 1; !mayOvertake {
-			ahead = l.queue.ahead(d.turn)
-		}
-		at = now.Add(seconds((float64(ahead+1) - b.level(now)) / b.perSecond))
+// paceStop is the stop of a call that will not wait for its turn, which may be unknown.
+func paceStop(turn time.Time, reason string) *policy.Blocker {
+	b := &policy.Blocker{Stop: policy.StopWait, Class: policy.Throttled, ReadyAt: turn, Reason: reason, Next: "run again later"}
+	if !turn.IsZero() {
+		b.ReadySource, b.Next = "the lane's pace", "run again then"
 	}
-	return later(later(at, now), l.health.heldUntil())
-}
-
-// lateStop returns the stop of a call whose turn comes after its deadline, or nil.
-func (l *lane) lateStop(d *demand, turn time.Time) *policy.Blocker {
-	if d.deadline.IsZero() || !turn.After(d.deadline) {
-		return nil
-	}
-	return l.health.deadlineStop(turn)
+	return b
 }
 
 // deadlineStop is the stop of a call that runs out of time in the queue. Its turn may be unknown.
 func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
-	b := &policy.Blocker{
-		Stop: policy.StopDeadline, Class: policy.Throttled, ReadyAt: turn,
-		Reason: "is paced, and the deadline comes before this call's turn",
-		Next:   "allow more time or make fewer calls at once",
-	}
-	if !turn.IsZero() {
-		b.ReadySource = paceSource
-	}
+	b := paceStop(turn, "is paced, and the deadline comes before this call could be answered")
+	b.Stop, b.Next = policy.StopDeadline, "allow more time or make fewer calls at once"
 	if h.outage.isProbing() {
 		b.Class, b.Next = h.outage.cause.Class, "run again later"
 		b.Reason = "keeps failing, and the deadline comes before this call's turn"

@@ -177,10 +177,10 @@ func TestProcessesShareHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		config := lane.Config{Store: &memoryPacer{}}
 		a, b := lane.New(config), lane.New(config)
-		attempt(t, a, lane.Request{}, throttle(time.Now(), 30*time.Second))
-		if waited := attempt(t, b, lane.Request{}, throttle(time.Now(), time.Hour)); waited != 30*time.Second {
-			t.Errorf("the other process waited %v", waited)
+		hold(t, a, lane.Request{}, time.Now().Add(30*time.Second))
+		until := a.Snapshot()[0].HeldUntil
+		if attempt(t, b, lane.Request{}, policy.Failure{}); time.Now().Before(until) || until.IsZero() {
+			t.Errorf("the other process left at %v, in a hold until %v", time.Now(), until)
 		}
-		stopped(t, a, lane.Request{}, policy.StopWait, policy.Throttled)
 	})
 }

@@ -13,19 +13,21 @@ import (
 //
 // Tickets share nothing but their lane, so one call may hold several at once.
 type Ticket struct {
-	lane       *lane
-	store      pace.Store
-	number     uint64 // its place among the lane's attempts
-	sent       time.Time
-	input, cap int64
-	charged    int64 // tokens taken from the set limit
-	drawn      bool  // a Pacer has charged it too
-	probe      bool  // it tests a closed lane
-	retry      bool
-	mayReturn  bool // if it fails, the call may come back on its last attempt
-	reported   bool
-	refused    bool // the provider did no work
+	lane                *lane
+	store               pace.Store
+	number, jointNumber uint64 // its place among the attempts of the lane, and of the account
+	sent                time.Time
+	input, cap          int32
+	charged             int64 // tokens taken from the set limit
+	drawn               bool  // a Pacer has charged it too
+	probe               bool  // it tests a closed lane
+	timed               bool  // the call has a deadline
+	retry               bool
+	reported            bool
+	refused             bool // the provider did no work
 }
+
+func (t *Ticket) load() load { return loadOf(int64(t.input), int64(t.cap)) }
 
 // A Result is an attempt's fate.
 type Result struct {
@@ -62,33 +64,71 @@ func (t *Ticket) Report(r Result) Hold {
 	t.reported, t.refused = true, noOutput && (f.Status != 0 || f.Unsent)
 
 	l.mu.Lock()
-	now := l.advance(r.Now)
-	l.rates.observe(t, &r.Limits)
+	now := later(l.now, r.Now)
+	if t.refused {
+		l.refusedOpen++
+		l.account.refusedOpen++
+	}
+	l.rates.observe(t, &r.Limits, now)
 	var h Hold
 	switch {
 	case f.Class == "":
 		l.health.succeeded(t)
 	case f.Narrow:
 	case f.Class == policy.Throttled:
-		h = l.health.throttled(t, f, l.rates.throttled(t, f, now), now)
+		h = l.throttled(t, *f, now)
 	case f.Class == policy.Unavailable:
 		h = l.health.failed(t, &r, now)
 	case f.Class == policy.Quota, f.Class == policy.Billing:
 		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
 		h = l.health.close(t, f, now)
 	}
-	if f.Class != "" {
+	l.settled(t, f.Narrow)
+	if now = l.advance(now); f.Class != "" {
 		l.retries.cause = f.Class
 		l.health.endProbe(t, now)
+	}
+	if h != (Hold{}) || l.health.state(now) == pace.Down {
 		l.turnAway(now)
 	}
-	l.dispatch(now)
+	l.dispatchAll(now)
 	l.unlockAndSave(t.store)
 
 	if f.Class == policy.Throttled && !h.Until.IsZero() {
 		l.tell(t.store, pace.Draw{Hold: seconds(h.Until.Sub(now).Seconds())})
 	}
 	return h
+}
+
+// throttled learns from the throttle that t met, and returns the hold if that makes it longer.
+func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
+	if t.probe {
+		l.health.reopen(t) // a provider with no quota left would have said so
+	}
+	if l.health.learner == nil {
+		l.health.learner = newLearner(l.config, &l.traffic, t.number, t.sent)
+	}
+	n, before := l.health.learner, l.health.heldUntil()
+	v := verdict{
+		sent: t.sent, level: l.level(), refusal: &f, lane: l,
+		blameless: f.SharedPool || l.rates.forecast.explains(t),
+	}
+	n.refused(t.number, v, now)
+	v.blameless = f.SharedPool // a forecast knows only its own lane's attempts
+	l.account.refused(t, v, now)
+	if n.advance(now, true); n.hold.tests > 1 && now.Sub(n.hold.since) >= l.config.MaxWait {
+		l.health.giveUp(&f, now)
+	}
+	if !n.hold.until.After(later(before, now)) {
+		return Hold{}
+	}
+	return Hold{Until: n.hold.until}
+}
+
+// settled tells the learners that t was not throttled, unless they know better.
+func (l *lane) settled(t *Ticket, unsent bool) {
+	l.health.learner.settled(t.number, unsent)
+	l.account.learner.settled(t.jointNumber, unsent)
 }
 
 // Done ends the attempt, whether or not it was reported. It frees its place in flight and, if
@@ -98,30 +138,31 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 	if l == nil {
 		return
 	}
-	t.lane = nil
 	l.mu.Lock()
-	l.inFlight--
+	l.release(t)
 	var extra int64
-	countsTokens := l.rates.set.tokens != nil || l.rates.named != nil
-	if countsTokens && (known || t.refused) {
+	if l.rates.set.tokens != nil && (known || t.refused) {
 		extra = l.rates.tokensUsed(t, used) - t.charged
 	}
 	// The lane's clock is as recent as the Report. It is read again only where it matters.
 	now := l.now
-	if !t.reported || l.queue.len > 0 || l.rates.forecast != nil {
+	if waiting := l.queue.len+len(l.account.waiting) > 0; waiting || t.timed || !t.reported {
 		now = l.advance(time.Now())
 	}
+	if !t.refused {
+		l.backlog.replies.add(now.Sub(t.sent))
+	}
 	if !t.reported {
-		l.rates.heard(t, true)
+		l.rates.observe(t, &Observed{}, now)
 		l.health.endProbe(t, now)
 	}
 	if extra != 0 {
-		l.rates.correct(t, extra, now)
+		l.rates.set.correct(extra, t.sent, now)
 	}
 	if l.rates.forecast != nil && known && !t.refused {
-		l.rates.forecast.finished(loadOf(t.input, t.cap), used, now)
+		l.rates.forecast.finished(t.load(), used)
 	}
-	l.dispatch(now)
+	l.dispatchAll(now)
 	l.unlockAndSave(t.store)
 
 	if t.drawn && extra != 0 {
@@ -139,7 +180,7 @@ func (t *Ticket) Unused() {
 	l.mu.Lock()
 	now := l.advance(time.Now())
 	l.takeBack(t, now)
-	l.dispatch(now)
+	l.dispatchAll(now)
 	l.unlockAndSave(t.store)
 
 	if t.drawn {
@@ -147,14 +188,27 @@ func (t *Ticket) Unused() {
 	}
 }
 
-func (l *lane) takeBack(t *Ticket, now time.Time) {
+// release frees t's place in flight.
+func (l *lane) release(t *Ticket) {
 	t.lane = nil
-	l.inFlight--
-	if !t.reported {
-		l.rates.heard(t, false)
+	for _, count := range [...]*traffic{&l.traffic, &l.account.traffic} {
+		if count.inFlight--; t.refused {
+			count.refusedOpen--
+		}
+	}
+	if l.health.probing == t.number {
+		l.health.probing = 0
+	}
+}
+
+func (l *lane) takeBack(t *Ticket, now time.Time) {
+	l.release(t)
+	if t.refused = true; !t.reported {
+		l.rates.observe(t, &Observed{}, now)
 	}
 	l.health.endProbe(t, now)
-	l.rates.correct(t, -t.charged, now)
+	l.rates.set.correct(-t.charged, t.sent, now)
+	l.settled(t, true)
 	l.rates.set.returnRequest(t.sent, now)
 	if l.health.outage.isProbing() && t.number == l.sent {
 		l.health.outage.nextProbe = now

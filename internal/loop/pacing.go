@@ -22,6 +22,7 @@ func (a *Attempt) enterLane() (err error) {
 	request := lane.Request{
 		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: r.deadline,
 		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
+		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
 	}
 	if s := r.at.Scope; s != nil {
 		request.Turn = s.Turn

@@ -1,0 +1,196 @@
+package simulation_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// callHeader tells the provider a call's model and tokens, which spares it parsing the body.
+const callHeader = "X-Call"
+
+// A provider plays a world's limits in OpenAI's format. It shares no code with retrywise or llmtest.
+type provider struct {
+	world
+	start time.Time
+
+	mu            sync.Mutex
+	random        *rand.Rand
+	quotas        []quota
+	refusals, cut int
+}
+
+// A quota is what has been used of one limit.
+type quota struct {
+	used float64
+	at   time.Duration // when used was worked out
+	log  []charge      // of a window
+	open int
+}
+
+type charge struct {
+	until  time.Duration
+	amount float64
+}
+
+func newProvider(w world) *provider {
+	return &provider{world: w, start: time.Now(), random: rand.New(rand.NewPCG(w.seed, 16)), quotas: make([]quota, w.models)}
+}
+
+// take charges a call to q, or returns how long it must wait. It writes the limit headers.
+func (p *provider) take(q *quota, perSecond, cost float64, h http.Header) (wait time.Duration) {
+	now, unit := time.Since(p.start), "Requests"
+	if p.tokens {
+		perSecond, unit = perSecond*meanTokens, "Tokens"
+	}
+	size, reset := math.Round(60*perSecond), time.Duration(0)
+	refill := func(n float64) time.Duration { return time.Duration(n / perSecond * float64(time.Second)) }
+	switch p.limit {
+	case noLimit:
+		return 0
+	case inFlight:
+		if q.open >= p.places(perSecond) {
+			return time.Second
+		}
+		return 0
+	case smallBucket, largeBucket:
+		if p.limit == smallBucket {
+			size = max(2*perSecond, 1)
+		}
+		if p.tokens {
+			size = max(size, 2*meanTokens)
+		}
+		q.used, q.at = max(q.used-(now-q.at).Seconds()*perSecond, 0), now
+		fits := q.used+cost <= size+1e-9
+		if fits || p.countsRefusals {
+			q.used = min(q.used+cost, 2*size)
+		}
+		if reset = refill(q.used); !fits {
+			wait = refill(q.used+cost-size) + 1
+		}
+	case fixedWindow, slidingWindow:
+		for size = max(size, cost); len(q.log) > 0 && q.log[0].until <= now; q.log = q.log[1:] {
+			q.used -= q.log[0].amount
+		}
+		for i, used := 0, q.used; used+cost > size; i++ {
+			used, wait = used-q.log[i].amount, q.log[i].until-now
+		}
+		if until := now + time.Minute; wait == 0 {
+			if p.limit == fixedWindow {
+				until -= (now + time.Duration(p.seed%60)*time.Second) % time.Minute
+			}
+			q.used, q.log = q.used+cost, append(q.log, charge{until, cost})
+		}
+		reset = q.log[len(q.log)-1].until - now
+	}
+	if p.says == saysHeaders {
+		h["X-Ratelimit-Limit-"+unit] = []string{strconv.Itoa(int(math.Round(60 * perSecond)))}
+		h["X-Ratelimit-Remaining-"+unit] = []string{strconv.Itoa(int(max(size-q.used, 0)))}
+		h["X-Ratelimit-Reset-"+unit] = []string{reset.Round(time.Millisecond).String()}
+	}
+	return wait
+}
+
+// admit returns the quota in which a call is now open, or nil if it is refused, and how long either takes.
+func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	q, cost, hint := &p.quotas[0], 1.0, p.strayHint
+	if p.separate {
+		q = &p.quotas[model]
+	}
+	if p.tokens {
+		cost = float64(tokens)
+	}
+	if p.random.Float64() >= p.strays {
+		if hint = p.take(q, p.capacityOf(model, time.Since(p.start)), cost, h); hint == 0 {
+			q.open++
+			return q, p.reply.draw(p.random)
+		}
+		if p.says == saysNothing {
+			hint = 0
+		}
+	}
+	if p.refusals++; hint > 0 {
+		h["Retry-After"] = []string{strconv.Itoa(int(math.Ceil(hint.Seconds())))}
+	}
+	return nil, time.Duration((0.5 + p.random.Float64()) * float64(p.refusal))
+}
+
+// work spends the time that is left of a reply, unless the caller hangs up, and frees its place.
+func (p *provider) work(ctx context.Context, q *quota, d time.Duration) error {
+	err := sleep(ctx, d)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q.open--; err != nil {
+		p.cut++
+	}
+	return err
+}
+
+func (p *provider) RoundTrip(req *http.Request) (*http.Response, error) {
+	defer req.Body.Close()
+	first, second, _ := strings.Cut(req.Header.Get(callHeader), " ")
+	model, _ := strconv.Atoi(first) // the simulation wrote both
+	tokens, _ := strconv.Atoi(second)
+	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Request: req, ContentLength: -1}
+	ctx := req.Context()
+	q, took := p.admit(model, tokens, resp.Header)
+	if q == nil {
+		message := "Too many requests."
+		if p.limit == inFlight {
+			message = "High concurrency usage"
+		}
+		resp.StatusCode, resp.Body = http.StatusTooManyRequests, io.NopCloser(strings.NewReader(`{"error":{"message":"`+message+`"}}`))
+		return unless(resp, sleep(ctx, took))
+	}
+	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, tokens-1)
+	if !p.streams {
+		resp.Body = io.NopCloser(strings.NewReader(`{"choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}],` + usage))
+		return unless(resp, p.work(ctx, q, took))
+	}
+	if sleep(ctx, took/5) != nil {
+		return nil, p.work(ctx, q, took)
+	}
+	resp.Header.Set("Content-Type", "text/event-stream")
+	resp.Body = io.NopCloser(io.MultiReader(
+		strings.NewReader(`data: {"choices":[{"delta":{"content":"Hi"}}]}`+"\n\n"),
+		pause(sync.OnceValue(func() error { return p.work(ctx, q, took*4/5) })),
+		strings.NewReader(`data: {"choices":[{"delta":{},"finish_reason":"stop"}],`+usage+"\n\ndata: [DONE]\n\n"),
+	))
+	return resp, nil
+}
+
+// A pause is an empty part of a body that takes time to read.
+type pause func() error
+
+func (p pause) Read([]byte) (int, error) {
+	if err := p(); err != nil {
+		return 0, err
+	}
+	return 0, io.EOF
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func unless(resp *http.Response, err error) (*http.Response, error) {
+	if err != nil {
+		return nil, err
+	}
+	return resp, nil
+}

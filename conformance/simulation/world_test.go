@@ -1,0 +1,166 @@
+package simulation_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// A world is a provider, and the traffic of a server that calls it. Calls arrive whether or not
+// earlier ones have ended.
+type world struct {
+	seed  uint64
+	lasts time.Duration
+
+	limit    limitKind
+	tokens   bool    // the limit counts tokens, not requests
+	capacity float64 // calls a second
+	change   float64 // the factor by which the capacity changes halfway, or 0
+	says     telling
+	// countsRefusals says that a refused request uses up a bucket too.
+	countsRefusals bool
+	refusal        time.Duration // how long a refusal takes, give or take a half
+	reply          replyTimes
+	strays         float64
+	strayHint      time.Duration
+	models         int
+	separate       bool // each model has a limit of its own, and they differ
+
+	load     float64 // as a share of the capacity
+	bursts   bool
+	streams  bool
+	deadline time.Duration
+}
+
+type limitKind string
+
+const (
+	noLimit       limitKind = "no limit"
+	smallBucket   limitKind = "bucket of 2 s"
+	largeBucket   limitKind = "bucket of a minute"
+	fixedWindow   limitKind = "fixed window"
+	slidingWindow limitKind = "sliding window"
+	inFlight      limitKind = "cap in flight"
+)
+
+type telling string
+
+const (
+	saysNothing    telling = "no hint"
+	saysRetryAfter telling = "Retry-After"
+	saysHeaders    telling = "limit headers"
+)
+
+// replyTimes are spread evenly between two bounds. With a tail, one reply in 20 takes up to three
+// times as long.
+type replyTimes struct {
+	least, most time.Duration
+	tail        bool
+}
+
+func (r replyTimes) draw(random *rand.Rand) time.Duration {
+	d := r.least + time.Duration(random.Float64()*float64(r.most-r.least))
+	if r.tail && random.IntN(20) == 0 {
+		d += time.Duration(2 * random.Float64() * float64(d))
+	}
+	return d
+}
+
+func oneOf[T any](random *rand.Rand, values ...T) T { return values[random.IntN(len(values))] }
+
+func randomWorld(seed uint64) world {
+	r := rand.New(rand.NewPCG(seed, 14))
+	const ms, s = time.Millisecond, time.Second
+	w := world{
+		seed: seed, lasts: 15 * time.Minute,
+		limit:          oneOf(r, noLimit, smallBucket, smallBucket, largeBucket, fixedWindow, slidingWindow, inFlight, inFlight),
+		tokens:         r.IntN(4) == 0,
+		capacity:       oneOf(r, 0.5, 2, 5),
+		change:         oneOf(r, 0, 0, 0, 0, 0.5, 2),
+		says:           oneOf(r, saysNothing, saysRetryAfter, saysHeaders),
+		countsRefusals: r.IntN(4) == 0,
+		refusal:        oneOf(r, 50*ms, 50*ms, 300*ms, 2*s),
+		reply:          oneOf(r, replyTimes{least: 200 * ms, most: s}, replyTimes{least: s, most: 4 * s}, replyTimes{least: 5 * s, most: 22 * s}),
+		strays:         oneOf(r, 0, 0.01, 0.04),
+		strayHint:      oneOf(r, 0, s, 8*s),
+		models:         oneOf(r, 1, 6),
+		separate:       r.IntN(3) == 0,
+		load:           oneOf(r, 0.6, 0.9, 1.1, 1.5, 3),
+		bursts:         r.IntN(4) == 0,
+		streams:        r.IntN(4) == 0,
+		deadline:       oneOf(r, 30*s, 2*time.Minute),
+	}
+	w.reply.tail = r.IntN(4) == 0
+	w.separate = w.separate && w.models > 1
+	w.tokens = w.tokens && w.limit != inFlight && w.limit != noLimit
+	w.countsRefusals = w.countsRefusals && !w.tokens && (w.limit == smallBucket || w.limit == largeBucket)
+	return w
+}
+
+func (w world) String() string {
+	s := fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
+		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)
+	for _, trait := range []struct {
+		has  bool
+		name string
+	}{
+		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
+		{w.change != 0, fmt.Sprint("limit changes by ", w.change)},
+		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
+		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"},
+	} {
+		if trait.has {
+			s += ", " + trait.name
+		}
+	}
+	return s
+}
+
+// An arrival is one call.
+type arrival struct {
+	at            time.Duration
+	model, tokens int
+}
+
+const meanTokens = 200
+
+// arrivals returns the world's calls. With bursts, they come three times as fast for a third of
+// the time, in spells of about 10 s.
+func (w world) arrivals() (all []arrival) {
+	r := rand.New(rand.NewPCG(w.seed, 15))
+	rate, spell, busy := w.capacity*w.load, 0.0, true
+	if w.bursts {
+		rate *= 3
+	}
+	for at := r.ExpFloat64() / rate; at < w.lasts.Seconds(); at += r.ExpFloat64() / rate {
+		for w.bursts && at > spell {
+			if busy = !busy; !busy {
+				spell += 10 * r.ExpFloat64()
+			}
+			spell += 10 * r.ExpFloat64()
+		}
+		if busy {
+			all = append(all, arrival{time.Duration(at * float64(time.Second)), r.IntN(w.models), meanTokens/5 + r.IntN(meanTokens*8/5)})
+		}
+	}
+	return all
+}
+
+// capacityOf returns the calls a second that a model's limit allows at the given time. Separate
+// limits rise from two sevenths to twelve sevenths of an even share, for six models.
+func (w world) capacityOf(model int, at time.Duration) float64 {
+	capacity := w.capacity
+	if w.change != 0 && at > w.lasts/2 {
+		capacity *= w.change
+	}
+	if w.separate {
+		capacity *= float64(2*(model+1)) / float64(w.models*(w.models+1))
+	}
+	return capacity
+}
+
+// places returns the cap in flight that allows about so many calls a second.
+func (w world) places(capacity float64) int {
+	return max(int(math.Round(capacity*(w.reply.least+w.reply.most).Seconds()/2)), 1)
+}

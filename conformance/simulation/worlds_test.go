@@ -1,0 +1,154 @@
+package simulation_test
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	worlds     = flag.Uint64("worlds", 0, "how many random worlds to run")
+	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
+	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
+)
+
+// A comparison is one world under retrywise and under openai-go's own retries.
+type comparison struct {
+	world
+	ours, sdk service
+}
+
+func (w world) compare(t *testing.T, lean bool) comparison {
+	return comparison{w, w.serve(t, setup{ours: true, lean: lean}), w.serve(t, setup{lean: lean})}
+}
+
+func (c comparison) ratio() float64 {
+	return float64(len(c.ours.answered)) / float64(max(len(c.sdk.answered), 1))
+}
+
+func (c comparison) String() string {
+	return fmt.Sprintf("%.3f (answered %d/%d, refusals %d/%d, cut %d/%d) in world %v", c.ratio(),
+		len(c.ours.answered), len(c.sdk.answered), c.ours.refusals, c.sdk.refusals, c.ours.cut, c.sdk.cut, c.world)
+}
+
+func TestWorlds(t *testing.T) {
+	var all []comparison
+	var answered, sdkAnswered, refusals, sdkRefusals, behind int
+	for i := range cmp.Or(*worlds, 6) {
+		c := randomWorld(*firstWorld+i).compare(t, *lean || *worlds == 0)
+		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)
+		refusals, sdkRefusals = refusals+c.ours.refusals, sdkRefusals+c.sdk.refusals
+		if all = append(all, c); c.ratio() < 0.95 {
+			behind++
+		}
+	}
+	slices.SortFunc(all, func(a, b comparison) int { return cmp.Compare(a.ratio(), b.ratio()) })
+	for _, c := range all[:min(len(all), 15)] {
+		t.Log(c)
+	}
+	t.Logf("%d worlds, %d under 0.95, the worst at %.3f; in all %.3f times the answers and %.3f times the refusals",
+		len(all), behind, all[0].ratio(), float64(answered)/float64(sdkAnswered), float64(refusals)/float64(sdkRefusals))
+	if behind > len(all)/100 || all[0].ratio() < 0.85 {
+		t.Error("want 0.95 in 99 worlds of 100, and 0.85 in all")
+	}
+	// The sums of a few worlds depend on which they are.
+	if len(all) >= 100 && (answered < sdkAnswered || float64(refusals) > 0.15*float64(sdkRefusals)) {
+		t.Error("want as many answers in all, and at most 0.15 times the refusals")
+	}
+}
+
+// plainWorld has a limit of 300 a minute, which its calls exceed by a fifth.
+var plainWorld = world{
+	lasts: 10 * time.Minute, limit: smallBucket, capacity: 5, says: saysRetryAfter, refusal: 50 * time.Millisecond,
+	reply: replyTimes{least: time.Second, most: 4 * time.Second}, models: 1, load: 1.2, deadline: 30 * time.Second,
+}
+
+func TestLeanClientRetriesAsOpenAIGoDoes(t *testing.T) {
+	for _, says := range []telling{saysNothing, saysRetryAfter} {
+		w := plainWorld
+		w.says, w.lasts, w.load = says, 30*time.Second, 3
+		model, sdk := w.serve(t, setup{lean: true}), w.serve(t, setup{})
+		for _, pair := range [][2]int{{len(model.answered), len(sdk.answered)}, {model.refusals, sdk.refusals}} {
+			if ratio := float64(pair[0]) / float64(pair[1]); ratio < 0.95 || ratio > 1.05 {
+				t.Errorf("%s: %d, where openai-go has %d", says, pair[0], pair[1])
+			}
+		}
+	}
+}
+
+func TestOverloadIsShedEarly(t *testing.T) {
+	for _, says := range []telling{saysNothing, saysRetryAfter, saysHeaders} {
+		w := plainWorld
+		w.says = says
+		got := w.serve(t, setup{ours: true, lean: true})
+		t.Logf("%s: %d answered (median %v, 99th percentile %v), %d cut, %d refused (after %v, and %v)", says, len(got.answered),
+			percentile(got.answered, 50), percentile(got.answered, 99), got.cut, len(got.failed), percentile(got.failed, 50), percentile(got.failed, 99))
+		if len(got.answered) < 3000*95/100 || got.cut >= 3000/100 || percentile(got.failed, 50) > time.Second {
+			t.Errorf("%s: want 95%% of 3,000 answered, under 1%% cut, and the rest refused early", says)
+		}
+	}
+}
+
+func TestStraysDelayOnlyTheirOwnCalls(t *testing.T) {
+	w := plainWorld
+	w.limit, w.capacity, w.load, w.lasts, w.strays, w.strayHint = noLimit, 100, 1, time.Minute, 0.01, 10*time.Second
+	got := w.serve(t, setup{ours: true, lean: true})
+	t.Logf("%d of %d failed", len(got.failed), len(got.failed)+len(got.answered))
+	if len(got.failed) > len(got.answered)/1000 || percentile(got.answered, 98) > w.reply.most {
+		t.Errorf("%d failed, and the 98th percentile is %v", len(got.failed), percentile(got.answered, 98))
+	}
+}
+
+// batch makes so many calls on so many workers, with no deadline, and spreads them over the models.
+func (w world) batch(t *testing.T, workers, calls int) (failed int64, took time.Duration, refusals int) {
+	synctest.Test(t, func(*testing.T) {
+		p := newProvider(w)
+		call := setup{ours: true, lean: true}.connect(p)
+		var next, failures atomic.Int64
+		var wg sync.WaitGroup
+		for range workers {
+			wg.Go(func() {
+				for i := int(next.Add(1)); i <= calls; i = int(next.Add(1)) {
+					if call(context.Background(), arrival{model: i % w.models, tokens: meanTokens}) != nil {
+						failures.Add(1)
+					}
+				}
+			})
+		}
+		wg.Wait()
+		failed, took, refusals = failures.Load(), time.Since(p.start), p.refusals
+	})
+	return failed, took, refusals
+}
+
+func TestUnstatedLimitsLoseNoCall(t *testing.T) {
+	check := func(w world, workers, calls int, ideal time.Duration) {
+		var slowest float64
+		for w.seed = range *seeds {
+			failed, took, refusals := w.batch(t, workers, calls)
+			if slowest = max(slowest, took.Seconds()/ideal.Seconds()); failed > 0 || took > ideal*135/100 {
+				t.Errorf("%d failed and %d were refused, in %v of an ideal %v, in world %v", failed, refusals, took, ideal, w)
+			}
+		}
+		t.Logf("at worst %.2f of the ideal: %s, %s, %d models, replies of %v", slowest, w.limit, w.says, w.models, w.reply.most)
+	}
+	for _, reply := range []time.Duration{3 * time.Second, 20 * time.Second, time.Minute} {
+		w := plainWorld
+		w.limit, w.says, w.reply, w.capacity = inFlight, saysNothing, replyTimes{least: reply, most: reply}, 3/reply.Seconds()
+		check(w, 8, 40, 14*reply)
+		w.models = 4
+		check(w, 8, 40, 14*reply)
+	}
+	for _, says := range []telling{saysNothing, saysRetryAfter, saysHeaders} {
+		w := plainWorld
+		w.says, w.models, w.reply = says, 16, replyTimes{least: replyTime, most: replyTime}
+		check(w, workers, calls, 100*time.Second)
+	}
+}

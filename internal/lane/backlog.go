@@ -1,0 +1,102 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A backlog judges which waiting calls can still be answered in time.
+type backlog struct {
+	replies peak[time.Duration]
+	service average // of the seconds between departures from the queue
+	size    average // of the newcomers, in tokens
+	shedAt  time.Time
+}
+
+const (
+	// overloadMemory is how long a lane counts as overloaded after it has shed a call.
+	overloadMemory = 10 * time.Second
+	// However slow replies are, a call may wait for this share of its time, or for the second
+	// share on an overloaded lane.
+	fairWait, overloadedWait = 1.0 / 3, 1.0 / 10
+	// doubt is the factor by which the estimate of a call's turn may be wrong.
+	doubt = 2.0
+)
+
+func (b *backlog) overloaded(now time.Time) bool { return now.Sub(b.shedAt) < overloadMemory }
+
+// sendBy returns the latest time at which a call that has a deadline is worth sending, if another
+// call could go in its place.
+func (b *backlog) sendBy(d *demand, since, now time.Time) time.Time {
+	share := fairWait
+	if b.overloaded(now) {
+		if share = overloadedWait; d.attempt > 1 {
+			share = 0
+		}
+	}
+	return later(d.deadline.Add(-b.replies.get()), since.Add(scale(d.deadline.Sub(since), share)))
+}
+
+// turn estimates when a newcomer would leave, and returns how many calls are ahead of it. The
+// certain time counts only the hold and the set request limit.
+func (l *lane) turn(d *demand, now time.Time) (likely, certain time.Time, ahead int) {
+	if !d.nested && d.attempt <= 1 {
+		ahead = l.queue.ahead(d.turn)
+	}
+	open := later(now, l.health.heldUntil())
+	certain = open
+	if b := l.rates.set.requests; b != nil {
+		certain = later(open, now.Add(seconds((float64(ahead+1)-b.level(now))/b.perSecond)))
+	}
+	return later(certain, open.Add(seconds(float64(ahead)*l.backlog.service.mean))), certain, ahead
+}
+
+// shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
+// of the doubt, unless the lane is overloaded: some calls must fail then, and a shorter queue makes
+// both the answers and the refusals quicker.
+func (l *lane) shedNewcomer(d *demand, now time.Time) *policy.Blocker {
+	likely, certain, ahead := l.turn(d, now)
+	if most := l.rates.set.limits.MaxQueue; most > 0 && l.queue.len >= most && d.attempt <= 1 && !d.nested {
+		return paceStop(later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
+	}
+	if d.deadline.IsZero() {
+		return nil
+	}
+	l.backlog.size.add(float64(d.input + d.cap))
+	trust := 1 / doubt
+	if l.backlog.overloaded(now) {
+		// Under a limit on tokens, a large call takes the room of several small ones.
+		trust = doubt * float64(d.input+d.cap+1) / (l.backlog.size.mean + 1)
+	} else if l.backlog.service.samples < averaged {
+		trust = 0
+	}
+	at := later(certain, now.Add(seconds(trust*float64(ahead)*l.backlog.service.mean)))
+	if certain.After(d.deadline) || ahead > 1 && at.After(l.backlog.sendBy(d, now, now)) {
+		return l.shed(likely, now)
+	}
+	return nil
+}
+
+// shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
+func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
+	if w.deadline.IsZero() || l.queue.len == 1 || !now.After(l.backlog.sendBy(&w.demand, w.since, now)) {
+		return nil
+	}
+	likely, _, _ := l.turn(&demand{turn: w.turn}, now)
+	return l.shed(later(likely, l.wakeAt), now)
+}
+
+func (l *lane) shed(turn, now time.Time) *policy.Blocker {
+	l.backlog.shedAt = now
+	return l.health.deadlineStop(turn)
+}
+
+// affordable returns a wait that is only a precaution, or 0 if it would take more than half of the
+// time that d has left.
+func (d *demand) affordable(wait time.Duration, now time.Time) time.Duration {
+	if !d.deadline.IsZero() && wait > d.deadline.Sub(now)/2 {
+		return 0
+	}
+	return wait
+}
