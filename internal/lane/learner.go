@@ -117,7 +117,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	case v.blameless:
 		n.hold.refuse(v, &n.pacer, now)
 	default:
-		if v.level >= n.levels.get() && !v.shielded {
+		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && !v.shielded && v.level >= n.levels.get() {
 			n.inFlight.refuse(v.level, now)
 		}
 		if n.hold.refuse(v, &n.pacer, now) {

@@ -34,7 +34,7 @@ func (c *levelCap) admit(level int, test bool) {
 func (c *levelCap) refuse(level int, now time.Time) {
 	if c.suspect > 0 {
 		level = min(level, c.suspect)
-		c.limit, c.nextTest = level, now.Add(max(c.gap, firstCapGap))
+		c.limit, c.gap, c.nextTest = level, 0, now.Add(firstCapGap)
 	}
 	c.suspect = level
 }
@@ -42,7 +42,7 @@ func (c *levelCap) refuse(level int, now time.Time) {
 // failTest puts off the next test.
 func (c *levelCap) failTest(level int, now time.Time) {
 	if c.passed && level > c.limit {
-		c.limit, c.suspect = level, level
+		c.limit, c.suspect, c.gap = level, level, 0
 	}
 	c.passed, c.gap = false, min(2*max(c.gap, firstCapGap), longestCapGap)
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
