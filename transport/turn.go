@@ -29,7 +29,7 @@ func (c *modelCall) askForTurn(ctx context.Context) {
 	switch conversation := wire.ConversationOf(c.own.body.data); {
 	case conversation.Tools != nil:
 		c.turn = &agentTurn{Request: tool.Ask(ctx, conversation.Messages), Conversation: conversation}
-	case bytes.Contains(c.own.body.data, textAgentStop):
+	case bytes.Contains(conversation.StopWords, textAgentStop):
 		c.turn = &agentTurn{Request: new(tool.Request), inText: true}
 	}
 }

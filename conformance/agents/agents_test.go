@@ -26,7 +26,7 @@ func TestLastingOutageCostsFiveRequests(t *testing.T) {
 		_, err := r.agent(p, r.guarded(task.Write, steady, "invoice"))(r.Context(), "Bill Acme.") // the swap alone, with no task
 		r.wantStop(err, policy.StopAttempts)
 		r.wantRequests(p, 5)
-		if own, ok := errors.AsType[*fantasy.ProviderError](err); strings.Contains(r.Name(), "fantasy") && (!ok || own.StatusCode != 503) {
+		if own, ok := errors.AsType[*fantasy.ProviderError](err); strings.Contains(r.Name(), "fantasy") && (!ok || own.StatusCode != http.StatusServiceUnavailable) {
 			r.Errorf("fantasy's own error is %+v", own)
 		}
 	})
@@ -54,7 +54,7 @@ func TestDeadQuotaSurfacesAtOnce(t *testing.T) {
 	eachFramework(t, func(r *rig) {
 		p, start := llmtest.New(llmtest.Config{Fault: llmtest.Always(llmtest.DailyQuota(time.Hour))}), time.Now()
 		err := r.agent(p, r.guarded(task.Write, steady, "invoice")).run(r.Context(), task.Spec{Timeout: 20 * time.Second})
-		if b := r.wantStop(err, policy.StopTerminal); b.Class != policy.Quota || !b.ReadyAt.After(start) || time.Since(start) > 0 {
+		if b := r.stopIn(err, policy.StopTerminal); b.Class != policy.Quota || !b.ReadyAt.After(start) || time.Since(start) > 0 {
 			r.Errorf("after %v: %v", time.Since(start), err)
 		}
 		r.wantRequests(p, 1)

@@ -132,7 +132,7 @@ func TestResumedRunNeverRerunsABareTool(t *testing.T) {
 			s, a := resumable(), r.agent(outOfQuota(1, name+" a"), map[string]toolFunc{name: r.tool(name, numbered)})
 			r.wantStop(a.run(r.Context(), s), policy.StopTerminal)
 			time.Sleep(25 * time.Hour)
-			if b := r.wantStop(a.run(r.Context(), s), policy.StopInDoubt); !strings.Contains(b.Next, `guard.Tool("`+name+`", task.Write, f)`) {
+			if b := r.stopIn(a.run(r.Context(), s), policy.StopInDoubt); !strings.Contains(b.Next, `guard.Tool("`+name+`", task.Write, f)`) {
 				r.Errorf("the next step is %q", b.Next)
 			}
 			r.wantCalls(name + " a: 1")

@@ -24,8 +24,8 @@ import (
 
 func TestMain(m *testing.M) {
 	// These would start genkit's development server, and send its traces away.
-	os.Unsetenv("GENKIT_ENV")
-	os.Unsetenv("GENKIT_TELEMETRY_SERVER")
+	must(0, os.Unsetenv("GENKIT_ENV"))
+	must(0, os.Unsetenv("GENKIT_TELEMETRY_SERVER"))
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	genkit.Init(context.Background()) // it starts the process's signal handling, which no bubble may own
 	m.Run()
@@ -83,7 +83,7 @@ func (r *rig) guarded(e task.Effect, f func(order, int) (string, error), names .
 func showingErrors(funcs map[string]toolFunc) map[string]toolFunc {
 	showing := map[string]toolFunc{}
 	for name, f := range funcs {
-		showing[name] = func(ctx context.Context, o order) (string, error) {
+		showing[name] = func(ctx context.Context, o order) (string, error) { //nolint:unparam // It is a toolFunc.
 			text, err := f(ctx, o)
 			if err != nil {
 				text = "Error: " + err.Error()
@@ -134,7 +134,12 @@ func (r *rig) wantDone(err error) {
 	}
 }
 
-func (r *rig) wantStop(err error, stop policy.Stop) *policy.Blocker {
+func (r *rig) wantStop(err error, stop policy.Stop) {
+	r.Helper()
+	_ = r.stopIn(err, stop)
+}
+
+func (r *rig) stopIn(err error, stop policy.Stop) *policy.Blocker {
 	r.Helper()
 	b, ok := policy.AsBlocker(err)
 	if !ok || b.Stop != stop {

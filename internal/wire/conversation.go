@@ -11,8 +11,8 @@ import (
 // A Conversation is the parts of a request that an agent's framework builds. They are undecoded, and
 // share the body's memory.
 type Conversation struct {
-	// Messages is the history, and Tools the definitions of the tools. Either may be nil.
-	Messages, Tools []byte
+	// Messages is the history, and Tools the definitions of the tools. Any of them may be nil.
+	Messages, Tools, StopWords []byte
 }
 
 // ConversationOf finds them in the body of a request of any format.
@@ -25,6 +25,10 @@ func ConversationOf(body []byte) (c Conversation) {
 			if jsonscan.Filled(m.Value) {
 				c.Tools = m.Value
 			}
+		case "stop", "stop_sequences":
+			c.StopWords = m.Value
+		case "options", "generationConfig", "inferenceConfig":
+			c.StopWords = firstOf(m.Value, "stop", "stopSequences")
 		case "toolConfig": // Gemini's has no tools in it
 			if tools := jsonscan.Get(m.Value, "tools"); tools != nil {
 				c.Tools = tools
