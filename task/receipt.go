@@ -27,6 +27,7 @@ const (
 // and counts, and never a credential, a prompt or a reply. It prints as a table.
 type Receipt struct {
 	ID, Name string
+	Tenant   string `json:",omitempty"`
 	Outcome  Outcome
 	// Blocker is the stop that ended the task, without its Cause, or nil.
 	Blocker *policy.Blocker

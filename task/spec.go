@@ -29,6 +29,13 @@ type Spec struct {
 	ID string
 	// Name says what kind of task this is, for receipts and traces.
 	Name string
+	// Tenant says who the work is for, in at most 256 bytes. Tenants take turns in each lane, and each
+	// can have a budget: see [budget.Config.PerTenant]. It appears in receipts and stops. The default is
+	// the enclosing task's.
+	Tenant string
+	// Priority puts the task's calls ahead of those with a lower one, wherever they wait. It may be
+	// negative. 0 takes the enclosing task's.
+	Priority int
 	// Timeout is the time for the whole task, waits included. 0 is no limit.
 	Timeout time.Duration
 	// Budget caps what the task and the tasks inside it spend.
@@ -54,6 +61,9 @@ type Spec struct {
 	Observers []Observer
 }
 
+// maxTenant bounds a name that may come from a request, and that becomes a key in memory and in stores.
+const maxTenant = 256
+
 // limits reports whether s sets any.
 func (s *Spec) limits() bool {
 	budgeted := s.Budget.Tokens > 0 || s.Budget.USD > 0 || s.Shared != nil
@@ -63,6 +73,7 @@ func (s *Spec) limits() bool {
 func (s *Spec) config() scope.Config {
 	return scope.Config{
 		ID: s.ID, Name: s.Name, Timeout: s.Timeout, Budget: s.Budget, Shared: s.Shared, MaxAttempts: s.MaxAttempts,
+		Tenant: s.Tenant, Priority: s.Priority,
 		Policy: s.Policy, Store: s.Store, Lease: s.Lease, ReplayToolCalls: s.ReplayToolCalls, Task: true, Asked: true,
 	}
 }
@@ -71,6 +82,8 @@ func (s *Spec) validate() error {
 	switch {
 	case !utf8.ValidString(s.ID) || strings.ContainsRune(s.ID, 0):
 		return errors.New("ID is not text")
+	case len(s.Tenant) > maxTenant:
+		return fmt.Errorf("Tenant has %d bytes, and the most is %d", len(s.Tenant), maxTenant)
 	case s.Timeout < 0:
 		return fmt.Errorf("Timeout is negative (%v)", s.Timeout)
 	case s.MaxAttempts < 0:

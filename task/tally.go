@@ -112,7 +112,7 @@ func (t *Task) Receipt() *Receipt {
 	defer t.mu.Unlock()
 	y := &t.tally
 	r := &Receipt{
-		ID: s.ID, Name: s.Name, Outcome: Outcome(status.Outcome), Blocker: status.Blocker,
+		ID: s.ID, Name: s.Name, Tenant: s.Tenant, Outcome: Outcome(status.Outcome), Blocker: status.Blocker,
 		Took: status.Took, Waited: y.waited,
 		Calls: status.Calls, Attempts: status.Attempts, Replays: y.replays, Writes: status.Writes,
 		Tokens: y.charged.Tokens, Cost: y.charged.Cost,

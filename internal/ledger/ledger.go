@@ -54,7 +54,7 @@ func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (offer budget.Amou
 
 // skipsQueue reports whether n goes ahead of those that wait: it must not wait, or takes nothing from them.
 func (n *Need) skipsQueue(l *ledger) bool {
-	return n.Nested || n.Most.Cost == 0 && l.Config.Limits.Tokens == 0
+	return n.Nested || n.Most.Cost == 0 && l.Config().Limits.Tokens == 0
 }
 
 // A Reservation is an amount set aside for one attempt. It must be settled exactly once.
@@ -73,7 +73,15 @@ type ledger = state.Ledger[budget.Config, budget.Amount]
 // Reserve sets aside what need asks for. If that fits only once other attempts have settled, it
 // waits for them. The error is the context's, or a policy.Blocker that says what is left.
 func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, err error) {
-	opened := (*state.Sealed[budget.Config, budget.Amount])(l).Open()
+	opened := open(l)
+	if opened.Refusal != nil {
+		return r, opened.Refusal()
+	}
+	defer func() {
+		if err == nil {
+			opened.AddUsers(1)
+		}
+	}()
 	if need.Unsized {
 		opened.Unsized.Add(1)
 		defer func() {
@@ -110,7 +118,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 		case <-poll:
 		case now := <-timeout.C:
 			if l.Unsized.Load() == 0 || !now.Before(n.Latest) {
-				return Reservation{}, waitedInVain(&l.Config)
+				return Reservation{}, waitedInVain(l.Config())
 			}
 			timeout.Reset(n.Latest.Sub(now))
 			continue
@@ -121,7 +129,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 		if r, ok, err := try(ctx, l, n, true); ok || err != nil {
 			return r, err
 		}
-		if l.Config.Store != nil {
+		if l.Config().Store != nil {
 			poll = time.After(storePoll) // other processes send no news
 		}
 	}
@@ -129,15 +137,15 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 
 // try reserves without waiting. With neither ok nor an error, n must wait.
 func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err error) {
-	if l.Config.Store != nil {
+	if l.Config().Store != nil {
 		return tryStore(ctx, l, n)
 	}
-	ceiling := n.ceiling(l.Config.Limits)
+	ceiling := n.ceiling(l.Config().Limits)
 	l.WithBook(n.Now, func(book *state.Book[budget.Amount], p state.Period) {
 		balance := budget.Balance(book.Balance())
 		switch offer, enough := n.offer(balance, ceiling); {
 		case !enough:
-			err = refusal(&l.Config, n, balance, p)
+			err = refusal(l.Config(), n, balance, p)
 		case itsTurn && balance.Fits(offer, ceiling):
 			book.Reserve(uint64(n.Attempt), offer, time.Time{})
 			r, ok = Reservation{Amount: offer, ledger: l, attempt: n.Attempt}, true
@@ -150,10 +158,11 @@ func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, 
 // estimate that stays charged as unknown until [Reservation.SettleLate]. If a store fails to take
 // the settlement, the ledger delivers it before its next reservation.
 func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool) {
+	defer r.ledger.AddUsers(-1)
 	if r.unsized {
 		r.ledger.Unsized.Add(-1)
 	}
-	if r.ledger.Config.Store != nil {
+	if r.ledger.Config().Store != nil {
 		r.settleStored(ctx, used, known)
 		return
 	}
@@ -163,7 +172,7 @@ func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool)
 // SettleLate replaces an unknown outcome with what the attempt really used, and reports whether
 // it did. Only the first delivery counts.
 func (r Reservation) SettleLate(ctx context.Context, used budget.Amount) (bool, error) {
-	if r.ledger.Config.Store != nil {
+	if r.ledger.Config().Store != nil {
 		return r.settleStoredLate(ctx, used)
 	}
 	return r.ledger.SettleLate(uint64(r.attempt), used), nil

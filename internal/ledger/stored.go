@@ -21,9 +21,9 @@ const (
 func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error) {
 	storeCtx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
 	defer cancel()
-	c, p := &l.Config, l.Period(n.Now)
+	c, p := l.Config(), l.Period(n.Now)
 	ceiling := n.ceiling(c.Limits)
-	r := Reservation{ledger: l, stored: c.Name + p.Suffix, attempt: n.Attempt}
+	r := Reservation{ledger: l, stored: l.Key + p.Suffix, attempt: n.Attempt}
 	claim := budget.Claim{Attempt: n.Attempt, Amount: n.Most, Life: claimLife}
 	if !p.End.IsZero() {
 		claim.Keep = p.End.Sub(n.Now) + windowKeep
@@ -61,7 +61,7 @@ func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error
 
 func (r Reservation) settlement(used budget.Amount, known bool) func(context.Context) error {
 	return func(ctx context.Context) error {
-		_, err := r.ledger.Config.Store.Settle(ctx, r.stored, r.attempt, used, known)
+		_, err := r.ledger.Config().Store.Settle(ctx, r.stored, r.attempt, used, known)
 		return err
 	}
 }
@@ -82,5 +82,5 @@ func (r Reservation) settleStoredLate(ctx context.Context, used budget.Amount) (
 	if err := r.ledger.Backlog.Deliver(ctx); err != nil {
 		return false, err
 	}
-	return r.ledger.Config.Store.Settle(ctx, r.stored, r.attempt, used, true)
+	return r.ledger.Config().Store.Settle(ctx, r.stored, r.attempt, used, true)
 }

@@ -63,7 +63,9 @@ func (a *Attempt) reserve() error {
 	if t.Model == "" {
 		return nil
 	}
-	ledgers, refusal := bill.findTariff(a.ledgers(), t)
+	all := ledger.WithTenant(a.ledgers(), r.at.Tenant(), r.now)
+	defer ledger.Release(all)
+	ledgers, refusal := bill.findTariff(all, t)
 	if refusal != nil {
 		return refusal
 	}
@@ -109,7 +111,7 @@ func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amoun
 			need.Most = everywhere // it will keep within the smallest reservation
 		}
 		own, lent := need, r.lender.lent(l)
-		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(l), beyond(need.Least, lent), beyond(need.Most, lent)
+		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)), beyond(need.Least, lent), beyond(need.Most, lent)
 		if p, limit := bill.plan, need.Most; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
 				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)

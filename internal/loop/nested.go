@@ -5,6 +5,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
+	"github.com/retrywise-go/retrywise/internal/ledger"
 )
 
 // maxInsiders bounds what an attempt remembers of the calls of their own that were made inside it.
@@ -52,7 +53,7 @@ func (a *Attempt) settleAdopted(inner *Inner) {
 	ctx, own := inner.run.ctx, a.Bill
 	own.reservations = nil
 	for _, held := range a.Bill.reservations {
-		if slices.Contains(inner.ledgers, held.in) {
+		if slices.Contains(inner.ledgers, ledger.Whole(held.in)) {
 			held.Settle(ctx, budget.Amount{}, true)
 		} else {
 			own.reservations = append(own.reservations, held)

@@ -26,6 +26,8 @@ import (
 // A Config describes a scope. Its first fields are task.Spec's. The zero Config is a scope of our own.
 type Config struct {
 	ID, Name        string
+	Tenant          string
+	Priority        int
 	Timeout         time.Duration
 	Budget          budget.Limits
 	Shared          *budget.Ledger
@@ -54,6 +56,14 @@ type Position struct {
 
 // Stored reports whether work at this position is checkpointed, in a store or for a batch that pauses.
 func (at Position) Stored() bool { return at.Scope != nil && at.Checkpoints.Stored() }
+
+// Tenant returns who the work at this position is for, or "".
+func (at Position) Tenant() string {
+	if at.Scope == nil {
+		return ""
+	}
+	return at.Scope.Tenant
+}
 
 // A Scope is safe for concurrent use. Its exported fields do not change once its work has begun.
 type Scope struct {
@@ -132,6 +142,7 @@ func (s *Scope) inherit(p *Scope) {
 	s.named, s.Asked = s.named || p.named, s.Asked || p.Asked
 	s.Deadline = Earlier(s.Deadline, p.Deadline)
 	s.Ledgers = p.Ledgers
+	s.Tenant, s.Priority = cmp.Or(s.Tenant, p.Tenant), cmp.Or(s.Priority, p.Priority)
 	s.Policy, s.Pauser = cmp.Or(s.Policy, p.Policy), cmp.Or(s.Pauser, p.Pauser)
 	s.ReplayToolCalls = s.ReplayToolCalls || p.ReplayToolCalls
 	if s.Store == nil {

@@ -24,6 +24,12 @@ func (b *Backlog) Add(settlements ...func(context.Context) error) {
 	}
 }
 
+func (b *Backlog) empty() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.missed) == 0
+}
+
 // Deliver makes the settlements. It stops at the first that fails, and keeps that one and the rest.
 func (b *Backlog) Deliver(ctx context.Context) error {
 	b.mu.Lock()

@@ -4,6 +4,7 @@ import "time"
 
 // Amount is the arithmetic of budget.Amount.
 type Amount[A any] interface {
+	comparable
 	Plus(A) A
 	Minus(A) A
 }

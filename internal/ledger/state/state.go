@@ -6,6 +6,7 @@
 package state
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +24,8 @@ func (s *Sealed[Config, A]) Open() *Ledger[Config, A] { return &s.ledger }
 
 // A Ledger is the state of one budget in this process. The zero value is empty and has no windows.
 type Ledger[Config any, A Amount[A]] struct {
-	Config Config
+	// Key is its name in a store.
+	Key string
 	// PeriodAt returns the period that a time falls in. It is nil if the budget never starts again.
 	PeriodAt func(time.Time) Period
 	// Queue holds the attempts that wait for room.
@@ -33,9 +35,39 @@ type Ledger[Config any, A Amount[A]] struct {
 	// Backlog holds the settlements that the ledger's store has yet to take.
 	Backlog Backlog
 
+	// Tenants holds a ledger for each tenant, if the budget has those. Whole leads back from each.
+	Tenants Tenants[Config, A]
+	Whole   *Sealed[Config, A]
+	// Users counts the attempts that are reserving on a tenant's ledger, or have yet to settle on it.
+	Users atomic.Int64
+	// Refusal, if set, gives the answer to each attempt.
+	Refusal func() error
+
+	initial Config
+	changed atomic.Pointer[Config]
+
 	mu     sync.Mutex
 	period Period
 	book   Book[A] // unused with a store
+}
+
+// Init gives a new ledger its settings.
+func (l *Ledger[Config, A]) Init(c Config) { l.initial = c }
+
+// Config returns the current settings, which the caller must not change.
+func (l *Ledger[Config, A]) Config() *Config { return cmp.Or(l.changed.Load(), &l.initial) }
+
+// SetConfig replaces the settings, and lets those that wait look at them.
+func (l *Ledger[Config, A]) SetConfig(c *Config) {
+	l.changed.Store(c)
+	l.Queue.Wake()
+}
+
+// AddUsers adds to Users, if l is a tenant's ledger.
+func (l *Ledger[Config, A]) AddUsers(n int64) {
+	if l.Whole != nil {
+		l.Users.Add(n)
+	}
 }
 
 // A Period is one day or month of a budget, or all of a budget that never starts again.

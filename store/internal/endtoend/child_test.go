@@ -55,6 +55,7 @@ type order struct {
 	DieIn   int    // the step in which to be killed, just after its effect
 
 	Budget            int64 // tokens, shared by name
+	Tenants           int
 	RequestsPerMinute int
 	For               time.Duration
 }
@@ -97,6 +98,8 @@ func (o order) obey(ctx context.Context) error {
 	case "call":
 		o.Model.Transport = transport.New(transport.Config{Store: s, Budget: o.ledger(s)})
 		_, err = o.Model.Ask(ctx, "step 7", false)
+	case "tenants":
+		err = o.serveTenants(ctx, s)
 	case "load":
 		err = o.load(ctx, s, &end)
 	}
