@@ -2,75 +2,108 @@ package policy
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strconv"
 	"time"
 )
 
-// A notice is what an end user is told of a stop. Each field is always present, and null when it is
-// unknown or does not apply.
-type notice struct {
-	Scope          *scope     `json:"scope"`
-	Message        string     `json:"message"`
-	ReadyAt        *time.Time `json:"ready_at"`
-	Alternate      *string    `json:"alternate"`
-	AlternateLabel *string    `json:"alternate_label"`
+// A Notice is what an end user is told of a stop. Its JSON is the body that [Blocker.ServeHTTP] sends,
+// so a stream that has already sent its headers can end with the same value as an event.
+type Notice struct {
+	// Status is the HTTP status that fits the stop. It is not part of the JSON.
+	Status int `json:"-"`
+	// Scope is "short", "daily", "longer" or "unknown" for a limit, and otherwise empty.
+	Scope string `json:"scope"`
+	// Message is a sentence or two for a person. It is our own: it holds no provider's text, and does
+	// not name a model, a step, a tenant, or the state of the operator's key or balance.
+	Message string `json:"message"`
+	// ReadyAt is when to come back, rounded up to a second, or zero if that is unknown.
+	ReadyAt time.Time `json:"ready_at"`
+	// Alternate names a provider that was not tried, and AlternateLabel is its name for people.
+	Alternate      string `json:"alternate"`
+	AlternateLabel string `json:"alternate_label"`
 }
 
-// A scope is how long a limit lasts.
-type scope string
+// MarshalJSON writes every field on one line, with null for one that is empty.
+func (n Notice) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Scope          *string    `json:"scope"`
+		Message        string     `json:"message"`
+		ReadyAt        *time.Time `json:"ready_at"`
+		Alternate      *string    `json:"alternate"`
+		AlternateLabel *string    `json:"alternate_label"`
+	}{orNull(n.Scope), n.Message, orNull(n.ReadyAt), orNull(n.Alternate), orNull(n.AlternateLabel)})
+}
 
+func orNull[T comparable](v T) *T {
+	var zero T
+	if v == zero {
+		return nil
+	}
+	return &v
+}
+
+// The scopes say how long a limit lasts.
 const (
-	scopeShort   scope = "short"
-	scopeDaily   scope = "daily"
-	scopeLonger  scope = "longer"
-	scopeUnknown scope = "unknown"
+	scopeShort   = "short"
+	scopeDaily   = "daily"
+	scopeLonger  = "longer"
+	scopeUnknown = "unknown"
 )
 
-// ServeHTTP tells an end user of the stop, as JSON with these fields:
-//
-//	scope            "short", "daily", "longer" or "unknown" for a limit, and otherwise null
-//	message          a sentence or two for a person
-//	ready_at         when to come back, in RFC 3339, or null if that is unknown
-//	alternate        the name of a provider that was not tried, or null
-//	alternate_label  its name for people, or null
-//
-// A provider's limit, or a budget that resets, is a 429. Other stops get a status that fits them.
-// Retry-After and ready_at are rounded up, so that a caller who obeys them is never early.
-//
-// The message is our own. It holds no provider's text, and does not name a model, a step, or the
-// state of the operator's key or balance.
+// Notice returns what to tell an end user of the stop. A provider's limit, or a budget that resets,
+// has the status 429.
+func (b *Blocker) Notice() (n Notice) {
+	n.Status, n.Message = b.outcome()
+	wait := time.Until(b.ReadyAt)
+	if n.Status == http.StatusTooManyRequests {
+		n.Scope = b.scope(wait)
+		n.Message = b.limitMessage(n.Scope)
+	}
+	if n.Status == http.StatusTooManyRequests || n.Status == http.StatusServiceUnavailable {
+		if b.ReadyAt.IsZero() {
+			n.Message += " How long this will last is not known."
+		} else {
+			n.ReadyAt = b.ReadyAt.Add(time.Second - 1).Truncate(time.Second).UTC()
+			n.Message += " Try again in " + spoken(wait) + "."
+		}
+	}
+	// Another provider would not mend a budget, and could repeat a write.
+	if b.Alternate != "" && b.Stop != StopBudget && n.Status != http.StatusConflict {
+		n.Alternate, n.AlternateLabel = b.Alternate, cmp.Or(b.AlternateLabel, b.Alternate)
+	}
+	return n
+}
+
+// NoticeOf is [Blocker.Notice] for any error. One that holds no stop gets a 500, or a 504 if a deadline
+// has passed, and its text is not shown.
+func NoticeOf(err error) Notice {
+	b, ok := AsBlocker(err)
+	if !ok {
+		b = new(Blocker)
+		if errors.Is(err, context.DeadlineExceeded) {
+			b.Stop = StopDeadline
+		}
+	}
+	return b.Notice()
+}
+
+// ServeHTTP tells an end user of the stop: it sends the status and the JSON of its [Notice]. If that has
+// a ready time, so has Retry-After, rounded up so that a caller who obeys it is never early.
 func (b *Blocker) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
-	h := w.Header()
+	h, n := w.Header(), b.Notice()
 	h.Del("Content-Length")
 	h.Del("Retry-After")
 	h.Set("Content-Type", "application/json")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
-
-	var n notice
-	status, message := b.outcome()
-	wait := time.Until(b.ReadyAt)
-	if status == http.StatusTooManyRequests {
-		n.Scope = new(b.scope(wait))
-		message = b.limitMessage(*n.Scope)
+	if !n.ReadyAt.IsZero() {
+		h.Set("Retry-After", strconv.FormatInt(unitsIn(time.Until(b.ReadyAt), time.Second), 10))
 	}
-	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
-		if b.ReadyAt.IsZero() {
-			message += " How long this will last is not known."
-		} else {
-			n.ReadyAt = new(b.ReadyAt.Add(time.Second - 1).Truncate(time.Second).UTC())
-			h.Set("Retry-After", strconv.FormatInt(unitsIn(wait, time.Second), 10))
-			message += " Try again in " + spoken(wait) + "."
-		}
-	}
-	// Another provider would not mend a budget, and could repeat a write.
-	if b.Alternate != "" && b.Stop != StopBudget && status != http.StatusConflict {
-		n.Alternate, n.AlternateLabel = &b.Alternate, new(cmp.Or(b.AlternateLabel, b.Alternate))
-	}
-	n.Message = message
-	w.WriteHeader(status)
+	w.WriteHeader(n.Status)
 	_ = json.NewEncoder(w).Encode(n) // the client has gone, and nobody is left to tell
 }
 
@@ -110,7 +143,7 @@ const (
 )
 
 // scope goes by the limit's window, and by the wait where that is longer or the window is unknown.
-func (b *Blocker) scope(wait time.Duration) scope {
+func (b *Blocker) scope(wait time.Duration) string {
 	switch {
 	case b.Window > day || wait > longestDay:
 		return scopeLonger
@@ -127,7 +160,7 @@ func (b *Blocker) scope(wait time.Duration) scope {
 	}
 }
 
-func (b *Blocker) limitMessage(s scope) string {
+func (b *Blocker) limitMessage(s string) string {
 	switch {
 	case s == scopeShort:
 		return "There are too many requests right now."
