@@ -48,7 +48,7 @@ func TestTheServersAdviceIsTaken(t *testing.T) {
 func TestRetrywiseBehindRetrywise(t *testing.T) {
 	under(t, withContext(), func(r *rig) {
 		r.provider = llmtest.New(lasting(llmtest.Status(500)))
-		proxy := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport.New(transport.Config{Base: r.provider})}
+		proxy := &httputil.ReverseProxy{Rewrite: func(*httputil.ProxyRequest) {}, Transport: transport.New(transport.Config{Base: r.provider}).ForProxy()}
 		r.use(transport.New(transport.Config{Base: roundTripFunc(func(req *http.Request) (*http.Response, error) {
 			// Only what fits on the wire crosses: the context does not.
 			received := httptest.NewRequest(req.Method, req.URL.String(), req.Body)

@@ -163,7 +163,7 @@ func (g *guard) advance(limit time.Duration) {
 			judgeWrite(&r, g.exchange.target.call.effect, g.resp)
 		}
 		if stop := g.exchange.attempt.Finish(r); stop != nil {
-			g.write(g.events.Abort(stop.Error()))
+			g.write(g.lastWords(stop))
 			g.end(stop)
 			return
 		}

@@ -2,17 +2,16 @@ package transport
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/deliver"
 	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
-// errSilent does not wrap context.DeadlineExceeded, which would say that the caller's time is up.
-var errSilent = errors.New("retrywise: the provider went silent")
+var errSilent = deliver.ErrSilent
 
 // A watchdog cancels an attempt that is silent for too long, or that reaches its call's deadline.
 type watchdog struct {

@@ -9,6 +9,9 @@ import (
 // StopPrefix opens the line that a policy.Blocker prints.
 const StopPrefix = "retrywise: "
 
+// StopHeader holds that line on a response that carries a stop.
+const StopHeader = "Retrywise-Stop"
+
 var stopLinePattern = lazily(StopPrefix +
 	`[a-z_]+: ([^;\[\n]*)(?:; ready at ([0-9T:.Z-]+))?(?:; ([^;\[\n]*))? \[stop=([a-z_]+)(?: class=([a-z_]+))? attempts=(\d+)\]`)
 
@@ -24,7 +27,8 @@ type StopLine struct {
 }
 
 // FindStopLine returns the first stop line in the text of err or of an error under it. Inner errors
-// are read too, because a wrapper may hide their text.
+// are read too, because a wrapper may hide their text. So is the response that an error holds, which
+// is all that openai-go keeps of a stop from the far side of a proxy.
 func FindStopLine(err error) (StopLine, bool) {
 	all, finite := walk(err)
 	if !finite {
@@ -36,7 +40,11 @@ func FindStopLine(err error) (StopLine, bool) {
 			return line, true
 		}
 	}
-	return StopLine{}, false
+	line, ok := stopLineIn(expose(all).Header.Get(StopHeader))
+	if ok {
+		line.In = err
+	}
+	return line, ok
 }
 
 func stopLineIn(text string) (StopLine, bool) {

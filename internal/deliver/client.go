@@ -47,7 +47,7 @@ var (
 
 	clients = [...]client{
 		// A proxy can relay only what fits on the wire, whichever client is behind it.
-		{sent: forwarded, reply: asMessage, noReply: asMessage, other: asError},
+		{sent: Proxied, reply: asMessage, noReply: asMessage, other: asMessage},
 		// Under fantasy, openai-go needs no row of its own: see fantasy.go.
 		{
 			sent: byFantasyAnthropic, retries: fantasyRetries, format: wire.Anthropic, fill: fillFantasy,
@@ -86,8 +86,6 @@ func clientOf(req *http.Request) *client {
 func (c *client) wouldRetry(req *http.Request, r *Reply) bool {
 	return c.retries != nil && c.retries(req, r)
 }
-
-func forwarded(req *http.Request) bool { return req.RemoteAddr != "" }
 
 // byStainless recognises openai-go and the SDKs made by the same generator, also where the user
 // has replaced the User-Agent.

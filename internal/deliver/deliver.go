@@ -13,13 +13,14 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/retrywise-go/retrywise/internal/classify"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // Header is set on each response that carries a stop. Its value is the Blocker's line.
-const Header = "Retrywise-Stop"
+const Header = classify.StopHeader
 
 // A Reply is the provider's last reply.
 type Reply struct {
@@ -111,7 +112,7 @@ var staleHeaders = [...]string{
 
 // show builds the reply that the client is shown.
 func show(req *http.Request, f wire.Format, b *policy.Blocker, last *Reply) *Reply {
-	shown := &Reply{Status: statusOf(b, last), Header: http.Header{}}
+	shown := &Reply{Status: statusOf(req, b, last), Header: http.Header{}}
 	var provider []byte
 	if last != nil {
 		provider = withoutQuotes(redact.Secrets(last.Body, wire.Secrets(req)), last.Request)
@@ -144,7 +145,7 @@ var statusByClass = map[policy.Class]int{
 	policy.TooLarge:    http.StatusRequestEntityTooLarge,
 }
 
-func statusOf(b *policy.Blocker, last *Reply) int {
+func statusOf(req *http.Request, b *policy.Blocker, last *Reply) int {
 	switch {
 	case last != nil && last.Status >= http.StatusBadRequest:
 		return last.Status
@@ -152,6 +153,8 @@ func statusOf(b *policy.Blocker, last *Reply) int {
 		return http.StatusTooManyRequests
 	case last != nil && statusByClass[b.Class] != 0:
 		return statusByClass[b.Class]
+	case Proxied(req):
+		return ProxyStatus(b)
 	}
 	// No client retries a 400.
 	return http.StatusBadRequest
@@ -159,12 +162,11 @@ func statusOf(b *policy.Blocker, last *Reply) int {
 
 // withBody returns a copy of resp whose body is body, followed by end if that is not nil.
 func withBody(resp *http.Response, body []byte, end error) *http.Response {
-	var r io.Reader = bytes.NewReader(body)
-	if end != nil {
-		r = io.MultiReader(r, failingReader{end})
-	}
 	out := *resp
-	out.Body, out.ContentLength = io.NopCloser(r), int64(len(body))
+	out.Body, out.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	if end != nil { // with no length, whoever copies the body passes each part on before it meets the error
+		out.Body, out.ContentLength = io.NopCloser(io.MultiReader(out.Body, failingReader{end})), -1
+	}
 	return &out
 }
 

@@ -34,7 +34,7 @@ const maxRedirects = 8
 func HowToRenew(req *http.Request, e wire.Expiry) Resend {
 	google := e.Google || strings.HasPrefix(req.UserAgent(), "google-genai-sdk/")
 	switch {
-	case forwarded(req):
+	case Proxied(req):
 		return Never
 	case byAWS(req) && !awsLastAttempt(req):
 		return ByError

@@ -59,7 +59,8 @@ type Stream struct {
 	wentOn bool
 	// sawText is set while stray text is the latest word, and empty by a finish with no output yet.
 	sawText, empty bool
-	midLine        bool
+	// These say how the last event that was returned ends.
+	midLine, midEvent, midArray, needsComma bool
 	// serverSends is set for server-sent events, and sentinelSeen once their [DONE] has passed.
 	serverSends, sentinelSeen bool
 }
@@ -94,7 +95,8 @@ func (s *Stream) Next() (Event, error) {
 		s.err = err
 		return Event{}, err
 	}
-	s.midLine = e.Raw[len(e.Raw)-1] != '\n'
+	s.midLine, s.midEvent = e.Raw[len(e.Raw)-1] != '\n', !endsInBlankLine(e.Raw)
+	s.midArray, s.needsComma = s.framer.inArray, s.framer.needsSep
 	return e, nil
 }
 
