@@ -1,7 +1,9 @@
-// Package docs_test compiles the code in the manual, and follows its links.
+// Package docs_test compiles the code in the manual, runs its programs, and follows its links.
 //
-// A Go block that starts with "package" is a file. Any other is the body of a function that has ctx
-// and returns an error. Comments on the lines before a block give it more:
+// A Go block that starts with "package main" is a program, and must print what the console block after
+// it shows; -update writes that block. One that starts with another package is a file.
+// Any other is the body of a function that has ctx and returns an error.
+// Comments on the lines before a block give it more:
 //
 //	<!-- given: db *sqlite.Store, orderID string -->
 //	<!-- import: oai "github.com/openai/openai-go/v3"; "github.com/openai/openai-go/v3/option" -->
@@ -17,6 +19,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,8 +58,9 @@ var (
 func pages(t *testing.T) map[string]string {
 	top, _ := filepath.Glob(root + "/*.md")
 	docs, _ := filepath.Glob(root + "/docs/*.md")
+	design, _ := filepath.Glob(root + "/docs/design/*.md")
 	texts := map[string]string{}
-	for _, name := range append(top, docs...) {
+	for _, name := range slices.Concat(top, docs, design) {
 		text, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
@@ -92,32 +96,44 @@ func source(comments, code, position string) string {
 		&imports, &params, position, code)
 }
 
+func position(name, text string, offset int) string {
+	return fmt.Sprintf("%s:%d", filepath.Base(name), strings.Count(text[:offset], "\n")+1)
+}
+
+// build runs go build with the files laid over this folder, so that they are never written into it.
+func build(t *testing.T, files map[string]string, args ...string) ([]byte, error) {
+	scratch, overlay := t.TempDir(), map[string]string{}
+	write := func(name string, text []byte) string {
+		name = filepath.Join(scratch, name)
+		if err := os.WriteFile(name, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return name
+	}
+	for name, code := range files {
+		overlay[name] = write(fmt.Sprint(len(overlay), ".go"), []byte(code))
+	}
+	config, _ := json.Marshal(struct{ Replace map[string]string }{overlay})
+	args = append([]string{"build", "-overlay", write("overlay.json", config)}, args...)
+	return exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+}
+
 func TestCodeCompiles(t *testing.T) {
-	// The blocks are laid over this module, as packages that are never written into it.
-	scratch, overlay, packages := t.TempDir(), map[string]string{}, []string(nil)
+	files, packages := map[string]string{}, []string(nil)
 	for name, text := range pages(t) {
 		for _, m := range block.FindAllStringSubmatchIndex(text, -1) {
-			if strings.Contains(text[m[2]:m[3]], "run by conformance/agents") {
+			comments, code := text[m[2]:m[3]], text[m[4]:m[5]]
+			if strings.Contains(comments, "run by conformance/agents") || strings.HasPrefix(code, "package main\n") {
 				continue
 			}
 			dir := fmt.Sprint("block", len(packages))
-			position := fmt.Sprintf("%s:%d", filepath.Base(name), strings.Count(text[:m[4]], "\n")+1)
-			file := filepath.Join(scratch, dir+".go")
-			if err := os.WriteFile(file, []byte(source(text[m[2]:m[3]], text[m[4]:m[5]], position)), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			overlay[filepath.Join(dir, "block.go")], packages = file, append(packages, "./"+dir)
+			files[dir+"/block.go"], packages = source(comments, code, position(name, text, m[4])), append(packages, "./"+dir)
 		}
 	}
 	if len(packages) < 2 {
 		t.Fatal("found no code to compile")
 	}
-	config, _ := json.Marshal(struct{ Replace map[string]string }{overlay})
-	if err := os.WriteFile(filepath.Join(scratch, "overlay.json"), config, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	args := append([]string{"build", "-gcflags=-e", "-overlay", filepath.Join(scratch, "overlay.json")}, packages...)
-	out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput()
+	out, err := build(t, files, append([]string{"-gcflags=-e"}, packages...)...)
 	if err != nil && len(out) == 0 {
 		t.Fatal(err)
 	}
