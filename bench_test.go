@@ -1,17 +1,18 @@
+//go:build unix
+
 package retrywise_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"runtime"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -19,257 +20,186 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/guard"
 	"github.com/retrywise-go/retrywise/internal/chattest"
-	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/store/memory"
 	"github.com/retrywise-go/retrywise/task"
 	"github.com/retrywise-go/retrywise/transport"
 )
 
-// The limits are high enough never to delay a call, so each pacer does its sums and no waiting.
-const (
-	requestsPerMinute = 1 << 40
-	tokensPerMinute   = 1 << 52
-)
-
-var sizes = []struct {
-	name  string
-	bytes int
-}{{"1KB", 1 << 10}, {"64KB", 64 << 10}, {"1MB", 1 << 20}}
-
-// request returns a chat request of about this size: one long message of prose with line breaks and
-// quotes, or a conversation of many short ones.
-func request(size int, conversation bool) []byte {
-	const prose = `The "harbour" report lists 42 ships, and says which of them left before the storm.` + "\n"
-	if !conversation {
-		return chattest.Chat{Prompt: strings.Repeat(prose, size/(len(prose)+3)), MaxTokens: 256}.Body()
-	}
-	message := fmt.Sprintf(`{"role":"user","content":%q}`, prose)
-	return []byte(`{"model":"test-model","messages":[` + strings.Repeat(message+",", size/(len(message)+1)-1) + message + `],"max_tokens":256}`)
-}
-
-var plainReply = []byte(`{"id":"chatcmpl-1","object":"chat.completion","created":1767225600,"model":"test-model",` +
-	`"choices":[{"index":0,"message":{"role":"assistant","content":"Eleven ships left before the storm."},"finish_reason":"stop"}],` +
-	`"usage":{"prompt_tokens":260,"completion_tokens":8,"total_tokens":268}}`)
-
-// answering is the base of every benchmark. It drains the request, and answers from memory.
-func answering(contentType string, reply []byte) http.RoundTripper {
-	header := http.Header{"Content-Type": {contentType}}
-	return chattest.Func(func(req *http.Request) (*http.Response, error) {
-		_, err := io.Copy(io.Discard, req.Body)
-		_ = req.Body.Close()
-		return &http.Response{StatusCode: http.StatusOK, Header: header, ContentLength: int64(len(reply)), Body: io.NopCloser(bytes.NewReader(reply))}, err
-	})
-}
-
-func retryable(base http.RoundTripper) http.RoundTripper {
-	c := retryablehttp.NewClient()
-	c.Logger, c.HTTPClient = nil, &http.Client{Transport: base}
-	return c.StandardClient().Transport
-}
-
-func limited(base http.RoundTripper) http.RoundTripper {
-	limiter := rate.NewLimiter(requestsPerMinute/60, requestsPerMinute/60)
-	return chattest.Func(func(req *http.Request) (*http.Response, error) {
+// peer is go-retryablehttp over one x/time/rate limiter.
+func peer(base http.RoundTripper) http.RoundTripper {
+	limiter, c := rate.NewLimiter(requestsPerMinute/60, requestsPerMinute/60), retryablehttp.NewClient()
+	c.Logger, c.HTTPClient = nil, &http.Client{Transport: chattest.Func(func(req *http.Request) (*http.Response, error) {
 		if err := limiter.Wait(req.Context()); err != nil {
 			return nil, err
 		}
 		return base.RoundTrip(req)
-	})
+	})}
+	return c.StandardClient().Transport
 }
 
-func ours(base http.RoundTripper) http.RoundTripper {
-	return transport.New(transport.Config{Base: base, Pace: pace.Limits{RequestsPerMinute: requestsPerMinute, TokensPerMinute: tokensPerMinute}})
-}
-
-var clients = []struct {
-	name   string
-	wrap   func(http.RoundTripper) http.RoundTripper
-	inTask bool
-}{
-	{"bare", func(base http.RoundTripper) http.RoundTripper { return base }, false},
-	{"retryablehttp", retryable, false},
-	{"retryablehttp+rate", func(base http.RoundTripper) http.RoundTripper { return retryable(limited(base)) }, false},
-	{"retrywise", ours, false},
-	{"retrywise+task", ours, true},
-}
-
-// call builds a request, sends it and drains the reply.
-func call(ctx context.Context, tb testing.TB, rt http.RoundTripper, body []byte) {
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, chattest.URL, bytes.NewReader(body))
-	req.Header.Set("Authorization", "Bearer "+chattest.Key)
-	resp, err := rt.RoundTrip(req)
-	if err == nil {
-		_, err = io.Copy(io.Discard, resp.Body)
-		resp.Body.Close()
-	}
-	if err != nil || resp.StatusCode != http.StatusOK {
-		tb.Errorf("got %v, %v", resp, err)
-	}
-}
-
-// within runs f in a task with a budget, or outside any task.
-func within(inTask bool, f func(context.Context)) {
-	if !inTask {
-		f(context.Background())
-		return
-	}
-	_, _ = task.Run(context.Background(), task.Spec{Budget: budget.Limits{Tokens: 1 << 52}}, func(ctx context.Context) error {
-		f(ctx)
-		return nil
-	})
-}
-
-func benchmarkClients(b *testing.B, conversation bool, loop func(b *testing.B, call func())) {
-	for _, size := range sizes {
-		body := request(size.bytes, conversation)
-		for _, client := range clients {
-			b.Run("size="+size.name+"/client="+client.name, func(b *testing.B) {
-				rt := client.wrap(answering("application/json", plainReply))
-				b.ReportAllocs()
-				within(client.inTask, func(ctx context.Context) { loop(b, func() { call(ctx, b, rt, body) }) })
-			})
-		}
-	}
-}
-
-func serially(b *testing.B, call func()) {
-	for b.Loop() {
-		call()
-	}
-}
-
-func BenchmarkCall(b *testing.B) { benchmarkClients(b, false, serially) }
-
-func BenchmarkConversation(b *testing.B) { benchmarkClients(b, true, serially) }
-
-func BenchmarkParallel(b *testing.B) {
-	benchmarkClients(b, false, func(b *testing.B, call func()) {
-		b.RunParallel(func(pb *testing.PB) {
-			for pb.Next() {
-				call()
+// yardstick makes a call as a careful user would without us: through the peer, with encoding/json to
+// read the request's model and the reply's usage or error.
+func yardstick(b *testing.B, r reply, body []byte) func() {
+	rt, got := peer(answering(r)), new(bytes.Buffer)
+	decode := func(doc []byte) {
+		var fields struct {
+			Model string
+			Error struct{ Message, Code string }
+			Usage struct {
+				Input  int `json:"prompt_tokens"`
+				Output int `json:"completion_tokens"`
 			}
-		})
-	})
-}
-
-// BenchmarkRatio has the peer and retrywise take turns of 20 ms, and reports the median of their
-// ratios. A shared machine drifts by more, from one benchmark to the next, than the two differ.
-func BenchmarkRatio(b *testing.B) {
-	for _, conversation := range []bool{false, true} {
-		for _, size := range sizes {
-			b.Run(fmt.Sprintf("size=%s/conversation=%t", size.name, conversation), func(b *testing.B) {
-				body, base := request(size.bytes, conversation), answering("application/json", plainReply)
-				peer, rt := retryable(limited(base)), ours(base)
-				var toPeer, inTask []float64
-				within(true, func(taskCtx context.Context) {
-					for b.Loop() {
-						theirs, outside := turn(context.Background(), b, peer, body), turn(context.Background(), b, rt, body)
-						toPeer, inTask = append(toPeer, outside/theirs), append(inTask, turn(taskCtx, b, rt, body)/outside)
-					}
-				})
-				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(median(toPeer), "of-peer")
-				b.ReportMetric(median(inTask), "in-task")
-			})
+		}
+		if err := json.Unmarshal(doc, &fields); err != nil {
+			b.Fatal(err)
+		}
+	}
+	return func() {
+		decode(body)
+		got.Reset()
+		post(context.Background(), b, rt, chattest.URL, body, got)
+		for line := range bytes.Lines(got.Bytes()) {
+			if doc := bytes.TrimPrefix(line, []byte("data: ")); doc[0] == '{' {
+				decode(doc)
+			}
 		}
 	}
 }
 
-// turn makes calls on every processor for a moment, and returns the time for each.
-func turn(ctx context.Context, b *testing.B, rt http.RoundTripper, body []byte) float64 {
-	const length, batch = 20 * time.Millisecond, 16
-	var calls atomic.Int64
-	var wg sync.WaitGroup
-	start := time.Now()
-	for range runtime.GOMAXPROCS(0) {
-		wg.Go(func() {
-			for ; time.Since(start) < length; calls.Add(batch) {
-				for range batch {
-					call(ctx, b, rt, body)
+// BenchmarkPlain sets a plain call against the peer alone, which reads neither request nor reply.
+func BenchmarkPlain(b *testing.B) {
+	for _, shape := range shapes {
+		for _, size := range plainSizes {
+			b.Run(shape.name+"/"+sizeName(size), func(b *testing.B) {
+				body, base := shape.request(size), answering(plainReply)
+				through := func(rt http.RoundTripper) func() {
+					return repeated(func() { call(context.Background(), b, rt, body) })
 				}
-			}
-		})
+				compare(b, through(peer(base)), through(ours(base, transport.Config{})))
+			})
+		}
 	}
-	wg.Wait()
-	return float64(time.Since(start)) / float64(calls.Load())
+}
+
+// A feature is one way to use the transport.
+type feature struct {
+	name   string
+	reply  reply // the default is plainReply
+	config transport.Config
+	// spec, if set, describes the task that each round of calls runs in.
+	spec func() task.Spec
+}
+
+var roomy = budget.Limits{Tokens: 1 << 52}
+
+func inMemory() task.Spec { return task.Spec{ID: "job", Store: memory.New()} }
+
+func observedBy(o task.Observer) transport.Config {
+	return transport.Config{Observers: []task.Observer{o}}
+}
+
+var features = []feature{
+	{name: "plain"},
+	{name: "stream", reply: streamed(100)},
+	{name: "route", config: transport.Config{Fallback: []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1"}}}},
+	{name: "400", reply: refusal},
+	{name: "task", spec: func() task.Spec { return task.Spec{} }},
+	{name: "budget", spec: func() task.Spec { return task.Spec{Budget: roomy, Timeout: time.Hour} }},
+	{name: "budget-stream", reply: streamed(100), spec: func() task.Spec { return task.Spec{Budget: roomy} }},
+	{name: "checkpoint", spec: inMemory},
+	{name: "checkpoint-tools", reply: toolReply, spec: inMemory},
+	{name: "hook", config: observedBy(task.Hook(func(task.Event) {}))},
+	{name: "slog", config: observedBy(task.Log(slog.New(slog.NewJSONHandler(io.Discard, nil))))},
+	{name: "journal", config: observedBy(task.NewJournal(io.Discard))},
+}
+
+// BenchmarkFeature sets an agent's call, with each feature on, against the yardstick.
+func BenchmarkFeature(b *testing.B) {
+	guard.Tool("read_1", task.ReadOnly, func(context.Context, string) (string, error) { return "", nil })
+	for _, f := range features {
+		for _, size := range []int{1 << 10, 256 << 10} {
+			b.Run(f.name+"/"+sizeName(size), func(b *testing.B) {
+				body := agent(size)
+				if f.reply.body == nil {
+					f.reply = plainReply
+				} else if f.reply.contentType == events {
+					body = withStream(body)
+				}
+				compare(b, repeated(yardstick(b, f.reply, body)), f.round(b, body))
+			})
+		}
+	}
+}
+
+// round returns a function that makes one round of calls with the feature on.
+func (f feature) round(b *testing.B, body []byte) func() {
+	rt, got := ours(answering(f.reply), f.config), new(bytes.Buffer)
+	calls := func(ctx context.Context) error {
+		for range round {
+			got.Reset()
+			if status := post(ctx, b, rt, chattest.URL, body, got); status != f.reply.status || got.Len() != len(f.reply.body) {
+				b.Fatalf("got %d, %s", status, got)
+			}
+		}
+		return nil
+	}
+	return func() {
+		if f.spec == nil {
+			_ = calls(context.Background())
+		} else if r, err := task.Run(context.Background(), f.spec(), calls); cmp.Or(err, r.StoreError) != nil || r.Attempts != round {
+			b.Fatal(r, err)
+		}
+	}
+}
+
+// round is the calls that each function given to compare makes. A task's own cost is shared among them.
+const round = 10
+
+func repeated(f func()) func() {
+	return func() {
+		for range round {
+			f()
+		}
+	}
+}
+
+// compare has a peer and retrywise take turns, since a shared machine drifts by more than they differ.
+// It reports the CPU time of our call, and the median of its ratio to the peer's.
+func compare(b *testing.B, theirs, own func()) {
+	var times, ratios []float64
+	for b.Loop() {
+		t := turn(own)
+		times, ratios = append(times, t), append(ratios, t/turn(theirs))
+	}
+	b.ReportMetric(median(times), "ns/op")
+	b.ReportMetric(median(ratios), "of-peer")
+	b.ReportMetric(testing.AllocsPerRun(3, own)/round, "allocs/call")
+}
+
+// turn runs f for a moment, and returns the process's CPU time for each call. That includes collecting
+// the turn's own garbage, and none of the turn before.
+func turn(f func()) float64 {
+	const length = 20 * time.Millisecond
+	runtime.GC()
+	calls, start := 0, cpuTime()
+	for batch := 1; cpuTime()-start < length; batch += batch/4 + 1 { // reading that clock costs as much as a call
+		for range batch {
+			f()
+		}
+		calls += batch * round
+	}
+	return float64(cpuTime()-start) / float64(calls)
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func median(values []float64) float64 {
 	slices.Sort(values)
 	return values[len(values)/2]
-}
-
-// stream returns a reply of n content events, as OpenAI sends them.
-func stream(n int) []byte {
-	const start = `data: {"id":"chatcmpl-1","object":"chat.completion.chunk","created":1767225600,"model":"test-model","choices":[`
-	return []byte(strings.Repeat(start+`{"index":0,"delta":{"content":" word"},"finish_reason":null}],"usage":null}`+"\n\n", n) +
-		start + `{"index":0,"delta":{},"finish_reason":"stop"}],"usage":null}` + "\n\n" +
-		start + `],"usage":{"prompt_tokens":9,"completion_tokens":1000}}` + "\n\ndata: [DONE]\n\n")
-}
-
-var streamRequest = chattest.Chat{Stream: true}.Body()
-
-func BenchmarkStream(b *testing.B) {
-	events := stream(1000)
-	b.Run("client=encoding-json", func(b *testing.B) {
-		for b.Loop() {
-			for line := range bytes.Lines(events) {
-				var chunk struct {
-					Choices []struct {
-						Delta        struct{ Content string }
-						FinishReason *string `json:"finish_reason"`
-					}
-					Usage *struct {
-						Output int `json:"completion_tokens"`
-					}
-				}
-				if data, ok := bytes.CutPrefix(line, []byte("data: ")); ok && data[0] == '{' {
-					if err := json.Unmarshal(data, &chunk); err != nil {
-						b.Fatal(err)
-					}
-				}
-			}
-		}
-	})
-	b.Run("client=retrywise", func(b *testing.B) {
-		rt := ours(answering("text/event-stream", events))
-		b.ReportAllocs()
-		for b.Loop() {
-			call(context.Background(), b, rt, streamRequest)
-		}
-	})
-}
-
-// allocated returns the allocations and the bytes of one call.
-func allocated(t *testing.T, rt http.RoundTripper, body []byte) (count, size float64) {
-	const runs = 200
-	var before, after runtime.MemStats
-	once := func() { call(context.Background(), t, rt, body) }
-	once()
-	runtime.ReadMemStats(&before)
-	count = testing.AllocsPerRun(runs-1, once) // it makes one more, to warm up
-	runtime.ReadMemStats(&after)
-	return count, float64(after.TotalAlloc-before.TotalAlloc) / runs
-}
-
-func TestAllocations(t *testing.T) {
-	if raceDetector {
-		t.Skip("the race detector allocates")
-	}
-	base := answering("application/json", plainReply)
-	for _, size := range sizes {
-		for _, conversation := range []bool{false, true} {
-			body := request(size.bytes, conversation)
-			bareCount, bareSize := allocated(t, base, body)
-			count, total := allocated(t, ours(base), body)
-			if t.Logf("%s: %.0f allocations and %.0f bytes added", size.name, count-bareCount, total-bareSize); count-bareCount > 14 || total-bareSize > 3000 {
-				t.Error("that is over 14 allocations or 3 KB")
-			}
-		}
-	}
-	short, _ := allocated(t, ours(answering("text/event-stream", stream(1000))), streamRequest)
-	long, _ := allocated(t, ours(answering("text/event-stream", stream(2000))), streamRequest)
-	if long > short {
-		t.Errorf("%.0f allocations for 1,000 events, and %.0f for 2,000", short, long)
-	}
 }

@@ -20,9 +20,9 @@ var crowds = []int{1_000, 10_000}
 func BenchmarkLanes(b *testing.B) {
 	for _, n := range crowds {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
-			body, calls := request(1<<10, false), 0
+			body, calls := prose(1<<10), 0
 			rt := transport.New(transport.Config{
-				Base: answering("application/json", plainReply), Pace: pace.Limits{RequestsPerMinute: requestsPerMinute},
+				Base: answering(plainReply), Pace: pace.Limits{RequestsPerMinute: requestsPerMinute},
 				LaneKey: func(_ *http.Request, key pace.Key) pace.Key {
 					key.Account, calls = pace.Account(calls%n), calls+1
 					return key
@@ -31,7 +31,9 @@ func BenchmarkLanes(b *testing.B) {
 			for range n {
 				call(context.Background(), b, rt, body)
 			}
-			serially(b, func() { call(context.Background(), b, rt, body) })
+			for b.Loop() {
+				call(context.Background(), b, rt, body)
+			}
 		})
 	}
 }
@@ -40,7 +42,7 @@ func BenchmarkLanes(b *testing.B) {
 func BenchmarkQueue(b *testing.B) {
 	for _, n := range crowds {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
-			body, base := request(1<<10, false), answering("application/json", plainReply)
+			body, base := prose(1<<10), answering(plainReply)
 			queued, finished := make(chan struct{}), make(chan struct{})
 			var answered atomic.Int64
 			rt := transport.New(transport.Config{Pace: pace.Limits{InFlight: 1}, Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
