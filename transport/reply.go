@@ -56,6 +56,7 @@ func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 		return
 	}
 	x.limits = wire.ReadLimits(x.target.Host, resp.Header, time.Now)
+	x.limits.Counting |= wire.ModelCounting(x.target.Key.Model)
 	r.Limits = &x.limits
 	gzipped, readable := encodingOf(resp.Header)
 	switch status := resp.StatusCode; {

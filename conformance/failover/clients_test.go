@@ -26,9 +26,10 @@ func underEachClient(t *testing.T, routes []transport.Route, test func(*testing.
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, fault := range []llmtest.Fault{llmtest.Throttle(time.Hour), llmtest.DailyQuota(time.Hour), llmtest.EmptyBalance()} {
+			for i, fault := range []llmtest.Fault{llmtest.Throttle(time.Hour), llmtest.DailyQuota(time.Hour), llmtest.EmptyBalance()} {
 				synctest.Test(t, func(t *testing.T) {
 					r := newRig(llmtest.Always(fault), nil)
+					r.throttles = i == 0
 					httpClient.Transport = transport.New(transport.Config{Base: r, Fallback: routes})
 					defer time.Sleep(time.Hour) // Mistral's client leaves a timer behind for each error
 					test(t, r, conn)
@@ -52,7 +53,8 @@ func TestRouteUnderEachClient(t *testing.T) {
 				t.Errorf("the route got %s", all)
 			}
 		}
-		if n := r.primary.Requests(); n != 1 {
+		// A lone throttle may be a stray, so the next call tries the primary too.
+		if n := r.primary.Requests(); n != 1 && (n != 2 || !r.throttles) {
 			t.Errorf("the primary got %d requests", n)
 		}
 	})

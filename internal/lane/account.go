@@ -30,12 +30,12 @@ func (l *lane) joint() *learner {
 }
 
 // jointDelay returns how long d must wait for a limit that l shares.
-func (l *lane) jointDelay(d *demand, careful bool, now time.Time) time.Duration {
+func (l *lane) jointDelay(d *Request, careful bool, now time.Time) time.Duration {
 	n := l.joint()
 	if n == nil {
 		return 0
 	}
-	wait := n.delay(d, l.account.level(), l.health.learner.hold.on() || d.last, now)
+	wait := n.delay(d, l.account.level(), l.health.learner.hold.on() || d.Last, now)
 	if careful {
 		wait = max(wait, n.precaution(d, now))
 	}

@@ -41,15 +41,6 @@ type Request struct {
 	OnWait func(until time.Time, held bool)
 }
 
-// demand is the part of a Request that the lane weighs.
-type demand struct {
-	input, cap             int64
-	turn                   uint64
-	attempt                int
-	last, nested, enclosed bool
-	deadline, patience     time.Time
-}
-
 // maxTokens keeps sums of token counts from overflowing.
 const maxTokens = 1 << 30
 
@@ -69,11 +60,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 	if ls.config.Store != nil {
 		r.Store = ls.config.Store
 	}
-	d := demand{
-		input: min(max(r.Input, 0), maxTokens), cap: min(max(r.Cap, 0), maxTokens),
-		turn: r.Turn, attempt: r.Attempt, last: r.Last && r.Attempt > 1,
-		nested: r.Nested, enclosed: r.Nested || r.NestedInAccount, deadline: r.Deadline, patience: r.Patience,
-	}
+	r.Input, r.Cap = min(max(r.Input, 0), maxTokens), min(max(r.Cap, 0), maxTokens)
+	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
 	var t Ticket
 	for again := false; ; again = true {
 		l := ls.lock(&r.Key, r.Now)
@@ -81,7 +69,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 			l.refresh(ctx, r.Store)
 			r.Now = time.Now()
 		}
-		if err := l.admit(ctx, &r, &d, again, &t); err != nil {
+		if err := l.admit(ctx, &r, again, &t); err != nil {
 			return Ticket{}, err
 		}
 		if r.Store == nil || t.confirm(ctx, r.Store) {
@@ -93,8 +81,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 
 // admit fills in t, at once or after waiting in the queue. It unlocks the lane. A call that comes
 // again has had its turn, only to be sent back by the store, and keeps its place.
-func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *Ticket) error {
-	now := l.advance(r.Now)
+func (l *lane) admit(ctx context.Context, d *Request, again bool, t *Ticket) error {
+	now := l.advance(d.Now)
 	stop := l.refusal(d, now)
 	if stop == nil && !again {
 		stop = l.retries.countCall(d, l.config.RetryRatio)
@@ -113,41 +101,27 @@ func (l *lane) admit(ctx context.Context, r *Request, d *demand, again bool, t *
 	}
 
 	until, _, _ := l.turn(d, now)
-	w := &waiter{demand: *d, since: now, decided: make(chan struct{})}
+	// The waiter takes no pointer from the request, so that a call that does not wait allocates nothing.
+	w := &waiter{since: now, decided: make(chan struct{})}
+	w.Input, w.Cap, w.Turn, w.Attempt, w.Last = d.Input, d.Cap, d.Turn, d.Attempt, d.Last
+	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
 	l.queue.push(w, again)
 	l.dispatch(now)
-	waits, held := w.queued(), l.health.state(now) != pace.Open
-	until = later(until, l.wakeAt)
-	if !d.patience.IsZero() {
-		defer time.AfterFunc(d.patience.Sub(now), func() { l.reconsider(w) }).Stop()
-	}
-	if !d.deadline.IsZero() {
-		defer time.AfterFunc(l.backlog.sendBy(d, now, now).Sub(now)+1, func() { l.reconsider(w) }).Stop()
+	until, waits, held := later(until, l.wakeAt), w.queued(), l.health.state(now) != pace.Open
+	for _, at := range [...]time.Time{d.Patience, earlier(l.backlog.sendBy(d, now, now).Add(1), d.Deadline), d.Deadline} {
+		if !at.IsZero() {
+			defer time.AfterFunc(at.Sub(now), func() { l.reconsider(w, false) }).Stop()
+		}
 	}
 	l.mu.Unlock()
-	if onWait := r.OnWait; waits && onWait != nil {
-		r.OnWait = nil
+	if onWait := d.OnWait; waits && onWait != nil {
+		d.OnWait = nil
 		onWait(until, held)
-	}
-	err := l.await(ctx, w)
-	*t = w.ticket
-	return err
-}
-
-// await blocks until w is decided or gives up. A waiter that gives up has taken nothing.
-func (l *lane) await(ctx context.Context, w *waiter) error {
-	var expired <-chan time.Time
-	if !w.deadline.IsZero() {
-		timer := time.NewTimer(time.Until(w.deadline))
-		defer timer.Stop()
-		expired = timer.C
 	}
 	select {
 	case <-w.decided:
 	case <-ctx.Done():
-		l.withdraw(w)
-	case <-expired:
-		l.withdraw(w)
+		l.reconsider(w, true)
 	}
 	if err := ctx.Err(); err != nil {
 		w.ticket.Unused()
@@ -156,29 +130,23 @@ func (l *lane) await(ctx context.Context, w *waiter) error {
 	if w.stop != nil {
 		return w.stop
 	}
+	*t = w.ticket
 	return nil
 }
 
-// reconsider takes w out of the queue if it can go elsewhere, or has waited too long.
-func (l *lane) reconsider(w *waiter) {
+// reconsider takes w out of the queue if it is cancelled, can go elsewhere, or has waited too long.
+func (l *lane) reconsider(w *waiter, cancelled bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.advance(time.Now())
+	if late := !w.Deadline.IsZero() && !now.Before(w.Deadline); w.queued() && (cancelled || late) {
+		l.decide(w, l.health.deadlineStop(l.wakeAt))
+	}
 	if l.dispatch(now); !w.queued() {
 		return
 	}
-	if stop := cmp.Or(l.impatientStop(&w.demand, &l.queue.head().demand, now), l.shedWaiter(w, now)); stop != nil {
+	if stop := cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request, now), l.shedWaiter(w, now)); stop != nil {
 		l.decide(w, stop)
 		l.dispatch(now)
-	}
-}
-
-// withdraw takes w out of the queue as too late, unless it has just been decided.
-func (l *lane) withdraw(w *waiter) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w.queued() {
-		l.decide(w, l.health.deadlineStop(l.wakeAt))
-		l.dispatch(l.advance(time.Now()))
 	}
 }

@@ -16,7 +16,7 @@ type backlog struct {
 
 const (
 	// overloadMemory is how long a lane counts as overloaded after it has shed a call.
-	overloadMemory = 10 * time.Second
+	overloadMemory = 30 * time.Second
 	// However slow replies are, a call may wait for this share of its time, or for the second
 	// share on an overloaded lane.
 	fairWait, overloadedWait = 1.0 / 3, 1.0 / 10
@@ -24,25 +24,27 @@ const (
 	doubt = 2.0
 )
 
-func (b *backlog) overloaded(now time.Time) bool { return now.Sub(b.shedAt) < overloadMemory }
+func (b *backlog) overloaded(now time.Time) bool {
+	return !b.shedAt.IsZero() && now.Sub(b.shedAt) < overloadMemory
+}
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
-func (b *backlog) sendBy(d *demand, since, now time.Time) time.Time {
+func (b *backlog) sendBy(d *Request, since, now time.Time) time.Time {
 	share := fairWait
 	if b.overloaded(now) {
-		if share = overloadedWait; d.attempt > 1 {
+		if share = overloadedWait; d.Attempt > 1 {
 			share = 0
 		}
 	}
-	return later(d.deadline.Add(-b.replies.get()), since.Add(scale(d.deadline.Sub(since), share)))
+	return later(d.Deadline.Add(-b.replies.get()), since.Add(scale(d.Deadline.Sub(since), share)))
 }
 
 // turn estimates when a newcomer would leave, and returns how many calls are ahead of it. The
 // certain time counts only the hold and the set request limit.
-func (l *lane) turn(d *demand, now time.Time) (likely, certain time.Time, ahead int) {
-	if !d.nested && d.attempt <= 1 {
-		ahead = l.queue.ahead(d.turn)
+func (l *lane) turn(d *Request, now time.Time) (likely, certain time.Time, ahead int) {
+	if !d.Nested && d.Attempt <= 1 {
+		ahead = l.queue.ahead(d.Turn)
 	}
 	open := later(now, l.health.heldUntil())
 	certain = open
@@ -55,24 +57,24 @@ func (l *lane) turn(d *demand, now time.Time) (likely, certain time.Time, ahead 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
 // of the doubt, unless the lane is overloaded: some calls must fail then, and a shorter queue makes
 // both the answers and the refusals quicker.
-func (l *lane) shedNewcomer(d *demand, now time.Time) *policy.Blocker {
+func (l *lane) shedNewcomer(d *Request, now time.Time) *policy.Blocker {
 	likely, certain, ahead := l.turn(d, now)
-	if most := l.rates.set.limits.MaxQueue; most > 0 && l.queue.len >= most && d.attempt <= 1 && !d.nested {
+	if most := l.rates.set.limits.MaxQueue; most > 0 && l.queue.len >= most && d.Attempt <= 1 && !d.Nested {
 		return paceStop(later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
 	}
-	if d.deadline.IsZero() {
+	if d.Deadline.IsZero() {
 		return nil
 	}
-	l.backlog.size.add(float64(d.input + d.cap))
+	l.backlog.size.add(float64(d.Input + d.Cap))
 	trust := 1 / doubt
 	if l.backlog.overloaded(now) {
 		// Under a limit on tokens, a large call takes the room of several small ones.
-		trust = doubt * float64(d.input+d.cap+1) / (l.backlog.size.mean + 1)
+		trust = doubt * float64(d.Input+d.Cap+1) / (l.backlog.size.mean + 1)
 	} else if l.backlog.service.samples < averaged {
 		trust = 0
 	}
 	at := later(certain, now.Add(seconds(trust*float64(ahead)*l.backlog.service.mean)))
-	if certain.After(d.deadline) || ahead > 1 && at.After(l.backlog.sendBy(d, now, now)) {
+	if certain.After(d.Deadline) || ahead > 1 && at.After(l.backlog.sendBy(d, now, now)) {
 		return l.shed(likely, now)
 	}
 	return nil
@@ -80,10 +82,10 @@ func (l *lane) shedNewcomer(d *demand, now time.Time) *policy.Blocker {
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
 func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
-	if w.deadline.IsZero() || l.queue.len == 1 || !now.After(l.backlog.sendBy(&w.demand, w.since, now)) {
+	if w.Deadline.IsZero() || l.queue.len == 1 || !now.After(l.backlog.sendBy(&w.Request, w.since, now)) {
 		return nil
 	}
-	likely, _, _ := l.turn(&demand{turn: w.turn}, now)
+	likely, _, _ := l.turn(&Request{Turn: w.Turn}, now)
 	return l.shed(later(likely, l.wakeAt), now)
 }
 
@@ -94,8 +96,8 @@ func (l *lane) shed(turn, now time.Time) *policy.Blocker {
 
 // affordable returns a wait that is only a precaution, or 0 if it would take more than half of the
 // time that d has left.
-func (d *demand) affordable(wait time.Duration, now time.Time) time.Duration {
-	if !d.deadline.IsZero() && wait > d.deadline.Sub(now)/2 {
+func (d *Request) affordable(wait time.Duration, now time.Time) time.Duration {
+	if !d.Deadline.IsZero() && wait > d.Deadline.Sub(now)/2 {
 		return 0
 	}
 	return wait

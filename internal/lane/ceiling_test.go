@@ -123,11 +123,13 @@ func TestRequestLargerThanTheLimitIsSent(t *testing.T) {
 func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 	used := budget.Usage{Input: 3000, CacheRead: 2400, Output: 600}
 	for counting, want := range map[lane.Counting]int64{
-		0:                                        3600,
-		lane.KeepsEstimate:                       9000,
-		lane.KeepsEstimate | lane.LargerOfCap:    6000,
-		lane.IgnoresOutput:                       3000,
-		lane.IgnoresCap | lane.IgnoresCacheReads: 1200,
+		0:                                     3600,
+		lane.KeepsEstimate:                    9000,
+		lane.KeepsEstimate | lane.LargerOfCap: 6000,
+		lane.IgnoresCacheReads | 5*lane.OutputWeight: 3600,
+		15 * lane.OutputWeight:                       12000,
+		lane.IgnoresOutput:                           3000,
+		lane.IgnoresCap | lane.IgnoresCacheReads:     1200,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{TokensPerMinute: 6000})
@@ -210,7 +212,7 @@ func TestLimitsForOverridesOneLane(t *testing.T) {
 func TestValidateNamesTheField(t *testing.T) {
 	for field, l := range map[string]pace.Limits{
 		"RequestsPerMinute": {RequestsPerMinute: -1}, "TokensPerMinute": {TokensPerMinute: -1},
-		"RequestsPerDay": {RequestsPerDay: -1}, "InFlight": {InFlight: -1},
+		"RequestsPerDay": {RequestsPerDay: -1}, "InFlight": {InFlight: -1}, "MaxQueue": {MaxQueue: -1},
 	} {
 		if err := l.Validate(); err == nil || !strings.HasPrefix(err.Error(), field) {
 			t.Errorf("%s: %v", field, err)

@@ -36,6 +36,14 @@ func (h *health) state(now time.Time) pace.State {
 	return pace.Open
 }
 
+// learnFrom returns the learner, which begins with t if there is none.
+func (h *health) learnFrom(t *Ticket) *learner {
+	if h.learner == nil {
+		h.learner = newLearner(h.config, h.traffic, t.number, t.sent)
+	}
+	return h.learner
+}
+
 // heldUntil returns the end of the latest pause that throttles have caused, or the zero time.
 func (h *health) heldUntil() time.Time {
 	if h.learner == nil {
@@ -45,10 +53,10 @@ func (h *health) heldUntil() time.Time {
 }
 
 // partOfProbe reports whether a probe may be waiting for d, which then goes as the probe did.
-func (h *health) partOfProbe(d *demand) bool { return d.nested && h.probing != 0 }
+func (h *health) partOfProbe(d *Request) bool { return d.Nested && h.probing != 0 }
 
 // probeDelay returns how long d must wait for an outage or a closure.
-func (h *health) probeDelay(d *demand, now time.Time) (wait time.Duration) {
+func (h *health) probeDelay(d *Request, now time.Time) (wait time.Duration) {
 	if h.partOfProbe(d) {
 		return 0
 	}
@@ -62,7 +70,7 @@ func (h *health) probeDelay(d *demand, now time.Time) (wait time.Duration) {
 }
 
 // noteSent counts an attempt that leaves now, and reports whether it probes a closure.
-func (h *health) noteSent(d *demand, now time.Time) (probe bool) {
+func (h *health) noteSent(d *Request, now time.Time) (probe bool) {
 	if h.partOfProbe(d) {
 		return false
 	}

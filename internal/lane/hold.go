@@ -72,7 +72,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	if spent {
 		h.run = max(h.run, 2)
 	}
-	if !h.on() {
+	if !h.on() || v.eager && h.run == 2 && !spent {
 		return false
 	}
 	if tested {

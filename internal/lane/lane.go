@@ -109,14 +109,14 @@ func (l *lane) capped(now time.Time) bool {
 
 // waitsForOthers reports whether d can only go when an attempt in flight has ended or is answered.
 // A nested call must not queue behind d then, since that attempt may be waiting for the nested call.
-func (l *lane) waitsForOthers(d *demand, now time.Time) bool {
+func (l *lane) waitsForOthers(d *Request, now time.Time) bool {
 	blocked := l.full() || l.health.probing != 0 || l.capped(now)
-	return !d.enclosed && (blocked || l.rates.forecastDelay(d, l.config.MaxWait, now) >= l.config.MaxWait)
+	return !d.NestedInAccount && (blocked || l.rates.forecastDelay(d, l.config.MaxWait, now) >= l.config.MaxWait)
 }
 
 // delay returns how long d must wait, if it is next.
-func (l *lane) delay(d *demand, now time.Time) time.Duration {
-	if l.full() && !d.nested {
+func (l *lane) delay(d *Request, now time.Time) time.Duration {
+	if l.full() && !d.Nested {
 		return untilWoken
 	}
 	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.learnedDelay(d, now), l.health.probeDelay(d, now))
@@ -127,7 +127,7 @@ func (l *lane) delay(d *demand, now time.Time) time.Duration {
 }
 
 // learnedDelay returns how long d must wait for the provider's limits, if it is next.
-func (l *lane) learnedDelay(d *demand, now time.Time) time.Duration {
+func (l *lane) learnedDelay(d *Request, now time.Time) time.Duration {
 	wait, n := l.rates.forecastDelay(d, l.config.MaxWait, now), l.health.learner
 	if n == nil {
 		return wait
@@ -144,17 +144,18 @@ func (l *lane) learnedDelay(d *demand, now time.Time) time.Duration {
 }
 
 // grant charges d to every part of the lane, and fills in its ticket.
-func (l *lane) grant(d *demand, now time.Time, t *Ticket) {
+func (l *lane) grant(d *Request, now time.Time, t *Ticket) {
 	a := l.account
-	if own, joint := l.health.learner.sent(d, l.level(), now), a.learner.sent(d, a.level(), now); own != nil && joint != nil {
+	eager := l.backlog.overloaded(now)
+	if own, joint := l.health.learner.sent(d, l.level(), eager, now), a.learner.sent(d, a.level(), eager, now); own != nil && joint != nil {
 		own.excused, joint.excused = own.tests == nil && joint.tests != nil, joint.tests == nil && own.tests != nil
 		own.shielded = !joint.unpaced
 	}
 	l.send(now)
 	a.send(now)
 	*t = Ticket{
-		lane: l, number: l.sent, jointNumber: a.sent, sent: now, input: int32(d.input), cap: int32(d.cap),
-		charged: l.rates.tokensFor(d), retry: d.attempt > 1, timed: !d.deadline.IsZero(),
+		lane: l, number: l.sent, jointNumber: a.sent, sent: now, input: int32(d.Input), cap: int32(d.Cap),
+		charged: l.rates.tokensFor(d), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.rates.take(t, now)
 	t.probe = l.health.noteSent(d, now)
@@ -165,17 +166,17 @@ func (l *lane) grant(d *demand, now time.Time, t *Ticket) {
 func (l *lane) dispatch(now time.Time) {
 	for l.queue.len > 0 {
 		w := l.next(now)
-		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.demand, now) {
+		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.Request, now) {
 			w = first(&l.queue.nested)
 		}
-		if stop := cmp.Or(l.refusal(&w.demand, now), l.shedWaiter(w, now)); stop != nil {
+		if stop := cmp.Or(l.refusal(&w.Request, now), l.shedWaiter(w, now)); stop != nil {
 			l.decide(w, stop)
 			continue
 		}
-		wait := l.delay(&w.demand, now)
+		wait := l.delay(&w.Request, now)
 		if wait == 0 {
 			l.backlog.service.add(now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
-			l.grant(&w.demand, now, &w.ticket)
+			l.grant(&w.Request, now, &w.ticket)
 			l.queue.passTurn(w)
 			l.decide(w, nil)
 			continue
@@ -189,7 +190,7 @@ func (l *lane) dispatch(now time.Time) {
 			break
 		}
 		// A reply that is still to come could shorten the wait.
-		if at := now.Add(wait); l.inFlight == 0 && !w.deadline.IsZero() && at.After(w.deadline) {
+		if at := now.Add(wait); l.inFlight == 0 && !w.Deadline.IsZero() && at.After(w.Deadline) {
 			l.decide(w, l.shed(at, now))
 			continue
 		}
@@ -207,17 +208,17 @@ func (l *lane) dispatch(now time.Time) {
 func (l *lane) next(now time.Time) *waiter {
 	w, n := l.queue.head(), l.health.learner
 	// Until the limit is found, no pause is sure to leave room, so a last attempt stands aside.
-	aside := w.last && n != nil && (n.pacer.ramping || n.pacer.rate == 0) && w.affordable(standAside-now.Sub(w.since), now) > 0
+	aside := w.Last && n != nil && (n.pacer.ramping || n.pacer.rate == 0) && w.affordable(standAside-now.Sub(w.since), now) > 0
 	if aside || l.health.outage.isProbing() || l.health.learner.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now) {
 		w = l.queue.freshest()
 	}
 	// A last attempt gives way for at most MaxWait, so a flow of urgent calls cannot starve it.
-	if !w.last || now.Sub(w.since) > l.config.MaxWait {
+	if !w.Last || now.Sub(w.since) > l.config.MaxWait {
 		return w
 	}
 	near := now.Add(2 * longestIdle)
-	if !w.deadline.IsZero() {
-		near = earlier(near, w.deadline)
+	if !w.Deadline.IsZero() {
+		near = earlier(near, w.Deadline)
 	}
 	return cmp.Or(l.queue.dueBefore(near), w)
 }
@@ -244,7 +245,7 @@ func (l *lane) wake(now time.Time, wait time.Duration) {
 // turnAway stops the waiters that a new hold or closure rules out, wherever they stand.
 func (l *lane) turnAway(now time.Time) {
 	for _, w := range slices.Collect(l.queue.all) {
-		if stop := l.refusal(&w.demand, now); stop != nil {
+		if stop := l.refusal(&w.Request, now); stop != nil {
 			l.decide(w, stop)
 		}
 	}

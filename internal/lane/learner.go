@@ -41,19 +41,19 @@ func newLearner(c *Config, t *traffic, number uint64, sent time.Time) *learner {
 
 // sent counts an attempt that leaves beside so many admitted ones, and returns its verdict to come.
 // It allows a nil n.
-func (n *learner) sent(d *demand, level int, now time.Time) *verdict {
+func (n *learner) sent(d *Request, level int, eager bool, now time.Time) *verdict {
 	if n == nil {
 		return nil
 	}
-	v := verdict{sent: now, level: level, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
+	v := verdict{sent: now, level: level, eager: eager, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
 	if v.tests != nil {
 		v.tests.testing = true
 	}
-	if d.last {
+	if d.Last {
 		n.keptUntil = now.Add(n.verdicts.lag) // nothing may overtake it on the way
 	}
 	n.verdicts.pending = append(n.verdicts.pending, v)
-	n.usualSize.add(float64(d.input + d.cap))
+	n.usualSize.add(float64(d.Input + d.Cap))
 	return &n.verdicts.pending[len(n.verdicts.pending)-1]
 }
 
@@ -162,7 +162,7 @@ func (n *learner) doubtful(level int, now time.Time) bool {
 
 // delay returns how long d must wait if it is next, beside so many admitted attempts. Tests go one
 // at a time, and a last attempt tests no cap.
-func (n *learner) delay(d *demand, level int, held bool, now time.Time) time.Duration {
+func (n *learner) delay(d *Request, level int, held bool, now time.Time) time.Duration {
 	gaps, due := 1.0, n.verdicts.due()
 	if n.hold.run > 0 && due.IsZero() {
 		gaps = afterRefusal // the refused attempt has left its room unused
@@ -173,13 +173,13 @@ func (n *learner) delay(d *demand, level int, held bool, now time.Time) time.Dur
 			at = later(at, due)
 		}
 	}
-	if room := n.roomAt(); d.last || n.perMinute.testing {
+	if room := n.roomAt(); d.Last || n.perMinute.testing {
 		at = later(at, room)
 	} else {
 		at = later(at, earlier(room, n.perMinute.nextTest))
 	}
-	if untried := d.last && n.inFlight.limit > 0 && level >= max(n.levels.get(), 1); !d.enclosed && (untried || n.inFlight.reached(level)) {
-		if d.last || n.inFlight.testing {
+	if untried := d.Last && n.inFlight.limit > 0 && level >= max(n.levels.get(), 1); !d.NestedInAccount && (untried || n.inFlight.reached(level)) {
+		if d.Last || n.inFlight.testing {
 			return untilWoken
 		}
 		at = later(later(at, n.inFlight.nextTest), n.pacer.last.Add(n.verdicts.lag)) // it must overtake nothing
@@ -189,11 +189,11 @@ func (n *learner) delay(d *demand, level int, held bool, now time.Time) time.Dur
 
 // precaution returns how long d should wait so that no call runs out of attempts. The lane finds
 // the limit with first attempts, and leaves more room before a retry, and most before a last one.
-func (n *learner) precaution(d *demand, now time.Time) time.Duration {
-	size := max(float64(d.input+d.cap)/max(n.usualSize.mean, 1), 1)
+func (n *learner) precaution(d *Request, now time.Time) time.Duration {
+	size := max(float64(d.Input+d.Cap)/max(n.usualSize.mean, 1), 1)
 	var at time.Time
 	switch {
-	case d.last:
+	case d.Last:
 		gap := n.pacer.safeGap(n.hold.cause.ReadyAt.Sub(n.hold.since))
 		if n.pacer.share > startShare {
 			gap = max(gap, gapAt(startRate)) // the pace is still far off
@@ -207,7 +207,7 @@ func (n *learner) precaution(d *demand, now time.Time) time.Duration {
 		}
 	case now.Before(n.keptUntil):
 		at = n.keptUntil
-	case d.attempt > 1:
+	case d.Attempt > 1:
 		at = n.pacer.last.Add(scale(n.pacer.gap(), beforeRetry))
 	}
 	return d.affordable(max(at.Sub(now), 0), now)

@@ -87,8 +87,8 @@ func (o *outage) probe(now time.Time, backoff time.Duration) {
 
 // lastProbeDelay keeps a last attempt from probing a young outage. A lane with few callers would
 // otherwise spend all their attempts on one that was about to end.
-func (h *health) lastProbeDelay(d *demand, now time.Time) time.Duration {
-	if !d.last || !d.patience.IsZero() || h.outage.lasting {
+func (h *health) lastProbeDelay(d *Request, now time.Time) time.Duration {
+	if !d.Last || !d.Patience.IsZero() || h.outage.lasting {
 		return 0
 	}
 	grown := h.outage.began.Add(min(shortOutage*h.config.OutageBackoff, h.config.MaxWait))

@@ -24,6 +24,7 @@ const (
 	startShare, stopShare = 0.2, 0.02
 	startRate             = 2.0
 	slowDown              = 0.92
+	eagerSlowDown         = 0.97
 	speedUp, topSpeedUp   = 0.002, 0.03
 	rampUp                = 0.15
 	// The rate stays within these multiples of what was admitted in the last minute.
@@ -110,8 +111,12 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 			p.rate = float64(p.named.Amount) / min(p.named.Window, time.Minute).Seconds()
 		}
 	case p.rate == 0 || v.unpaced || p.streak == 0:
-	case h.run == 1 && !v.shielded, h.run == 2 && v.shielded:
-		p.rate = max(slowDown*p.rate, floor*float64(len(p.minute))/60)
+	case h.run == 1 && !v.shielded, h.run == 2 && (v.shielded || v.eager):
+		factor := slowDown
+		if v.eager {
+			factor = eagerSlowDown
+		}
+		p.rate = max(factor*p.rate, floor*float64(len(p.minute))/60)
 		p.ramping = p.ramping && p.streak > shortStreak
 	case h.run == 2:
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.lately())), false

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"container/list"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 
 // A waiter is a call in the queue. Its ticket or its stop is set before decided is closed.
 type waiter struct {
-	demand
+	Request
 	since   time.Time
 	decided chan struct{}
 	ticket  Ticket
@@ -30,12 +31,7 @@ type turn struct {
 
 func (t *turn) len() int { return t.retries.Len() + t.firsts.Len() }
 
-func (t *turn) head() *waiter {
-	if t.retries.Len() > 0 {
-		return first(&t.retries)
-	}
-	return first(&t.firsts)
-}
+func (t *turn) head() *waiter { return cmp.Or(t.retries.Front(), t.firsts.Front()).Value.(*waiter) }
 
 // A queue orders waiters: last attempts first, and then the root tasks in rotation, each with its
 // retries ahead of its new calls. Adding, removing and finding the head take constant time.
@@ -49,10 +45,16 @@ type queue struct {
 
 // push adds w at the back, or at the front if it is returning to its place.
 func (q *queue) push(w *waiter, front bool) {
-	w.line = &q.lasts
-	if !w.last {
-		t := q.turnOf(w)
-		if w.line = &t.firsts; w.attempt > 1 {
+	if q.turns == nil {
+		q.turns = map[uint64]*turn{}
+	}
+	if w.line = &q.lasts; !w.Last {
+		t := q.turns[w.Turn]
+		if t == nil {
+			t = new(turn)
+			t.place, q.turns[w.Turn] = q.rotation.PushBack(t), t
+		}
+		if w.line = &t.firsts; w.Attempt > 1 {
 			w.line = &t.retries
 		}
 		if front {
@@ -62,43 +64,28 @@ func (q *queue) push(w *waiter, front bool) {
 	if w.place = w.line.PushBack(w); front {
 		w.line.MoveToFront(w.place)
 	}
-	if w.enclosed {
-		if w.nestedPlace = q.nested.PushBack(w); front {
-			q.nested.MoveToFront(w.nestedPlace)
-		}
+	if w.NestedInAccount {
+		w.nestedPlace = q.nested.PushBack(w)
 	}
 	q.len++
-}
-
-func (q *queue) turnOf(w *waiter) *turn {
-	t := q.turns[w.turn]
-	if t == nil {
-		if q.turns == nil {
-			q.turns = map[uint64]*turn{}
-		}
-		t = new(turn)
-		t.place = q.rotation.PushBack(t)
-		q.turns[w.turn] = t
-	}
-	return t
 }
 
 func (q *queue) remove(w *waiter) {
 	w.line.Remove(w.place)
 	w.line, w.place = nil, nil
-	if w.enclosed {
+	if w.NestedInAccount {
 		q.nested.Remove(w.nestedPlace)
 	}
-	if t := q.turns[w.turn]; t != nil && t.len() == 0 {
+	if t := q.turns[w.Turn]; t != nil && t.len() == 0 {
 		q.rotation.Remove(t.place)
-		delete(q.turns, w.turn)
+		delete(q.turns, w.Turn)
 	}
 	q.len--
 }
 
 // passTurn sends w's task to the back of the rotation.
 func (q *queue) passTurn(w *waiter) {
-	if t := q.turns[w.turn]; t != nil {
+	if t := q.turns[w.Turn]; t != nil {
 		q.rotation.MoveToBack(t.place)
 	}
 }
@@ -116,8 +103,8 @@ func (q *queue) head() *waiter {
 func (q *queue) dueBefore(at time.Time) (due *waiter) {
 	const sight = 16
 	weigh := func(w *waiter) {
-		if !w.deadline.IsZero() && w.deadline.Before(at) {
-			due, at = w, w.deadline
+		if !w.Deadline.IsZero() && w.Deadline.Before(at) {
+			due, at = w, w.Deadline
 		}
 	}
 	for e, n := q.lasts.Front(), 0; e != nil && n < sight; e, n = e.Next(), n+1 {
@@ -133,10 +120,10 @@ func (q *queue) dueBefore(at time.Time) (due *waiter) {
 func (q *queue) freshest() *waiter {
 	var best *waiter
 	for w := range q.all {
-		if w.attempt <= 1 {
+		if w.Attempt <= 1 {
 			return w
 		}
-		if best == nil || w.attempt < best.attempt {
+		if best == nil || w.Attempt < best.Attempt {
 			best = w
 		}
 	}

@@ -19,15 +19,15 @@ type rates struct {
 }
 
 // forecastDelay returns how long d must wait for the limits that headers have given.
-func (r *rates) forecastDelay(d *demand, longest time.Duration, now time.Time) time.Duration {
+func (r *rates) forecastDelay(d *Request, longest time.Duration, now time.Time) time.Duration {
 	if r.forecast == nil {
 		return 0
 	}
-	if !d.deadline.IsZero() {
-		longest = min(longest, d.deadline.Sub(now))
+	if !d.Deadline.IsZero() {
+		longest = min(longest, d.Deadline.Sub(now))
 	}
 	// The reply that a nested call would await may be that of its own enclosing attempt.
-	return r.forecast.delay(loadOf(d.input, d.cap), now, longest, r.unheard.requests > 0 && !d.nested)
+	return r.forecast.delay(loadOf(d.Input, d.Cap), now, longest, r.unheard.requests > 0 && !d.Nested)
 }
 
 // take charges t to every limit.
@@ -57,8 +57,8 @@ func (r *rates) observe(t *Ticket, seen *Observed, now time.Time) {
 }
 
 // tokensFor returns what d takes from a set limit when it is sent.
-func (r *rates) tokensFor(d *demand) int64 {
-	return r.counting.onArrival(loadOf(d.input, d.cap)) + int64(r.usualExcess.mean)
+func (r *rates) tokensFor(d *Request) int64 {
+	return r.counting.onArrival(loadOf(d.Input, d.Cap)) + int64(r.usualExcess.mean)
 }
 
 // tokensUsed returns what t takes from a set limit in the end. A provider that is only believed
@@ -72,4 +72,75 @@ func (r *rates) tokensUsed(t *Ticket, u budget.Usage) int64 {
 		r.usualExcess.add(float64(max(n-estimate, 0)))
 	}
 	return n
+}
+
+// Counting is how a provider counts a request against its token limit. The zero Counting charges
+// the input and the output cap on arrival, and corrects that to the real usage afterwards.
+type Counting uint16
+
+// The ways in which providers differ from the zero [Counting]. They combine with |.
+const (
+	// KeepsEstimate never corrects what was charged on arrival.
+	KeepsEstimate Counting = 1 << iota
+	// LargerOfCap charges the larger of the input and the output cap, not their sum.
+	LargerOfCap
+	// IgnoresCap charges output only as it is produced.
+	IgnoresCap
+	// IgnoresOutput counts input alone.
+	IgnoresOutput
+	// IgnoresCacheReads does not count input that is read from a cache.
+	IgnoresCacheReads
+	// OutputWeight, times n, counts each token of output n times once the request has ended.
+	OutputWeight Counting = 1 << 8
+)
+
+// onArrival returns what the provider charges for l before it runs.
+func (c Counting) onArrival(l load) int64 {
+	switch {
+	case c&(IgnoresCap|IgnoresOutput) != 0:
+		return l.input
+	case c&LargerOfCap != 0:
+		return l.larger
+	}
+	return l.input + l.cap
+}
+
+// corrected returns what the provider charges for u, if it corrects its estimate.
+func (c Counting) corrected(u budget.Usage) int64 {
+	n := u.Input
+	if c&IgnoresCacheReads != 0 {
+		n -= u.CacheRead
+	}
+	if c&IgnoresOutput == 0 {
+		n += u.Output * max(int64(c/OutputWeight), 1)
+	}
+	return min(max(n, 0), maxTokens)
+}
+
+// A load is one request or the sum of several, in terms from which any Counting can be worked out.
+type load struct {
+	requests, input, cap int64
+	larger               int64 // of the input and the cap
+}
+
+func loadOf(input, outputCap int64) load { return load{1, input, outputCap, max(input, outputCap)} }
+
+func (l *load) add(m load, sign int64) {
+	l.requests += sign * m.requests
+	l.input += sign * m.input
+	l.cap += sign * m.cap
+	l.larger += sign * m.larger
+}
+
+const averaged = 16
+
+// An average follows about the last so many values.
+type average struct {
+	mean    float64
+	samples int
+}
+
+func (a *average) add(x float64) {
+	a.samples = min(a.samples+1, averaged)
+	a.mean += (x - a.mean) / float64(a.samples)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // refusal returns why d must stop rather than wait, or nil.
-func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
+func (l *lane) refusal(d *Request, now time.Time) *policy.Blocker {
 	if l.invalid {
 		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + l.rates.set.limits.Validate().Error(), Next: "correct that setting"}
 	}
@@ -24,7 +24,7 @@ func (l *lane) refusal(d *demand, now time.Time) *policy.Blocker {
 }
 
 // pauseStop returns why d cannot sit out the hold or the outage that is in force, or nil.
-func (h *health) pauseStop(d *demand, now time.Time) *policy.Blocker {
+func (h *health) pauseStop(d *Request, now time.Time) *policy.Blocker {
 	if now.Before(h.heldUntil()) {
 		if stop := h.holdStop(d, h.learner.hold.readyAt(), now); stop != "" {
 			return h.learner.hold.cause.Blocker(stop, "", 0)
@@ -32,7 +32,7 @@ func (h *health) pauseStop(d *demand, now time.Time) *policy.Blocker {
 	}
 	if o := h.outage; o.isProbing() && now.Before(o.nextProbe) && !h.partOfProbe(d) {
 		stop := h.holdStop(d, o.nextProbe, now)
-		if o.down() || o.lasting && d.attempt > 1 {
+		if o.down() || o.lasting && d.Attempt > 1 {
 			stop = policy.StopWait
 		}
 		if stop != "" {
@@ -47,11 +47,11 @@ func (h *health) pauseStop(d *demand, now time.Time) *policy.Blocker {
 }
 
 // holdStop returns the stop of a call that cannot wait until the given time, or "".
-func (h *health) holdStop(d *demand, until, now time.Time) policy.Stop {
+func (h *health) holdStop(d *Request, until, now time.Time) policy.Stop {
 	switch {
-	case !d.deadline.IsZero() && until.After(d.deadline):
+	case !d.Deadline.IsZero() && until.After(d.Deadline):
 		return policy.StopDeadline
-	case until.Sub(now) > h.config.MaxWait, !d.patience.IsZero() && until.After(d.patience):
+	case until.Sub(now) > h.config.MaxWait, !d.Patience.IsZero() && until.After(d.Patience):
 		return policy.StopWait
 	}
 	return ""
@@ -59,18 +59,18 @@ func (h *health) holdStop(d *demand, until, now time.Time) policy.Stop {
 
 // impatientStop returns the stop of d if it can go elsewhere, and what the lane has learned keeps
 // next waiting for longer than d will. It returns nil otherwise.
-func (l *lane) impatientStop(d, next *demand, now time.Time) *policy.Blocker {
-	if d.patience.IsZero() {
+func (l *lane) impatientStop(d, next *Request, now time.Time) *policy.Blocker {
+	if d.Patience.IsZero() {
 		return nil
 	}
 	wait := l.learnedDelay(next, now)
 	if wait == untilWoken { // no time is known, so it waits for as long as it can
-		if now.Before(d.patience) {
+		if now.Before(d.Patience) {
 			return nil
 		}
 		return paceStop(time.Time{}, "is at its limit of calls in flight")
 	}
-	if wait == 0 || !now.Add(wait).After(d.patience) {
+	if wait == 0 || !now.Add(wait).After(d.Patience) {
 		return nil
 	}
 	return paceStop(now.Add(wait), "is at its rate limit")
@@ -119,10 +119,10 @@ type retryAllowance struct {
 }
 
 // countCall charges d to the lane's allowance of retries, or returns why it cannot.
-func (r *retryAllowance) countCall(d *demand, ratio float64) *policy.Blocker {
+func (r *retryAllowance) countCall(d *Request, ratio float64) *policy.Blocker {
 	switch {
 	case ratio <= 0:
-	case d.attempt <= 1:
+	case d.Attempt <= 1:
 		r.earned = min(r.earned+ratio, retrySavings)
 	case r.earned+retryReserve >= 1:
 		r.earned--

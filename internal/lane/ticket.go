@@ -105,10 +105,7 @@ func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
 	if t.probe {
 		l.health.reopen(t) // a provider with no quota left would have said so
 	}
-	if l.health.learner == nil {
-		l.health.learner = newLearner(l.config, &l.traffic, t.number, t.sent)
-	}
-	n, before := l.health.learner, l.health.heldUntil()
+	n, before := l.health.learnFrom(t), l.health.heldUntil()
 	v := verdict{
 		sent: t.sent, level: l.level(), refusal: &f, lane: l,
 		blameless: f.SharedPool || l.rates.forecast.explains(t),

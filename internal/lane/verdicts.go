@@ -14,6 +14,7 @@ type verdict struct {
 	paced   bool      // it left as soon as the pace allowed
 	tests   *levelCap // the cap that it tested, or nil
 	unpaced bool      // the lane had no pace
+	eager   bool      // the lane was overloaded, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	// excused says that it tested a cap of the other learner, its lane's or its account's.
 	excused bool

@@ -76,3 +76,27 @@ func limitProviderOf(host string) (limitProvider, bool) {
 	}
 	return limitProvider{}, false
 }
+
+// bedrockWeights says how many times Bedrock counts a token of Claude's output against its quota.
+// The first row whose text follows "anthropic.claude-" applies.
+var bedrockWeights = [...]struct {
+	prefix string
+	weight lane.Counting
+}{
+	{"3-7", 5}, {"3", 1}, {"v2", 1}, {"instant", 1},
+	{"opus-4-8", 15}, {"opus-4", 5}, {"sonnet-4", 5}, {"haiku-4", 5},
+	{"", 10},
+}
+
+// ModelCounting returns how a model's name shows its tokens to be counted, or zero. Only Bedrock
+// names Claude in this way.
+func ModelCounting(model string) lane.Counting {
+	if _, name, ok := strings.Cut(model, "anthropic.claude-"); ok {
+		for _, row := range bedrockWeights {
+			if strings.HasPrefix(name, row.prefix) {
+				return lane.IgnoresCacheReads | row.weight*lane.OutputWeight
+			}
+		}
+	}
+	return 0
+}

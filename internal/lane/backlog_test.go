@@ -1,0 +1,118 @@
+package lane_test
+
+import (
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+func TestMaxQueueRefusesNewCallsOnly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{RequestsPerMinute: 60, MaxQueue: 3})
+		enqueue(t, lanes, 4, lane.Request{})
+		if b := stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled); time.Until(b.ReadyAt).Round(time.Second) != 4*time.Second {
+			t.Errorf("ready in %v, behind three calls a second apart", time.Until(b.ReadyAt))
+		}
+		admit(t, lanes, lane.Request{Attempt: 2})
+	})
+}
+
+func TestOnlyALoneCallIsSentWithoutTimeForItsReply(t *testing.T) {
+	for _, behind := range []int{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{InFlight: 1})
+			batch(lanes, &provider{latency: 20 * time.Second}, 1, jobs(1, 1, 0, 0))
+			open, _ := admit(t, lanes, lane.Request{})
+			time.AfterFunc(20*time.Second, func() { open.Done(budget.Usage{}, true) })
+			time.AfterFunc(time.Second, func() {
+				for range behind {
+					admit(t, lanes, lane.Request{})
+				}
+			})
+			_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Deadline: time.Now().Add(30 * time.Second)})
+			if (err != nil) != (behind > 0) {
+				t.Errorf("with %d behind it: %v", behind, err)
+			}
+			time.Sleep(time.Minute)
+		})
+	}
+}
+
+func TestLoneRefusalIsForgotten(t *testing.T) {
+	for _, class := range []policy.Class{policy.Throttled, policy.Unavailable, policy.Quota, policy.Billing} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{})
+			ticket, _ := admit(t, lanes, lane.Request{})
+			ticket.Report(lane.Result{
+				Failure: policy.Failure{
+					Class: class, Status: 429, ReadyAt: time.Now().Add(3 * time.Hour),
+					Limit: policy.Limit{Unit: policy.Requests, Amount: 3, Window: time.Minute},
+				},
+				Limits: lane.Observed{Requests: lane.Meter{Limit: 3, Reset: time.Minute}},
+			})
+			ticket.Done(budget.Usage{}, false)
+			time.Sleep(7 * time.Minute)
+			var wg sync.WaitGroup
+			start, p := time.Now(), &provider{latency: 20 * time.Second}
+			for range 50 {
+				wg.Go(func() {
+					if err := call(t.Context(), lanes, p, job{}, lane.Request{}); err != nil || time.Since(start) > 23*time.Second {
+						t.Errorf("%s: %v after %v", class, err, time.Since(start))
+					}
+				})
+			}
+			wg.Wait()
+		})
+	}
+}
+
+func TestWeakEvidenceClosesALaneOnlyTwiceInARow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes, unsure := limited(pace.Limits{}), policy.Failure{Class: policy.Quota, Unsure: true}
+		for _, f := range []policy.Failure{unsure, {}, unsure, unsure} {
+			attempt(t, lanes, lane.Request{}, f)
+		}
+		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Quota)
+	})
+}
+
+func TestProbesNestedCallIsSent(t *testing.T) {
+	for _, f := range []policy.Failure{noCredit, unavailable} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{})
+			for range 2 {
+				batch(lanes, &provider{fault: always(f)}, 64, jobs(200, 1, 0, 0))
+				time.Sleep(time.Until(lanes.Snapshot()[0].HeldUntil))
+			}
+			admit(t, lanes, lane.Request{})
+			if _, waited := admit(t, lanes, lane.Request{Nested: true}); waited != 0 || lanes.Snapshot()[0].State == pace.Open {
+				t.Errorf("%s: waited %v in %+v", f.Class, waited, lanes.Snapshot()[0])
+			}
+		})
+	}
+}
+
+func TestNestedCallPassesALearnedCap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{})
+		admit(t, lanes, lane.Request{})
+		time.Sleep(time.Second)
+		for range 4 {
+			attempt(t, lanes, lane.Request{}, throttle(time.Now(), 0))
+			time.Sleep(20 * time.Millisecond)
+		}
+		if s := lanes.Snapshot()[0]; s.LearnedInFlight != 1 {
+			t.Fatalf("status %+v", s)
+		}
+		enqueue(t, lanes, 2, lane.Request{Attempt: 3, Last: true})
+		if _, waited := admit(t, lanes, lane.Request{Nested: true, Attempt: 3, Last: true}); waited > 5*time.Second {
+			t.Errorf("waited %v", waited)
+		}
+	})
+}

@@ -1,0 +1,24 @@
+package wire_test
+
+import (
+	"testing"
+
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/wire"
+)
+
+func TestBedrockWeighsClaudesOutput(t *testing.T) {
+	for model, want := range map[string]lane.Counting{
+		"anthropic.claude-3-5-sonnet-20241022-v2:0":    1,
+		"us.anthropic.claude-3-7-sonnet-20250219-v1:0": 5,
+		"global.anthropic.claude-sonnet-4-5":           5,
+		"eu.anthropic.claude-opus-4-8":                 15,
+		"global.anthropic.claude-sonnet-5":             10,
+		"amazon.nova-pro-v1:0":                         0,
+		"claude-sonnet-4-5":                            0,
+	} {
+		if got := wire.ModelCounting(model) / lane.OutputWeight; got != want {
+			t.Errorf("%s: output counts %d times, want %d", model, got, want)
+		}
+	}
+}
