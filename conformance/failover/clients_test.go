@@ -29,7 +29,7 @@ func underEachClient(t *testing.T, routes []transport.Route, test func(*testing.
 			for i, fault := range []llmtest.Fault{llmtest.Throttle(time.Hour), llmtest.DailyQuota(time.Hour), llmtest.EmptyBalance()} {
 				synctest.Test(t, func(t *testing.T) {
 					r := newRig(llmtest.Always(fault), nil)
-					r.throttles = i == 0
+					r.doubted = i == 0 || client.Name == "lc-ollama"
 					httpClient.Transport = transport.New(transport.Config{Base: r, Fallback: routes})
 					defer time.Sleep(time.Hour) // Mistral's client leaves a timer behind for each error
 					test(t, r, conn)
@@ -53,8 +53,8 @@ func TestRouteUnderEachClient(t *testing.T) {
 				t.Errorf("the route got %s", all)
 			}
 		}
-		// A lone throttle may be a stray, so the next call tries the primary too.
-		if n := r.primary.Requests(); n != 1 && (n != 2 || !r.throttles) {
+		// One such refusal proves nothing, so the next call tries the primary too.
+		if n := r.primary.Requests(); n != 1 && (n != 2 || !r.doubted) {
 			t.Errorf("the primary got %d requests", n)
 		}
 	})

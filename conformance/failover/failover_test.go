@@ -52,7 +52,7 @@ func answerOf(model string) string {
 
 // A rig is openai-go, with its default settings, over a transport with one route.
 type rig struct {
-	throttles      bool // the primary is throttled, and not spent
+	doubted        bool // the primary is throttled, or says only vaguely that it is spent
 	primary, spare *llmtest.Provider
 	client         openai.Client
 	calls          int

@@ -127,7 +127,7 @@ func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 		lane.KeepsEstimate:                    9000,
 		lane.KeepsEstimate | lane.LargerOfCap: 6000,
 		lane.IgnoresCacheReads | 5*lane.OutputWeight: 3600,
-		15 * lane.OutputWeight:                       12000,
+		5 * lane.OutputWeight:                        6000,
 		lane.IgnoresOutput:                           3000,
 		lane.IgnoresCap | lane.IgnoresCacheReads:     1200,
 	} {

@@ -88,7 +88,11 @@ func (n *learner) advance(now time.Time, backlog bool) *learner {
 	for v, ok := n.verdicts.next(now); ok; v, ok = n.verdicts.next(now) {
 		n.learn(&v, now)
 	}
-	if idle := now.Sub(n.pacer.last) > 2*n.pacer.gap(); idle && !backlog && n.pacer.share < stopShare {
+	stop := stopShare
+	if n.joint {
+		stop /= 10 // it counts only a few of the refusals
+	}
+	if idle := now.Sub(n.pacer.last) > 2*n.pacer.gap(); idle && !backlog && n.pacer.share < stop {
 		n.pacer.rate = 0
 	}
 	return n
