@@ -88,7 +88,8 @@ func (l *lane) advance(now time.Time) time.Time {
 	if f := l.rates.forecast; f != nil && now.Sub(f.readAt) > memory {
 		l.rates.forecast = nil
 	}
-	l.health.learner = l.health.learner.advance(now, l.queue.len > 0)
+	capped := l.account.learner != nil && l.account.learner.inFlight.limit > 0 // the lane must go on keeping to it
+	l.health.learner = l.health.learner.advance(now, capped || l.queue.len > 0)
 	l.account.learner = l.account.learner.advance(now, len(l.account.waiting) > 0)
 	if l.health.outage != nil && l.health.outage.expired(now, l.config.MaxWait) {
 		l.health.outage = nil

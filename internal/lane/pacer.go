@@ -107,6 +107,9 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 	switch {
 	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
 		p.rate, p.ramping = max(p.proven(), startRate), true
+		if h.run <= 2 && len(p.minute) < v.level { // a wave was mostly admitted, too lately to be proven
+			p.rate = max(p.rate, float64(v.level)/2)
+		}
 		if p.named.Unit == policy.Requests && p.named.Amount > 0 && p.named.Window > 0 {
 			p.rate = float64(p.named.Amount) / min(p.named.Window, time.Minute).Seconds()
 		}
