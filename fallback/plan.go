@@ -11,11 +11,20 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/null"
 	"github.com/retrywise-go/retrywise/task"
 )
+
+// ErrRejected marks an error as the caller's own verdict on a provider's reply. A pipeline that returns
+// one is run again on the next provider:
+//
+//	return "", fmt.Errorf("%w: no citation", fallback.ErrRejected)
+//
+// It is also the cause of the stop for a reply that a CheckReply has rejected.
+var ErrRejected = failover.ErrRejected
 
 // Capabilities are what a provider can do, or what some work needs, beyond plain text.
 type Capabilities struct {
@@ -52,6 +61,12 @@ type Plan struct {
 	// OnOutage also moves work on when a provider is unavailable or cuts its replies, and
 	// OnOverflow when the request is too large for it.
 	OnOutage, OnOverflow bool
+	// OnAuth also moves it on when a provider refuses the key, and OnMissingModel when it does not serve
+	// the model, as after that has been retired.
+	OnAuth, OnMissingModel bool
+	// After is how long a model call waits for such a failure to pass, before the work moves. The
+	// default is 1.5 seconds, or once for a provider's hint of up to 2. Negative is not at all.
+	After time.Duration
 	// Retractable says that streamed output can be taken back, or is never shown as it arrives. The
 	// pipeline may then run again after a stream has delivered output. By default it stops there,
 	// since its user would see the text twice.
@@ -80,7 +95,7 @@ func (p *Plan) Validate() error {
 func (p *Plan) plan() *failover.Plan {
 	plan := &failover.Plan{
 		Needs: failover.Capabilities(p.Needs), Pin: p.Pin, Retractable: p.Retractable,
-		Moves: failover.Moves{Outage: p.OnOutage, Overflow: p.OnOverflow},
+		Moves: failover.Moves{Outage: p.OnOutage, Overflow: p.OnOverflow, Auth: p.OnAuth, MissingModel: p.OnMissingModel, After: p.After},
 	}
 	for _, provider := range p.Providers {
 		plan.Providers = append(plan.Providers, failover.Provider{

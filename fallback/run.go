@@ -23,7 +23,7 @@ type Result[T any] struct {
 // the task of ctx, and share that task's deadline and budget. A provider whose lane is closed costs no
 // request, and gets the work back when it reopens.
 //
-// While an alternate remains, a model call waits under two seconds for a limit to pass. Once the
+// While an alternate remains, a model call waits for a limit only as [Plan.After] says. Once the
 // pipeline has begun a write, or a stream has delivered output, there is no alternate, since a rerun
 // would repeat it; see [Plan.Retractable]. The limit of a tool, or of an embedding, moves nothing.
 //
@@ -38,8 +38,7 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 	if p.Pin != "" {
 		ctx = Pinned(ctx)
 	}
-	plan := p.plan()
-	order, move := failover.Start(ctx, plan, loop.PositionOf(ctx).Memo("provider", nil), nil)
+	order, move := failover.Start(ctx, p.plan(), loop.PositionOf(ctx).Memo("provider", nil), nil)
 	for {
 		if move != nil {
 			loop.RecordMove(task.WithObservers(ctx, p.Observers...), *move)
@@ -50,7 +49,7 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 		err := loop.Apart(ctx, scope.Config{}, func(ctx context.Context, try *scope.Scope) (err error) {
 			offer.Writes = try.Book
 			value, err = pipeline(loop.WithOffer(ctx, offer), p.choice(order).Provider)
-			return restoreStages(try, err, plan.Moves)
+			return restoreStages(try, err, offer)
 		})
 		if err == nil {
 			order.End(ctx, true, offer.Wrote())
@@ -58,7 +57,7 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 			choice.FellBack = choice.FellBack || offer.Moved()
 			return Result[T]{value, choice}, nil
 		}
-		limit, err := sift(err, offer, plan.Moves)
+		limit, err := sift(err, offer)
 		if move = nil; limit != nil {
 			move, err = order.Leave(ctx, offer, limit)
 		}
@@ -77,7 +76,7 @@ func (p *Plan) choice(order *failover.Order) Choice {
 
 // restoreStages restores the stop of each stage by itself, if any met a limit. Restored as a whole,
 // the error would become that one stop, which would hide the rest.
-func restoreStages(try *scope.Scope, err error, moves failover.Moves) error {
+func restoreStages(try *scope.Scope, err error, offer *failover.Offer) error {
 	if err == nil {
 		return nil
 	}
@@ -85,7 +84,7 @@ func restoreStages(try *scope.Scope, err error, moves failover.Moves) error {
 	for i, part := range parts {
 		parts[i] = try.Restore(part)
 	}
-	if len(parts) > 1 && slices.ContainsFunc(parts, func(part error) bool { return moves.Limit(part, "") != nil }) {
+	if len(parts) > 1 && slices.ContainsFunc(parts, func(part error) bool { return offer.Limit(part) != nil }) {
 		return errors.Join(parts...)
 	}
 	return err
@@ -94,10 +93,10 @@ func restoreStages(try *scope.Scope, err error, moves failover.Moves) error {
 // sift returns the limit that will pass last, if the provider's limits are all that went wrong.
 // Otherwise it returns the error to report, which leaves out any such limit, so that nobody waits in
 // vain for it to pass.
-func sift(err error, offer *failover.Offer, moves failover.Moves) (last *failover.Limit, _ error) {
+func sift(err error, offer *failover.Offer) (last *failover.Limit, _ error) {
 	var others []error
 	for _, stage := range stages(err) {
-		switch l := moves.Limit(stage, offer.Provider); {
+		switch l := offer.Limit(stage); {
 		case l == nil || offer.Foreign(l):
 			others = append(others, stage)
 		case last == nil || l.Outlasts(last):

@@ -125,8 +125,11 @@ func TestLearnedLimitMovesWorkOn(t *testing.T) {
 			r := newRig()
 			r.hosts["a"].SetLimits(llmtest.Limits{RequestsPerMinute: 3, Hints: hints})
 			for i := range 120 {
-				start := time.Now()
-				if _, err := r.run(t.Context()); err != nil || time.Since(start) > 2*time.Second {
+				start, limit := time.Now(), 2*time.Second
+				if hints != llmtest.NoHints {
+					limit += 2 * time.Second // a hint that short is waited out
+				}
+				if _, err := r.run(t.Context()); err != nil || time.Since(start) > limit {
 					t.Fatalf("run %d took %v: %v", i, time.Since(start), err)
 				}
 				time.Sleep(time.Second)

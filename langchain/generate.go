@@ -27,10 +27,11 @@ type generation struct {
 	resolved *llms.CallOptions
 	adapted  bool // the call was written for another client
 	relay    relay
+	terms    *loop.Terms
 }
 
 func newGeneration(c *modelCall, m *member, alternate bool) *generation {
-	g := &generation{member: m, asked: c.messages, messages: c.messages, options: slices.Clip(c.options)}
+	g := &generation{member: m, terms: c.terms, asked: c.messages, messages: c.messages, options: slices.Clip(c.options)}
 	dropsFunctions := m.known && m.dialect.tools && !m.dialect.functions
 	if alternate {
 		g.options = forAlternate(c.options)
@@ -51,8 +52,9 @@ var errNoResponse = errors.New("the model returned neither a response nor an err
 func (g *generation) Send(a *loop.Attempt) loop.Result {
 	ctx, cancel := limited(a)
 	defer cancel()
+	ctx, entry := g.enter(ctx, a)
 	a.HandDown(g)
-	resp, err := g.generate(ctx, g.relay.attach(ctx, a), g.within(a, cancel))
+	resp, err := g.generate(ctx, g.relay.attach(ctx, a, entry), g.within(a, cancel))
 	a.Adopt(func(inner loop.Inner) bool { return g.answeredBy(inner, resp, err) })
 	switch {
 	case g.relay.refusal() != nil: // Google's client ends the stream there, and calls it a success
@@ -87,6 +89,19 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 	}
 	return r
 }
+
+// enter lets an alternate race the attempt, and returns the context that ends if it loses.
+func (g *generation) enter(ctx context.Context, a *loop.Attempt) (context.Context, *loop.Entry) {
+	if g.terms == nil {
+		return ctx, nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	return ctx, a.Enter(*g.terms, canceller(cancel))
+}
+
+type canceller context.CancelCauseFunc
+
+func (c canceller) Cancel(cause error) { c(cause) }
 
 // generate calls the client. One that ignores its context is left behind when that ends, and finishes
 // unheard.

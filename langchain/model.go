@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/tmc/langchaingo/llms"
 
@@ -33,6 +35,16 @@ type ModelConfig struct {
 	// FallbackOnOutage also moves a call on when a model is unavailable or cuts its replies, and
 	// FallbackOnOverflow when the request is too large for it.
 	FallbackOnOutage, FallbackOnOverflow bool
+	// FallbackOnAuth also moves it on when a provider refuses the key, and FallbackOnMissingModel when
+	// it does not serve the model, as after that has been retired.
+	FallbackOnAuth, FallbackOnMissingModel bool
+	// FallbackAfter is how long a call waits for such a failure to pass, before it moves. The default
+	// is 1.5 seconds, or once for a provider's hint of up to 2. Negative is not at all.
+	FallbackAfter time.Duration
+	// HedgeAfter is how long a model may give no output before the next is started beside it, as under
+	// the transport's setting of that name. A call that could go to a client which takes no context,
+	// and so cannot be cancelled, is never raced.
+	HedgeAfter time.Duration
 	// Pin names the only provider to use. Its stop then names an alternate, but never tries it.
 	Pin string
 }
@@ -89,6 +101,7 @@ type model struct {
 	providers []failover.Provider
 	observers []task.Observer // of all the members
 	invalid   error
+	silences  loop.Silences
 }
 
 // A member is one client, with its lanes.
@@ -135,6 +148,9 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 			return nil, invalid("langchain.ModelConfig: " + err.Error())
 		}
 		call.Memo = loop.PositionOf(ctx).Memo("provider", messages) // each client has its own checkpoints
+		if !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
+			c.terms = &loop.Terms{After: m.config.HedgeAfter, Silences: &m.silences}
+		}
 	}
 	c.generations = make([]*generation, len(c.members))
 	ctx, w := watch(task.WithObservers(ctx, m.observers...))
@@ -167,11 +183,16 @@ type modelCall struct {
 	messages []llms.MessageContent
 	options  []llms.CallOption
 
-	members     []*member
+	members []*member
+	terms   *loop.Terms // nil unless it can be raced
+
+	mu          sync.Mutex    // the attempts of a race ask for targets at once
 	generations []*generation // by member, each made when the call first comes to it
 }
 
 func (c *modelCall) Target(i int) *loop.Target {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.generations[i] == nil {
 		c.generations[i] = newGeneration(c, c.members[i], i > 0)
 	}
@@ -183,7 +204,10 @@ func (m *model) planFor(messages []llms.MessageContent, o *llms.CallOptions) (*f
 	c := &m.config
 	plan := &failover.Plan{
 		Needs: failover.Capabilities(needsOf(m.members[0].llm, messages, o)), Pin: c.Pin,
-		Moves: failover.Moves{Outage: c.FallbackOnOutage, Overflow: c.FallbackOnOverflow},
+		Moves: failover.Moves{
+			Outage: c.FallbackOnOutage, Overflow: c.FallbackOnOverflow,
+			Auth: c.FallbackOnAuth, MissingModel: c.FallbackOnMissingModel, After: c.FallbackAfter,
+		},
 	}
 	var members []*member
 	for i, member := range m.members {

@@ -24,7 +24,7 @@ type relay struct {
 
 // attach returns the option that streams an attempt through r, until live ends. a is nil for a
 // replay. It never switches streaming on.
-func (r *relay) attach(live context.Context, a *loop.Attempt) llms.CallOption {
+func (r *relay) attach(live context.Context, a *loop.Attempt, entry *loop.Entry) llms.CallOption {
 	if r.chunk == nil && r.reasoning == nil {
 		return func(*llms.CallOptions) {}
 	}
@@ -35,6 +35,10 @@ func (r *relay) attach(live context.Context, a *loop.Attempt) llms.CallOption {
 		// After the attempt, an error would leave the Mistral client's reader blocked for ever.
 		if r.err != nil || live.Err() != nil {
 			return r.err
+		}
+		// An empty chunk is no output, and must not reach the caller from both sides of a race.
+		if entry != nil && (size == 0 && !entry.Won() || !entry.Win()) {
+			return nil
 		}
 		if a != nil && size > 0 {
 			a.Deliver()
@@ -59,7 +63,7 @@ func (r *relay) attach(live context.Context, a *loop.Attempt) llms.CallOption {
 
 // replay streams a checkpointed response, as one chunk.
 func (r *relay) replay(resp *llms.ContentResponse) {
-	o := optionsOf([]llms.CallOption{r.attach(r.caller, nil)})
+	o := optionsOf([]llms.CallOption{r.attach(r.caller, nil, nil)})
 	for _, c := range choices(resp) { // the relay keeps any error
 		if o.StreamingFunc != nil {
 			_ = o.StreamingFunc(r.caller, []byte(c.Content))

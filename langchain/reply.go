@@ -8,6 +8,7 @@ import (
 
 	"github.com/tmc/langchaingo/llms"
 
+	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/turns"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
@@ -60,7 +61,10 @@ func (w *replyWatch) ending() ending {
 type replyObserver struct{}
 
 func (replyObserver) Observe(ctx context.Context, e task.Event) context.Context {
-	if a := &e.Attempt; a.Model != "" && (e.Kind == task.AttemptEnded || e.Kind == task.CallReplayed) {
+	a := &e.Attempt
+	ended := e.Kind == task.AttemptEnded || e.Kind == task.CallReplayed
+	// The loser of a race may end after the winner.
+	if ended && a.Model != "" && a.Rule != loop.LostRace {
 		watchOf(ctx).note(ending{whole: a.Class == "", capped: a.Capped})
 	}
 	return ctx

@@ -93,6 +93,6 @@ func failureFrom(f classify.Failure) Failure {
 		Class: Class(f.Class), Rule: f.Rule, Status: f.Status, Code: f.Code,
 		ReadyAt: f.ReadyAt, ReadySource: f.ReadySource,
 		Limit:      Limit{Unit: Unit(f.Limit.Unit), Amount: f.Limit.Amount, Window: f.Limit.Window},
-		SharedPool: f.SharedPool, Narrow: f.Narrow, Unsure: f.Unsure, Silent: f.Silent, Unsent: f.Unsent,
+		SharedPool: f.SharedPool, Narrow: f.Narrow, Unsure: f.Unsure, Silent: f.Silent, Unsent: f.Unsent, NoModel: f.NoModel,
 	}
 }

@@ -28,7 +28,7 @@ func TestEveryFieldOfAFailureIsConverted(t *testing.T) {
 		Class: classify.Quota, Rule: "r", Status: 429, Code: "c", ReadyAt: noon, ReadySource: "s",
 		Limit: classify.Limit{Unit: classify.Tokens, Amount: 9, Window: day},
 	}
-	for _, flag := range []*bool{&in.SharedPool, &in.Narrow, &in.Unsure, &in.Silent, &in.Unsent} {
+	for _, flag := range []*bool{&in.SharedPool, &in.Narrow, &in.Unsure, &in.Silent, &in.Unsent, &in.NoModel} {
 		*flag = true
 		if got, want := fmt.Sprintf("%+v", failureFrom(in)), fmt.Sprintf("%+v", in); got != want {
 			t.Errorf("got %s, want %s", got, want)

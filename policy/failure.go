@@ -35,6 +35,8 @@ type Failure struct {
 	Silent bool
 	// Unsent marks an attempt that cannot have reached the server.
 	Unsent bool
+	// NoModel marks a refusal of a model that the provider does not serve, such as a retired one.
+	NoModel bool
 }
 
 // A Limit is a provider's limit as an error names it. Each field is zero when it is not named.

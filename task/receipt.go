@@ -148,4 +148,5 @@ const (
 	Correction   Reason = "correction"   // the input was corrected
 	Verification Reason = "verification" // a check rejected the result, or found that a write had not happened
 	Declared     Reason = "declared"     // the caller declared a change, or the credential changed
+	Race         Reason = "race"         // another attempt had been silent, and was still in flight
 )

@@ -43,7 +43,7 @@ var (
 		policy.StopTerminal, policy.StopAttempts, policy.StopWait, policy.StopDeadline, policy.StopBudget,
 		policy.StopRepeat, policy.StopInDoubt, policy.StopDiverged, policy.StopBusy,
 	}
-	reasons = []task.Reason{task.Backoff, task.Regeneration, task.Correction, task.Verification, task.Declared}
+	reasons = []task.Reason{task.Backoff, task.Regeneration, task.Correction, task.Verification, task.Declared, task.Race}
 )
 
 func oneOf[T ~string](v T, known []T) string {

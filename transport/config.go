@@ -53,21 +53,32 @@ type Config struct {
 	// IdleTimeout is how long it may then go without more. Keep-alives are not output. The default is
 	// 30 minutes, since some providers send nothing while a model writes a long tool call.
 	IdleTimeout time.Duration
+	// HedgeAfter is how long an attempt may give no output before a route or a pool's member is started
+	// beside it. The first output wins, and the loser stays charged as unknown. By default that happens
+	// after a silence far longer than that of the lane's like calls, or a third of the time to the
+	// deadline, and a route joins in only with FallbackOnOutage. A healthy lane races at most about one
+	// call in twenty. Negative is never.
+	HedgeAfter time.Duration
+	// CheckReply, if set, judges each whole answer before the caller sees any of it, so streams are held
+	// to their end. An error moves the call to the next route, or stops it with [fallback.ErrRejected]. A
+	// rejected answer is charged, and not checkpointed. Calls to it may be concurrent.
+	CheckReply func(Reply) error
 
 	// Fallback lists the routes that stand in for a limited provider, in order.
 	Fallback []Route
 	// FallbackOnOutage also takes a route when a provider is unavailable or cuts its replies, and
 	// FallbackOnOverflow when the request is too large for it.
 	FallbackOnOutage, FallbackOnOverflow bool
+	// FallbackOnAuth also takes a route when a provider refuses the key, and FallbackOnMissingModel when
+	// it does not serve the model, as after that has been retired.
+	FallbackOnAuth, FallbackOnMissingModel bool
+	// FallbackAfter is how long a call waits for such a failure to pass, before it takes a route. The
+	// default is 1.5 seconds, or once for a provider's hint of up to 2. Negative is not at all.
+	FallbackAfter time.Duration
 
 	// Observers see the events of every call.
 	Observers []task.Observer
 }
-
-const (
-	defaultFirstOutputTimeout = 10 * time.Minute
-	defaultIdleTimeout        = 30 * time.Minute
-)
 
 func (c *Config) validate() error {
 	switch {
@@ -75,14 +86,13 @@ func (c *Config) validate() error {
 		return fmt.Errorf("RetryRatio is %v, and must not be negative", c.RetryRatio)
 	case c.OutputCap < 0 || c.OutputCap > math.MaxInt32:
 		return fmt.Errorf("OutputCap is out of range (%d)", c.OutputCap)
-	case c.FirstOutputTimeout < 0:
-		return fmt.Errorf("FirstOutputTimeout is negative (%v)", c.FirstOutputTimeout)
-	case c.IdleTimeout < 0:
-		return fmt.Errorf("IdleTimeout is negative (%v)", c.IdleTimeout)
 	case null.Pointer(c.Store):
 		return fmt.Errorf("Store is a nil %T", c.Store)
 	case slices.ContainsFunc(c.Observers, null.Is):
 		return errors.New("Observers has a nil entry")
+	}
+	if err := c.options().validate(); err != nil {
+		return err
 	}
 	if err := c.Policy.Validate(); err != nil {
 		return fmt.Errorf("Policy.%w", err)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
 // connections sends through a base transport, and keeps the request after a silent one off the
@@ -52,7 +54,8 @@ func (c *connections) RoundTrip(req *http.Request) (resp *http.Response, err err
 func timedOut(ctx context.Context, err error) bool {
 	cause := context.Cause(ctx)
 	netErr, ok := errors.AsType[net.Error](err)
-	return errors.Is(cause, errSilent) || errors.Is(cause, context.DeadlineExceeded) || ok && netErr.Timeout()
+	silent := errors.Is(cause, errSilent) || errors.Is(cause, loop.ErrOvertaken)
+	return silent || errors.Is(cause, context.DeadlineExceeded) || ok && netErr.Timeout()
 }
 
 // suspect notes that req has met silence.

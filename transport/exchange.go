@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
 )
@@ -42,10 +41,9 @@ type exchange struct {
 	err  error
 }
 
-// send makes the request, and allows its response d to begin. If there is none, it says why in result.
-func (x *exchange) send(a *loop.Attempt, base http.RoundTripper, r *request, d time.Duration, result *loop.Result) *http.Response {
+// send makes the request, once its watchdog has started. If there is no response, it says why in result.
+func (x *exchange) send(a *loop.Attempt, base http.RoundTripper, r *request, result *loop.Result) *http.Response {
 	w := &x.watchdog
-	w.start(a, d)
 	x.attempt, x.req = a, *r.req.WithContext(w.ctx)
 	if a.Number+a.Earlier() > 1 {
 		x.req.Header = countRetries(x.req.Header, a.Number-1, a.Earlier())

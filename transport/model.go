@@ -7,7 +7,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/retrywise-go/retrywise/internal/deliver"
-	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/internal/writes"
@@ -17,15 +16,12 @@ import (
 // A modelCall is one request for a model, with the targets that could answer it.
 type modelCall struct {
 	transport *Transport
+	options   *Options
 	info      wire.Request
 	effect    writes.Effect
 	own       modelTarget
 	turn      *agentTurn // nil unless it offers tools, in a task
-
-	// routes could stand in for own. providers names own and then each of them.
-	routes    []*route
-	providers []failover.Provider
-	routed    []*modelTarget // by route, each made when the call first moves to it
+	routing   *routing   // nil unless a route could take it
 }
 
 // read reads the request, and reports whether it is a model call.
@@ -80,11 +76,7 @@ func (c *modelCall) target(provider int) *modelTarget {
 	if provider == 0 {
 		return &c.own
 	}
-	i := provider - 1
-	if c.routed[i] == nil {
-		c.routed[i] = c.onRoute(c.routes[i], c.providers[provider].Name)
-	}
-	return c.routed[i]
+	return c.routed(provider)
 }
 
 // A modelTarget is the request's own address or a route.
@@ -116,8 +108,10 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 }
 
 func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
-	x, config := &modelExchange{target: t}, &t.call.transport.config
-	resp := x.send(a, &t.call.transport.connections, t.bounded(a), config.FirstOutputTimeout, &r)
+	x := &modelExchange{target: t}
+	x.watchdog.start(a, t.call.options.FirstOutputTimeout)
+	x.enter()
+	resp := x.send(a, &t.call.transport.connections, t.bounded(a), &r)
 	if resp != nil {
 		x.receive(resp, &r)
 		x.noteBounds(&r)

@@ -82,7 +82,8 @@ func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 
 func (c *otherCall) Send(a *loop.Attempt) (r loop.Result) {
 	x := new(exchange)
-	x.resp = x.send(a, c.base, &c.request, math.MaxInt64, &r) // an upload or a long poll may take any time
+	x.watchdog.start(a, math.MaxInt64) // an upload or a long poll may take any time
+	x.resp = x.send(a, c.base, &c.request, &r)
 	var refusal *policy.Reply
 	if x.resp != nil {
 		refusal = c.receive(x, &r)

@@ -46,9 +46,9 @@ func (g *guard) await(limit time.Duration) (wire.Event, error) {
 	}
 	switch answered := g.events.Answered(); {
 	case answered && !p.answered:
-		*p = patience{left: min(closingTime, g.exchange.config().IdleTimeout), begun: true, answered: true}
+		*p = patience{left: min(closingTime, g.exchange.options().IdleTimeout), begun: true, answered: true}
 	case !answered && (e.Output || p.answered):
-		*p = patience{left: g.exchange.config().IdleTimeout, begun: true}
+		*p = patience{left: g.exchange.options().IdleTimeout, begun: true}
 	case !waitedFrom.IsZero():
 		p.left -= time.Since(waitedFrom)
 	}

@@ -13,7 +13,7 @@ const (
 
 // expectRead arranges for readAhead to run, unless the stream ends first.
 func (g *guard) expectRead() {
-	g.unread.Reset(min(readAheadAfter, g.exchange.config().IdleTimeout))
+	g.unread.Reset(min(readAheadAfter, g.exchange.options().IdleTimeout))
 }
 
 // readAhead does its caller's reading until the caller is back, or no more can be read or held.

@@ -34,6 +34,7 @@ const statusOriginTimeout = 524
 type modelExchange struct {
 	exchange
 	target *modelTarget
+	entry  *loop.Entry // nil unless it can be raced
 
 	failure *deliver.Reply // the error reply, decompressed
 	class   policy.Class
@@ -45,7 +46,7 @@ type modelExchange struct {
 }
 
 func (x *modelExchange) info() *wire.Request { return &x.target.call.info }
-func (x *modelExchange) config() *Config     { return &x.target.call.transport.config }
+func (x *modelExchange) options() *Options   { return x.target.call.options }
 
 // receive reads a response as far as is needed to judge the attempt.
 func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
@@ -63,7 +64,7 @@ func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 	case status >= 400:
 		x.receiveError(resp, gzipped, r)
 	case status >= 300: // the client follows it, in a call of its own
-		x.resp = resp
+		x.resp, r.Redirected = resp, x.target.routed
 		x.watchdog.release(resp, nil)
 	case status > http.StatusCreated, !readable, resp.ContentLength > maxBody && !x.streams(resp):
 		x.passUnread(resp, nil, r)
@@ -156,7 +157,7 @@ func (x *modelExchange) readPlain(resp *http.Response, buf []byte) ([]byte, erro
 		}
 		// Blank lines are how a busy provider keeps the connection open, and are no output.
 		if len(bytes.TrimSpace(buf[len(buf)-n:])) > 0 {
-			x.watchdog.allow(x.config().IdleTimeout)
+			x.watchdog.allow(x.options().IdleTimeout)
 		}
 	}
 	return buf, nil
@@ -171,11 +172,14 @@ func gunzip(data []byte, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(z, limit))
 }
 
-// complete fills r for a whole reply, whose decompressed body is given if it is to be saved or may
-// have an agent's tool calls. Those can still make it a failure.
+// complete fills r for a whole reply, whose decompressed body is given if it is to be saved or checked,
+// or may have an agent's tool calls. Those can still make it a failure.
 func (x *modelExchange) complete(resp *http.Response, reply *wire.Reply, body []byte, r *loop.Result) {
 	x.charge(r, reply, loop.Estimated)
 	r.Capped, r.Empty = reply.Capped, reply.Empty
+	if !x.accepts(resp.Header, body, r) {
+		return
+	}
 	x.target.call.takeTurn(resp.Header, reply, body, r)
 	if x.attempt.Saves() && body != nil {
 		r.Output = saveReply(resp.Header, body)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/retrywise-go/retrywise/fallback"
@@ -86,12 +87,13 @@ const guardrailHeader = "X-Amzn-Bedrock-Guardrailidentifier"
 // are none.
 func (c *modelCall) plan() *failover.Plan {
 	t, own := c.transport, &c.own
+	var routes []*route
 	for i := range t.routes {
 		if t.routes[i].standsInFor(c) {
-			c.routes = append(c.routes, &t.routes[i])
+			routes = append(routes, &t.routes[i])
 		}
 	}
-	if len(c.routes) == 0 {
+	if len(routes) == 0 {
 		return nil
 	}
 	own.provider = own.req.URL.Host
@@ -103,20 +105,49 @@ func (c *modelCall) plan() *failover.Plan {
 	if needs.ProviderState {
 		return nil
 	}
-	plan := &failover.Plan{
-		Providers: []failover.Provider{{Name: own.provider}},
+	config := &t.config
+	c.routing = &routing{routes: routes}
+	plan := &c.routing.plan
+	*plan = failover.Plan{
+		Providers: append(make([]failover.Provider, 0, 1+len(routes)), failover.Provider{Name: own.provider}),
 		Needs:     failover.Capabilities{StrictOutput: needs.StrictOutput, Tools: needs.Tools, Images: needs.Images},
-		Moves:     failover.Moves{Outage: t.config.FallbackOnOutage, Overflow: t.config.FallbackOnOverflow},
+		Moves: failover.Moves{
+			Outage: config.FallbackOnOutage, Overflow: config.FallbackOnOverflow,
+			Auth: config.FallbackOnAuth, MissingModel: config.FallbackOnMissingModel, After: c.options.FallbackAfter,
+		},
 	}
-	for _, r := range c.routes {
+	for _, r := range routes {
 		name := r.Name
 		for slices.ContainsFunc(plan.Providers, func(p failover.Provider) bool { return p.Name == name }) {
 			name += "/" + cmp.Or(r.Model, "next") // two routes may share a host
 		}
 		plan.Providers = append(plan.Providers, failover.Provider{Name: name, Can: failover.Capabilities(r.Can)})
 	}
-	c.providers, c.routed = plan.Providers, make([]*modelTarget, len(c.routes))
 	return plan
+}
+
+// routing is the routes that could take a call.
+type routing struct {
+	// plan names the call's own provider, and then each of routes.
+	plan   failover.Plan
+	routes []*route
+
+	mu      sync.Mutex     // the attempts of a race ask for targets at once
+	targets []*modelTarget // by route, each made when the call first needs it
+}
+
+// routed returns the target of a provider other than the first.
+func (c *modelCall) routed(provider int) *modelTarget {
+	r, i := c.routing, provider-1
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.targets == nil {
+		r.targets = make([]*modelTarget, len(r.routes))
+	}
+	if r.targets[i] == nil {
+		r.targets[i] = c.onRoute(r.routes[i], r.plan.Providers[provider].Name)
+	}
+	return r.targets[i]
 }
 
 // formatHeaders are the only ones that follow a request to another provider. Any other might name

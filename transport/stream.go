@@ -41,7 +41,7 @@ type guard struct {
 // can be retried unseen.
 func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop.Result) {
 	g := &guard{exchange: x, resp: resp, watchdog: &x.watchdog, mu: make(readLock, 1)}
-	g.output.keep = x.attempt.Saves() || x.target.call.turn != nil
+	g.output.keep = x.attempt.Saves() || x.target.call.turn != nil || x.options().CheckReply != nil
 	var source io.Reader = resp.Body
 	if gzipped {
 		z, err := gzip.NewReader(source)
@@ -74,7 +74,7 @@ func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop
 }
 
 func (g *guard) hold() (complete bool, err error) {
-	config := g.exchange.config()
+	whole := g.exchange.options().holdsStreams()
 	for begun := false; ; {
 		e, err := g.next(noLimit)
 		if err != nil {
@@ -87,8 +87,11 @@ func (g *guard) hold() (complete bool, err error) {
 			return false, wire.ErrTooLarge
 		}
 		g.pass(e.Raw)
+		if e.Output && !begun && !g.exchange.entry.Win() {
+			return false, context.Canceled
+		}
 		begun = begun || e.Output
-		if e.Last || begun && !config.WholeStreams {
+		if e.Last || begun && !whole {
 			return e.Last, nil
 		}
 	}

@@ -12,7 +12,6 @@
 package transport
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"sync"
@@ -34,6 +33,7 @@ import (
 type Transport struct {
 	once    sync.Once
 	config  Config
+	options *Options
 	invalid error
 	routes  []route
 	lanes   *lane.Lanes
@@ -41,6 +41,7 @@ type Transport struct {
 
 	connections connections
 	desk        loop.Desk
+	silences    loop.Silences
 
 	calibration, roughCalibration wire.Calibration
 	finishes                      finishMemory
@@ -67,8 +68,7 @@ func (t *Transport) init() {
 	if base, ours := t.connections.base.(*Transport); ours && base == t {
 		t.connections.base = originalTransport
 	}
-	c.FirstOutputTimeout = cmp.Or(c.FirstOutputTimeout, defaultFirstOutputTimeout)
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, defaultIdleTimeout)
+	t.options = c.options()
 	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: c.PaceFor, RetryRatio: c.RetryRatio, Store: c.Store}.Under(&c.Policy))
 }
 
@@ -77,10 +77,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.once.Do(t.init)
 	format := wire.Match(req.Method, req.URL.Path)
 	if t.invalid != nil {
-		closeBody(req)
-		return deliver.Stop(req, format, &policy.Blocker{
-			Stop: policy.StopTerminal, Reason: "transport.Config." + t.invalid.Error(), Next: "correct that setting",
-		}, nil)
+		return misconfigured(req, format, "transport.Config."+t.invalid.Error())
 	}
 	lapse, refusal := t.lapseOf(req)
 	if refusal != nil {
@@ -91,7 +88,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if format == 0 {
 		return t.other(ctx, req, lazyPayload(req), lapse)
 	}
-	c := &modelCall{transport: t}
+	options, err := t.optionsOf(ctx)
+	if err != nil {
+		return misconfigured(req, format, "transport.Options."+err.Error())
+	}
+	c := &modelCall{transport: t, options: options}
 	c.own.request = request{origin: req, req: req}
 	body := &c.own.body
 	if err := body.load(req); err != nil {
@@ -109,6 +110,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	defer body.close()
 	return c.respond(loop.Run(ctx, c.call(lapse)))
+}
+
+func misconfigured(req *http.Request, format wire.Format, reason string) (*http.Response, error) {
+	closeBody(req)
+	return deliver.Stop(req, format, &policy.Blocker{Stop: policy.StopTerminal, Reason: reason, Next: "correct that setting"}, nil)
 }
 
 // Client returns a new http.Client over t. Give each SDK its own: Google's add their credentials to

@@ -65,7 +65,14 @@ func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
 	return r.spare.RoundTrip(req)
 }
 
-func newRig(primaryFault, spareFault func(llmtest.Request) llmtest.Fault) *rig {
+func newRig(primaryFault, spareFault faults) *rig {
+	return rigWith(transport.Config{
+		FallbackOnOutage: true, FallbackOnOverflow: true,
+		WholeStreams: true, FirstOutputTimeout: timeout, IdleTimeout: timeout,
+	}, primaryFault, spareFault)
+}
+
+func rigWith(c transport.Config, primaryFault, spareFault faults) *rig {
 	fake := func(fault func(llmtest.Request) llmtest.Fault) *llmtest.Provider {
 		return llmtest.New(llmtest.Config{
 			Latency: 100 * time.Millisecond, Gap: 10 * time.Millisecond, RejectLatency: 20 * time.Millisecond, Fault: fault,
@@ -73,15 +80,20 @@ func newRig(primaryFault, spareFault func(llmtest.Request) llmtest.Fault) *rig {
 		})
 	}
 	r := &rig{primary: fake(primaryFault), spare: fake(spareFault)}
-	r.client = clients.NewOpenAI(clients.Endpoint{URL: "https://" + primary, Key: "first-key", HTTP: &http.Client{
-		Transport: transport.New(transport.Config{
-			Base:             r,
-			Fallback:         []transport.Route{{Name: spare, From: primary, BaseURL: "https://spare.test/v1", APIKey: "second-key", Model: "small"}},
-			FallbackOnOutage: true, FallbackOnOverflow: true,
-			WholeStreams: true, FirstOutputTimeout: timeout, IdleTimeout: timeout,
-		}),
-	}})
+	c.Base, c.Fallback = r, []transport.Route{{Name: spare, From: primary, BaseURL: "https://spare.test/v1", APIKey: "second-key", Model: "small"}}
+	r.client = clients.NewOpenAI(clients.Endpoint{URL: "https://" + primary, Key: "first-key", HTTP: transport.New(c).Client()})
 	return r
+}
+
+// ask makes a call that is not streamed.
+func (r *rig) ask(ctx context.Context, prompt string) (string, error) {
+	reply, err := r.client.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{
+		Model: "big", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(prompt)},
+	})
+	if err != nil {
+		return "", err
+	}
+	return reply.Choices[0].Message.Content, nil
 }
 
 // An outcome is what the caller has after one streamed call.
@@ -159,7 +171,7 @@ func TestFaults(t *testing.T) {
 		attempts       int // the most on the primary
 		within         time.Duration
 	}{
-		{"429 with a hint", once(llmtest.Throttle(2 * time.Second)), nil, spare, 1, time.Second},
+		{"429 with a hint", once(llmtest.Throttle(2 * time.Second)), nil, primary, 2, 3500 * time.Millisecond},
 		{"429 without a hint", always(llmtest.Throttle(0)), nil, spare, 2, 3 * time.Second},
 		{"one 500", once(llmtest.Status(500)), nil, primary, 2, 2 * time.Second},
 		{"lasting 503", always(llmtest.Overload()), nil, spare, 3, 3 * time.Second},

@@ -74,7 +74,7 @@ func (e *evidence) failure(m *meaning, now time.Time) Failure {
 	if h := w.choose(f.Class); h.given() {
 		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source
 	}
-	f.Unsure = e.unsure(m, &f)
+	f.Unsure, f.NoModel = e.unsure(m, &f), f.Class == Invalid && e.missesModel(f.Status)
 	return f
 }
 

@@ -35,7 +35,7 @@ type Failure struct {
 	ReadySource string
 	Limit       Limit
 
-	SharedPool, Narrow, Unsure, Silent, Unsent bool
+	SharedPool, Narrow, Unsure, Silent, Unsent, NoModel bool
 }
 
 // A Limit is a provider's limit as an error names it. Each field is zero when it is not named.

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"time"
 
 	"github.com/retrywise-go/retrywise/policy"
@@ -11,6 +12,8 @@ type Limit struct {
 	blocker *policy.Blocker
 	// held is set if the error holds the Blocker, and unset if that was read from a plain error.
 	held bool
+	// rejected is set if it is the caller's verdict on a reply.
+	rejected bool
 
 	err error // as it was reported
 	// passes ranks limits, and is never reported. With no ready time, a short limit counts as passing
@@ -18,17 +21,29 @@ type Limit struct {
 	passes time.Time
 }
 
-// Limit returns the limit that a provider's error is, or nil for a real error.
-func (m Moves) Limit(err error, provider string) *Limit {
-	now := time.Now()
+// ErrRejected is fallback.ErrRejected.
+var ErrRejected = errors.New("the reply was rejected")
+
+// Limit returns the limit that an error of the offer's provider is, or nil for a real error.
+func (o *Offer) Limit(err error) *Limit {
+	now, moves := time.Now(), &o.order.plan.Moves
 	b, held := policy.AsBlocker(err)
-	if !held {
-		b = policy.Table{}.ClassifyError(err, now).Blocker(policy.StopTerminal, provider, 1)
+	why := invalid{rejected: errors.Is(err, ErrRejected)}
+	switch {
+	case held && !why.rejected:
+		why = o.noted(b)
+	case held:
+	case why.rejected:
+		b = Rejection(o.Provider, 1, err)
+	default:
+		f := policy.Table{}.ClassifyError(err, now)
+		b, why.noModel = f.Blocker(policy.StopTerminal, o.Provider, 1), f.NoModel
 	}
-	if !m.On(b.Class) || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
+	wanted := moves.On(b.Class) || why.rejected || why.noModel && moves.MissingModel
+	if !wanted || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
 		return nil
 	}
-	l := &Limit{blocker: b, held: held, err: err, passes: b.ReadyAt}
+	l := &Limit{blocker: b, held: held, rejected: why.rejected, err: err, passes: b.ReadyAt}
 	switch {
 	case !b.ReadyAt.IsZero():
 	case b.Class.Transient():
@@ -37,6 +52,18 @@ func (m Moves) Limit(err error, provider string) *Limit {
 		l.passes = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 	}
 	return l
+}
+
+// Rejection returns the stop for a reply that the caller's check has rejected with err. It leaves out
+// the words of err, which may quote the reply.
+func Rejection(op string, attempts int, err error) *policy.Blocker {
+	if !errors.Is(err, ErrRejected) {
+		err = errors.Join(ErrRejected, err)
+	}
+	return &policy.Blocker{
+		Stop: policy.StopTerminal, Class: policy.Invalid, Op: op, Attempts: attempts, Cause: err,
+		Reason: "gave a reply that the check rejected", Next: "change the prompt, the model or the check",
+	}
 }
 
 // Outlasts reports whether l will pass later than other.

@@ -4,15 +4,10 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 )
-
-// Patience is how long a call waits for a failure that would move it on. It leaves the alternate
-// time to answer within two seconds.
-const Patience = 1500 * time.Millisecond
 
 // maxForeign bounds the memory of a pipeline whose tools keep failing.
 const maxForeign = 1024
@@ -36,6 +31,7 @@ type Offer struct {
 
 	mu      sync.Mutex
 	foreign map[string]struct{} // the lines of stops that are not the provider's
+	invalid map[string]invalid  // by the stop's line
 }
 
 // Wrote reports whether the work has begun a write.
@@ -59,6 +55,14 @@ func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 
 // MovesOn reports whether a failure of class c would move the work to an alternate.
 func (o *Offer) MovesOn(c policy.Class) bool { return o.taker(c, false) != nil }
+
+// MovesFor returns the rules under which a failure of class c would move the work, or nil.
+func (o *Offer) MovesFor(c policy.Class) *Moves {
+	if o = o.taker(c, false); o == nil {
+		return nil
+	}
+	return &o.order.plan.Moves
+}
 
 // NoteDelivery notes that a stream's output has reached the caller, in o and the offers around it
 // up to end, which is left out and may be nil.
@@ -99,10 +103,34 @@ func (o *Offer) NoteForeign(b *policy.Blocker) {
 	}
 }
 
+// An invalid says why a stop of class Invalid may move work on after all. A client's error keeps only the
+// words of a stop, which do not say.
+type invalid struct{ noModel, rejected bool }
+
+// NoteInvalid notes b, if it is for a model that the provider does not serve or for a rejected reply.
+func (o *Offer) NoteInvalid(b *policy.Blocker, noModel, rejected bool) {
+	for ; o != nil && (noModel || rejected); o = o.outer {
+		o.mu.Lock()
+		if o.invalid == nil {
+			o.invalid = map[string]invalid{}
+		}
+		if len(o.invalid) < maxForeign {
+			o.invalid[b.Error()] = invalid{noModel, rejected}
+		}
+		o.mu.Unlock()
+	}
+}
+
+func (o *Offer) noted(b *policy.Blocker) invalid {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.invalid[b.Error()]
+}
+
 // Foreign reports whether l is someone else's limit than the provider's, so that moving is no cure.
 func (o *Offer) Foreign(l *Limit) bool {
 	if !l.held {
-		return o.generated.Load() // a provider whose calls go through the loop would have left a stop
+		return !l.rejected && o.generated.Load() // a provider whose calls go through the loop would have left a stop
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

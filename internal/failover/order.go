@@ -68,14 +68,17 @@ func (o *Order) FellBack() bool { return o.Index() != o.first }
 
 // Offer gives the work to the current provider, inside the outer offer, which may be nil.
 func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
-	name := o.plan.Providers[o.Index()].Name
-	// The memo is saved before the work, which may write and then crash.
+	o.remember(ctx) // before the work, which may write and then crash
+	return &Offer{Provider: o.plan.Providers[o.Index()].Name, outer: outer, order: o, at: o.at}
+}
+
+// remember saves the provider that has the work, if it stands in for another.
+func (o *Order) remember(ctx context.Context) {
 	if o.FellBack() {
-		o.memo.Save(ctx, name)
+		o.memo.Save(ctx, o.plan.Providers[o.Index()].Name)
 	} else {
 		o.memo.Save(ctx, "")
 	}
-	return &Offer{Provider: name, outer: outer, order: o, at: o.at}
 }
 
 // Leave takes the work from a provider that has met l under offer. It returns the move to the next

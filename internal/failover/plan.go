@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -33,16 +34,38 @@ type Provider struct {
 	Can         Capabilities
 }
 
-// Moves says what moves work on besides a limit, which always does.
-type Moves struct{ Outage, Overflow bool }
+// Moves says what moves work on besides a limit and a rejected reply, which always do.
+type Moves struct {
+	Outage, Overflow, Auth, MissingModel bool
+	// After is how long a call first waits for such a failure to pass. Negative is not at all, and 0
+	// is the default.
+	After time.Duration
+}
+
+const (
+	// defaultWait leaves the alternate time to answer within two seconds.
+	defaultWait = 1500 * time.Millisecond
+	// defaultHint is a wait that costs less than a move, which loses the prompt's cache and the model.
+	defaultHint = 2 * time.Second
+)
+
+// Waits returns how long a call waits in all before it moves, and the longest hint that it waits out once.
+func (m *Moves) Waits() (wait, hint time.Duration) {
+	if m.After == 0 {
+		return defaultWait, defaultHint
+	}
+	return max(m.After, 0), max(m.After, 0)
+}
 
 // On reports whether a failure of class c moves work on.
-func (m Moves) On(c policy.Class) bool {
+func (m *Moves) On(c policy.Class) bool {
 	switch c {
 	case policy.Unavailable, policy.Truncated:
 		return m.Outage
 	case policy.TooLarge:
 		return m.Overflow
+	case policy.Auth:
+		return m.Auth
 	default:
 		return c.RateLimit()
 	}

@@ -58,7 +58,12 @@ func (a *Attempt) Value(key any) any {
 func (a *Attempt) GivesUpAt() time.Time { return a.leg.run.deadline }
 
 // Saves reports whether the result will be checkpointed, and so needs a [Result.Output].
-func (a *Attempt) Saves() bool { return a.leg.run.saving.stored() }
+func (a *Attempt) Saves() bool {
+	if e := a.leg.entry; e.isRival() {
+		return e.race.saves
+	}
+	return a.leg.run.saving.stored()
+}
 
 // InDoubt reports whether an earlier attempt, in this run or another, may have changed state.
 func (a *Attempt) InDoubt() bool { return a.leg.run.writing.doubt }
@@ -71,6 +76,16 @@ func (a *Attempt) Deliver() {
 		l.offer.NoteDelivery(relay.leg.offer)
 	} else {
 		l.offer.NoteDelivery(nil)
+	}
+}
+
+// carryOut sends the attempt and, unless its reply is still arriving or another call's, settles it.
+func (a *Attempt) carryOut() {
+	if a.send(); a.Covered() {
+		return
+	}
+	if a.report(); !a.Result.Open {
+		a.settle()
 	}
 }
 
@@ -97,16 +112,23 @@ func (a *Attempt) send() {
 			a.abandon()
 		}
 	}()
+	r.noteSent(a.Start)
 	result := a.Target.Sender.Send(a)
 	returned = true
 	a.closeClaim()
 	a.Result = result
+	if r.noteSent(time.Time{}); l.entry != nil || r.wrapper != nil {
+		a.decide()
+	}
 	r.tick()
 }
 
 func (a *Attempt) abandon() {
 	l, r := a.leg, a.leg.run
 	a.closeClaim()
+	if e := l.entry; e != nil && !e.isRival() {
+		e.race.finish(false).drop()
+	}
 	r.now = time.Now()
 	a.Result = Result{Failure: policy.Failure{Class: policy.Invalid, Rule: "panic"}, Err: scope.ErrPanicked, Doubt: r.Effect != writes.ReadOnly}
 	if a.Target.Model != "" {

@@ -111,14 +111,14 @@ func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amoun
 			need.Most = everywhere // it will keep within the smallest reservation
 		}
 		own, lent := need, r.lender.lent(l)
-		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)), beyond(need.Least, lent), beyond(need.Most, lent)
+		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing(), beyond(need.Least, lent), beyond(need.Most, lent)
 		if p, limit := bill.plan, need.Most; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
 				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)
 				return beyond(lesser(least, limit), lent), beyond(lesser(most, limit), lent)
 			}
 		}
-		held, err := ledger.Reserve(r.ctx, l, own)
+		held, err := ledger.Reserve(r.lasting(), l, own)
 		if err != nil {
 			return everywhere, err
 		}

@@ -180,6 +180,7 @@ const (
 	Correction   Reason = "correction"
 	Verification Reason = "verification"
 	Declared     Reason = "declared"
+	Race         Reason = "race"
 )
 
 // An Outcome is what a call leaves for its caller, with an error or without.

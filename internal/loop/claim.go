@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
@@ -64,6 +65,8 @@ type insiders struct {
 	// others are the latest calls of their own, and heir the one that was adopted while still open.
 	others []Inner
 	heir   *run
+	// sent is when the call that took its place sent the attempt that is in flight, or zero.
+	sent time.Time
 }
 
 func (h *handoff) inside() *insiders {

@@ -33,6 +33,8 @@ type leg struct {
 	attempts int
 	failures map[policy.Class]int
 	last     *Attempt
+	// entry is nil unless the attempt in flight is in a race, or the leg is a rival.
+	entry *Entry
 	// reason and change say what will be different about the next attempt.
 	reason Reason
 	change string
@@ -43,21 +45,28 @@ type leg struct {
 	recorded bool
 }
 
+func newID() budget.AttemptID { return budget.AttemptID(rand.Uint64()) }
+
 // choose starts the leg on the provider whose turn it is.
 func (l *leg) choose(r *run) {
-	l.id, l.run, l.began = budget.AttemptID(rand.Uint64()), r, r.now
+	l.id, l.run, l.began = newID(), r, r.now
 	if r.order != nil {
 		l.provider = r.order.Index()
 	}
 	l.target = r.Targets.Target(l.provider)
 }
 
-// start counts the leg, and tells observers of it.
+// start begins the leg, under its offer.
 func (l *leg) start() {
-	r := l.run
-	if r.standing.generation {
+	if l.run.standing.generation {
 		l.takeOffer()
 	}
+	l.announce()
+}
+
+// announce counts the leg, and tells observers of it.
+func (l *leg) announce() {
+	r := l.run
 	if s := r.at.Scope; s != nil {
 		s.Count(1, 0)
 	}
@@ -216,6 +225,7 @@ func (l *leg) end(err error) error {
 			l.noteLane(true)
 		}
 		l.offer.NameAlternate(b)
+		l.offer.NoteInvalid(b, result.Failure.NoModel, result.rejected())
 		l.stop = &blame.Stop{Blocker: b, Failure: result.Failure, Quote: result.Quote, Generation: r.standing.generation}
 		l.stop.Cut = result.Begun && b.Stop == policy.StopTerminal && b.Class.Transient()
 		r.Kind.complete(l.stop, l)
@@ -239,5 +249,7 @@ func (l *leg) end(err error) error {
 func (l *leg) failedByItself(b *policy.Blocker) bool {
 	madeWay := b.Stop == policy.StopWait && l.offer.MovesOn(b.Class)
 	cutShort := b.Class == "" || madeWay || l.result().Begun
-	return l.attempts > 0 && !cutShort
+	// A refused repeat would not move on as these do, and the next reply may pass its check.
+	unfit := l.result().rejected() || l.result().Failure.NoModel && l.offer != nil
+	return l.attempts > 0 && !cutShort && !unfit
 }

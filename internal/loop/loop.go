@@ -22,9 +22,8 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 	r := &run{Call: call}
 	r.begin(ctx)
 	for {
-		l := r.leg
-		err := l.pursue()
-		if l.open() {
+		l, err := r.leg.pursue()
+		if r = l.run; l.open() {
 			r.tellEnclosing()
 			return r.outcome(), nil
 		}
@@ -36,32 +35,39 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 	}
 }
 
-// pursue makes attempts on one provider, until one succeeds or there can be no more.
-func (l *leg) pursue() error {
+// pursue makes attempts on one provider, until one succeeds or there can be no more. It returns the leg
+// that then has the call, which is another if that has won a race.
+func (l *leg) pursue() (*leg, error) {
 	if replayed, err := l.arrive(); replayed || err != nil {
-		return err
+		return l, err
 	}
 	if err := l.resume(); err != nil {
-		return err
+		return l, err
 	}
 	for target := l.target; ; target = l.run.Targets.Target(l.provider) {
 		a, err := l.admit(target)
 		if err != nil {
-			return err
+			return l, err
 		}
-		if a.send(); a.Covered() {
-			return a.innerError()
+		if a.carryOut(); l.entry != nil {
+			l = l.afterRace()
 		}
-		if a.report(); a.Result.Open {
-			return nil
-		}
-		if a.settle(); !a.Result.Failed() {
-			return nil
-		}
-		if err := l.next(); err != nil {
-			return err
+		if over, err := l.over(); over {
+			return l, err
 		}
 	}
+}
+
+// over reports whether the leg ends with its latest attempt, and in what. Otherwise it waits for the next.
+func (l *leg) over() (bool, error) {
+	switch a := l.last; {
+	case a.Covered():
+		return true, a.innerError()
+	case !a.Result.Failed():
+		return true, nil
+	}
+	err := l.next()
+	return err != nil, err
 }
 
 // Finish ends an attempt whose Result was Open, and with it the call. It returns nil if result is a
@@ -135,7 +141,7 @@ func (r *run) moveOn(err error) (moved bool, _ error) {
 		return false, err
 	}
 	l := r.leg
-	limit := r.Plan.Moves.Limit(err, l.offer.Provider)
+	limit := l.offer.Limit(err)
 	if limit == nil {
 		return false, err
 	}

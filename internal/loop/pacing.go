@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -39,8 +38,7 @@ func (a *Attempt) enterLane() (err error) {
 			}
 		}
 	}
-	if l.offer.MovesOn(policy.Throttled) {
-		request.Patience = l.began.Add(failover.Patience)
+	if request.Patience = l.patience(policy.Throttled); !request.Patience.IsZero() {
 		a.ticket, err = t.Lanes.Admit(r.ctx, request)
 		if b, ok := err.(*policy.Blocker); !ok || b.Stop != policy.StopWait || l.offer.MovesOn(b.Class) {
 			return err
@@ -49,6 +47,16 @@ func (a *Attempt) enterLane() (err error) {
 	}
 	a.ticket, err = t.Lanes.Admit(r.ctx, request)
 	return err
+}
+
+// cutShort reports whether a failed attempt says nothing of its provider, since it was ended before
+// its silence was unusual.
+func (a *Attempt) cutShort() bool {
+	l, f := a.leg, &a.Result.Failure
+	if f.Rule == LostRace {
+		return !f.Silent
+	}
+	return f.Status == 0 && l.interrupted() != nil && (!f.Silent || !l.entry.overdue())
 }
 
 // report tells the lane how the attempt fared, unless the caller or its deadline cut it short.
@@ -63,7 +71,7 @@ func (a *Attempt) report() {
 	}
 	// A reply that has begun shows that the provider took the attempt, however it ends.
 	if result.Failed() && !result.Begun {
-		if result.Failure.Status == 0 && l.interrupted() != nil {
+		if a.cutShort() {
 			return
 		}
 		news.Failure, news.Request = result.Failure, binary.BigEndian.Uint64(l.identify(Finite).Signature[:])

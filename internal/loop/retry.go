@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -28,9 +27,7 @@ func (l *leg) backOff() error {
 		least, jitter = 0, 0
 	}
 	limit := r.now.Add(l.target.Policy.WaitLimit())
-	if l.offer.MovesOn(result.Failure.Class) {
-		limit = scope.Earlier(limit, l.began.Add(failover.Patience))
-	}
+	limit = scope.Earlier(limit, l.patience(result.Failure.Class))
 	ready := r.now.Add(least)
 	if r.Lapse != nil {
 		r.Lapse.left.notBefore = ready
@@ -45,6 +42,27 @@ func (l *leg) backOff() error {
 		return l.blocker(policy.StopWait)
 	}
 	return l.sleep(least + jitter)
+}
+
+// hintGrace lets the attempt after a hint through a lane that the same refusal has slowed.
+const hintGrace = 750 * time.Millisecond
+
+// patience returns until when the leg waits for a failure of class c, or zero if that would not move it.
+// Its first failure of a class is waited out, if the provider has said that it will soon pass.
+func (l *leg) patience(c policy.Class) time.Time {
+	moves := l.offer.MovesFor(c)
+	if moves == nil {
+		return time.Time{}
+	}
+	wait, hint := moves.Waits()
+	until, f := l.began.Add(wait), &l.result().Failure
+	if f.ReadyAt.IsZero() || l.failures[f.Class] != 1 || hint == 0 {
+		return until
+	}
+	if soon := f.ReadyAt.Sub(l.last.Start.Add(l.last.Took)) <= hint; soon && until.Before(f.ReadyAt.Add(hintGrace)) {
+		return f.ReadyAt.Add(hintGrace)
+	}
+	return until
 }
 
 // promptRetries is how often "Retry-After: 0" is believed, which is as often as an SDK retries.

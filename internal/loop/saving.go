@@ -23,20 +23,27 @@ type saving struct {
 func (s *saving) stored() bool     { return s.slot != nil && s.slot.Stored() }
 func (s *saving) wasCovered() bool { return s.slot != nil && s.slot.WasCovered() }
 
-// recall finds the call's checkpoint, and replays it if it can. It refuses a write that an earlier
-// run has left in doubt, or that is not the one on record.
-func (l *leg) recall() (replayed bool, err error) {
+// claimCheckpoint takes the place of the leg's checkpoint, and reports whether that is new to the call.
+func (l *leg) claimCheckpoint() bool {
 	r, s, of := l.run, &l.run.saving, l.target.Checkpoint
 	if r.standing.recordKind == "" || of == nil || of == s.of {
-		return false, nil
+		return false
 	}
 	s.giveUp(r, nil) // the last provider's
 	input, ok := of.Fingerprint()
-	if !ok {
+	if ok {
+		*s = saving{slot: r.at.Checkpoints.Claim(r.standing.recordName, r.standing.recordKind, input), of: of, keyed: r.Effect.Repeatable()}
+	}
+	return ok
+}
+
+// recall finds the call's checkpoint, and replays it if it can. It refuses a write that an earlier
+// run has left in doubt, or that is not the one on record.
+func (l *leg) recall() (replayed bool, err error) {
+	r, s := l.run, &l.run.saving
+	if !l.claimCheckpoint() {
 		return false, nil
 	}
-	*s = saving{slot: r.at.Checkpoints.Claim(r.standing.recordName, r.standing.recordKind, input), of: of, keyed: r.Effect.Repeatable()}
-
 	output, saved := s.slot.Saved()
 	switch {
 	case saved && l.replay(output):

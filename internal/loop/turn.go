@@ -1,6 +1,9 @@
 package loop
 
 import (
+	"errors"
+
+	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -17,6 +20,17 @@ type withheld struct{ *policy.Blocker }
 // Withhold makes r the failure of a reply whose tool calls must not run. The call stops as b says.
 func (r *Result) Withhold(b *policy.Blocker) {
 	r.Failure, r.Err, r.Final = policy.Failure{Class: policy.Invalid, Rule: "tool calls withheld"}, withheld{b}, true
+}
+
+// Reject makes r the failure of a reply that the caller's check has rejected with err.
+func (r *Result) Reject(err error) {
+	r.Failure, r.Err, r.Final = policy.Failure{Class: policy.Invalid, Rule: "rejected"}, withheld{failover.Rejection("", 0, err)}, true
+}
+
+// rejected reports whether r is such a failure.
+func (r *Result) rejected() bool {
+	w, ok := r.Err.(withheld)
+	return ok && errors.Is(w.Cause, failover.ErrRejected)
 }
 
 func (modelCall) describe(b *policy.Blocker, last *Result) {

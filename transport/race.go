@@ -1,0 +1,40 @@
+package transport
+
+import (
+	"net/http"
+
+	"github.com/retrywise-go/retrywise/internal/loop"
+)
+
+// contested reports whether the call changes nothing, and could be served by another target.
+func (c *modelCall) contested() bool { return c.routing != nil }
+
+// enter lets another target race the exchange, whose watchdog has started.
+func (x *modelExchange) enter() {
+	c := x.target.call
+	if c.contested() {
+		terms := loop.Terms{After: c.options.HedgeAfter, Timeout: c.options.FirstOutputTimeout, Silences: &c.transport.silences}
+		x.entry = x.watchdog.attempt.Enter(terms, &x.watchdog)
+	}
+}
+
+// Cancel ends the attempt, which has lost a race.
+func (w *watchdog) Cancel(cause error) {
+	w.cancel(cause)
+	w.closeBody()
+}
+
+// accepts reports whether a whole reply passes the caller's check, and wins any race. Otherwise r has failed.
+func (x *modelExchange) accepts(h http.Header, body []byte, r *loop.Result) bool {
+	if check := x.options().CheckReply; check != nil && !x.info().Format.Embedding() {
+		_, text := x.info().ToolCalls(h, body)
+		if err := check(Reply{Model: x.target.Model, Text: string(text), Header: h, Body: body}); err != nil {
+			r.Reject(err)
+			return false
+		}
+	}
+	if !x.entry.Win() {
+		r.Lose()
+	}
+	return !r.Failed()
+}
