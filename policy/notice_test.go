@@ -37,7 +37,7 @@ func TestANoticeIsWhatServeHTTPSends(t *testing.T) {
 
 func TestNoticeOfAnErrorThatIsNoStop(t *testing.T) {
 	for err, status := range map[error]int{
-		errors.New("secret"):                               http.StatusInternalServerError,
+		errors.New("secret"): http.StatusInternalServerError,
 		fmt.Errorf("secret: %w", context.DeadlineExceeded): http.StatusGatewayTimeout,
 	} {
 		if n := policy.NoticeOf(err); n.Status != status || n.Message == "" || strings.Contains(n.Message, "secret") {
