@@ -32,3 +32,13 @@ func (s *Store) Pace(ctx context.Context, lane string, d pace.Draw) (pace.Delay,
 		d.Tokens.Cost.Microseconds(), d.Tokens.Slack.Microseconds(), d.Force).scan(&hold, &wait)
 	return pace.Delay{Hold: time.Duration(hold) * time.Microsecond, Wait: time.Duration(wait) * time.Microsecond}, err
 }
+
+// Enter takes or renews one of the lane's places in flight, as [pace.Gate] describes.
+func (s *Store) Enter(ctx context.Context, lane string, p pace.Place) (bool, error) {
+	return s.run(ctx, laneScript, s.laneGroup(lane), "enter", p.ID, p.Process, p.Limit, p.Life.Microseconds(), p.Patience.Microseconds()).bool()
+}
+
+// Leave frees a place in flight.
+func (s *Store) Leave(ctx context.Context, lane, id string) error {
+	return s.run(ctx, laneScript, s.laneGroup(lane), "leave", id).err
+}

@@ -39,3 +39,32 @@ func TestPaceTakesTheStepThatPacerDescribes(t *testing.T) {
 		t.Errorf("%d draws passed and %d were delayed, which tests too little", passed, delayed)
 	}
 }
+
+func TestPlacesGoByTurnsAndLapse(t *testing.T) {
+	f := newFake(t)
+	s := open(t, f.url(), "")
+	// The first letter of an ID is its process.
+	enter := func(id string, limit int, want bool) {
+		t.Helper()
+		st.Is(t, want)(s.Enter(t.Context(), "lane", pace.Place{ID: id, Process: id[:1], Limit: limit, Life: time.Minute, Patience: time.Second}))
+	}
+	enter("a1", 2, true)
+	enter("a2", 2, true)
+	enter("a2", 2, true)
+	enter("b1", 2, false)
+	st.OK(t, s.Leave(t.Context(), "lane", "a1"))
+	enter("a1", 0, false) // a renewal does not bring a place back
+	enter("a3", 2, false) // b has waited longer
+	enter("b2", 2, true)
+
+	st.OK(t, s.Leave(t.Context(), "lane", "b2"))
+	enter("c1", 2, false)
+	f.pass(2 * time.Second) // a stops asking
+	enter("c1", 2, true)
+
+	f.pass(50 * time.Second)
+	enter("c1", 0, true)
+	f.pass(50 * time.Second) // a2 was not renewed
+	enter("b3", 2, true)
+	enter("b4", 2, false)
+}

@@ -1,8 +1,8 @@
 // Package redis is a [resume.Store] on Redis or Valkey, for processes on many machines.
 //
-// They share checkpoints, ledgers and closed lanes, and as a [pace.Pacer] the store also shares
-// their set limits and holds. Each change is one script, timed by the server's clock, on keys of
-// one cluster slot.
+// They share checkpoints, ledgers and closed lanes, and as a [pace.Pacer] and a [pace.Gate] the store
+// also shares their set limits and holds. Each change is one script, timed by the server's clock, on
+// keys of one cluster slot.
 //
 // The store is as durable as its server. A write with no idempotency key is refused unless that has
 // "appendonly yes" and a "maxmemory-policy" that spares keys with no expiry. For the latest records to
@@ -53,6 +53,7 @@ var (
 	_ resume.Pager   = (*Store)(nil)
 	_ resume.Fragile = (*Store)(nil)
 	_ pace.Pacer     = (*Store)(nil)
+	_ pace.Gate      = (*Store)(nil)
 )
 
 // Open is [New] with a client of its own, for the server at a redis://, rediss:// or unix:// URL

@@ -34,7 +34,7 @@ type script struct {
 
 var (
 	taskScript = script{goredis.NewScript(startLua + ledgerLua + taskLua + finishLua), []string{"task", "writes", "others", "ledger", "due"}}
-	laneScript = script{goredis.NewScript(startLua + laneLua + finishLua), []string{"closure", "pace"}}
+	laneScript = script{goredis.NewScript(startLua + laneLua + finishLua), []string{"closure", "pace", "places", "line", "patience"}}
 )
 
 // run applies one operation to a group, once however often the client sends it. The first argument

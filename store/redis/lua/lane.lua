@@ -1,4 +1,4 @@
-local closure, times = unpack(KEYS)
+local closure, times, places, line, patience = unpack(KEYS)
 
 function operations.swap(old, new, keep)
   if (redis.call('GET', closure) or '') ~= old then return 'false' end
@@ -24,4 +24,40 @@ function operations.pace(newHold, requestCost, requestSlack, tokenCost, tokenSla
   redis.call('HSET', times, 'held', text(held), 'requests', text(requests), 'tokens', text(tokens))
   expireAt(times, math.max(held, requests, tokens))
   return text(held - now) .. ' ' .. text(wait)
+end
+
+-- keepUntil gives a member of a sorted set a time, and keeps the set until its latest.
+local function keepUntil(key, member, time)
+  redis.call('ZADD', key, text(time), member)
+  local latest = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2])
+  expireAt(key, latest)
+  return latest
+end
+
+local function leaveLine(process)
+  redis.call('LREM', line, 0, process)
+  redis.call('ZREM', patience, process)
+end
+
+-- enter is the step that pace.Gate describes. The line is a list, and patience has the time of each in it.
+function operations.enter(id, process, limit, life, patientFor)
+  redis.call('ZREMRANGEBYSCORE', places, '-inf', text(now))
+  for _, gone in ipairs(redis.call('ZRANGEBYSCORE', patience, '-inf', text(now))) do leaveLine(gone) end
+  if not redis.call('ZSCORE', places, id) then
+    if limit == '0' then return 'false' end
+    local turn = redis.call('LPOS', line, process)
+    if redis.call('ZCARD', places) + (turn or redis.call('LLEN', line)) >= tonumber(limit) then
+      if not turn then redis.call('RPUSH', line, process) end
+      expireAt(line, keepUntil(patience, process, now + patientFor))
+      return 'false'
+    end
+    leaveLine(process)
+  end
+  keepUntil(places, id, now + life)
+  return 'true'
+end
+
+function operations.leave(id)
+  redis.call('ZREM', places, id)
+  return 'true'
 end
