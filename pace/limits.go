@@ -12,13 +12,16 @@ type Limits struct {
 	// TokensPerMinute holds over any 60 seconds, with tokens counted as the provider counts them.
 	// A request larger than the limit is sent alone.
 	TokensPerMinute int
-	// RequestsPerDay holds over any 24 hours, within one process.
+	// RequestsPerDay holds over any 24 hours. With a [Store], the count outlasts a restart and is
+	// shared by the processes that use the store, for one write an attempt.
 	RequestsPerDay int
-	// InFlight is the most attempts that may be open at once, within one process. A call made
-	// from inside an open attempt, as by a middleware, may exceed it: waiting could never end.
+	// InFlight is the most attempts that may be open at once, in one process or in all that share a
+	// [Gate]. A call made from inside an open attempt, as by a middleware, may exceed it: waiting could
+	// never end.
 	InFlight int
 	// MaxQueue is the most calls that may wait in the lane. A new call beyond it stops at once, as
-	// wait, with the time at which its turn would have come. Retries still wait. Zero means no cap.
+	// wait, with the time at which its turn would have come. If it has a higher priority, or its
+	// tenant has fewer calls waiting, another new call stops in its place. Retries still wait. Zero means no cap.
 	MaxQueue int
 }
 

@@ -5,9 +5,10 @@ import (
 	"time"
 )
 
-// A Store keeps closed lanes, with their probe schedules, across restarts and between processes.
-// It maps a lane's name to a record. Both are short UTF-8 text without credentials, and mean
-// nothing to the store. The empty record stands for none, and an expired record is none.
+// A Store keeps closed lanes, with their probe schedules, and the counts of RequestsPerDay, across
+// restarts and between processes. It maps a name to a record of up to about 1 KiB. Both are UTF-8 text
+// without credentials, and mean nothing to the store.
+// The empty record stands for none, and an expired record is none.
 //
 // Its methods must be safe for concurrent use, and must return soon after ctx ends.
 type Store interface {

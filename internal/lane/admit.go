@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/fair"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -15,7 +16,9 @@ type Request struct {
 	Now time.Time
 	// Input is the estimated input in tokens, and Cap the output cap, or 0 if there is none.
 	Input, Cap int64
-	// Turn names the root task, or is 0 outside any task. Waiting tasks take turns.
+	// Party is the call's tenant and priority. Waiting parties take turns.
+	Party fair.Party
+	// Turn names the root task, or is 0 outside any task. The waiting tasks of one party take turns.
 	Turn uint64
 	// Attempt counts the call's attempts from 1.
 	Attempt int
@@ -72,7 +75,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 		if err := l.admit(ctx, &r, again, &t); err != nil {
 			return Ticket{}, err
 		}
-		if r.Store == nil || t.confirm(ctx, r.Store) {
+		if r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
 			return t, nil
 		}
 		r.Now = time.Now()
@@ -103,10 +106,11 @@ func (l *lane) admit(ctx context.Context, d *Request, again bool, t *Ticket) err
 	until, _, _ := l.turn(d, now)
 	// The waiter takes no pointer from the request, so that a call that does not wait allocates nothing.
 	w := &waiter{since: now, decided: make(chan struct{})}
-	w.Input, w.Cap, w.Turn, w.Attempt, w.Last = d.Input, d.Cap, d.Turn, d.Attempt, d.Last
+	w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
 	l.queue.push(w, again)
 	l.dispatch(now)
+	l.keepReviewing()
 	until, waits, held := later(until, l.wakeAt), w.queued(), l.health.state(now) != pace.Open
 	for _, at := range [...]time.Time{d.Patience, earlier(l.backlog.sendBy(d, now, now).Add(1), d.Deadline), d.Deadline} {
 		if !at.IsZero() {

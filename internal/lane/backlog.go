@@ -44,7 +44,7 @@ func (b *backlog) sendBy(d *Request, since, now time.Time) time.Time {
 // certain time counts only the hold and the set request limit.
 func (l *lane) turn(d *Request, now time.Time) (likely, certain time.Time, ahead int) {
 	if !d.Nested && d.Attempt <= 1 {
-		ahead = l.queue.ahead(d.Turn)
+		ahead = l.queue.ahead(d)
 	}
 	open := later(now, l.health.heldUntil())
 	certain = open
@@ -56,11 +56,21 @@ func (l *lane) turn(d *Request, now time.Time) (likely, certain time.Time, ahead
 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
 // of the doubt, unless the lane is overloaded: some calls must fail then, and a shorter queue makes
-// both the answers and the refusals quicker.
-func (l *lane) shedNewcomer(d *Request, now time.Time) *policy.Blocker {
+// both the answers and the refusals quicker. In a full queue, it takes the place of a call that it outranks.
+func (l *lane) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
 	likely, certain, ahead := l.turn(d, now)
 	if most := l.rates.set.limits.MaxQueue; most > 0 && l.queue.len >= most && d.Attempt <= 1 && !d.Nested {
-		return paceStop(later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
+		const full = "has as many calls waiting as MaxQueue allows"
+		w := l.queue.parties.Outranked(d.Party).newest()
+		if w == nil {
+			return paceStop(later(likely, l.wakeAt), full)
+		}
+		its, _, _ := l.turn(&w.Request, now)
+		defer func() {
+			if stop == nil {
+				l.decide(w, paceStop(later(its, l.wakeAt), full))
+			}
+		}()
 	}
 	if d.Deadline.IsZero() {
 		return nil
@@ -85,7 +95,7 @@ func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
 	if w.Deadline.IsZero() || l.queue.len == 1 || !now.After(l.backlog.sendBy(&w.Request, w.since, now)) {
 		return nil
 	}
-	likely, _, _ := l.turn(&Request{Turn: w.Turn}, now)
+	likely, _, _ := l.turn(&Request{Party: w.Party, Turn: w.Turn}, now)
 	return l.shed(later(likely, l.wakeAt), now)
 }
 

@@ -17,21 +17,22 @@ type ceiling struct {
 	requests, tokens *bucket
 	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
 	minute, day *window
+	// spentUntil is when the count of the day that a store keeps has room again.
+	spentUntil time.Time
 }
 
-func newCeiling(l pace.Limits) ceiling {
-	c := ceiling{limits: l}
-	if l.RequestsPerMinute > 0 {
-		c.requests = newBucket(requestPace(l))
-	}
-	if n := l.TokensPerMinute; n > 0 {
-		c.tokens = newBucket(float64(n)/60, max(n/8, 1))
-		c.minute = &window{limit: int64(n), span: time.Minute}
-	}
-	if n := l.RequestsPerDay; n > 0 {
-		c.day = &window{limit: int64(n), span: day}
-	}
-	return c
+// fit makes the parts match the limits. A part that stays keeps what has been taken from it.
+func (c *ceiling) fit(now time.Time) {
+	perSecond, burst := requestPace(c.limits)
+	tokens := c.limits.TokensPerMinute
+	c.requests, c.tokens = c.requests.resized(perSecond, burst, now), c.tokens.resized(float64(tokens)/60, max(tokens/8, 1), now)
+	c.minute, c.day = c.minute.resized(tokens, time.Minute), c.day.resized(c.limits.RequestsPerDay, day)
+	c.spentUntil = time.Time{}
+}
+
+// dayDelay returns the time until the day's limit, which must be set, has room.
+func (c *ceiling) dayDelay(now time.Time) time.Duration {
+	return max(c.day.delay(1, now), c.spentUntil.Sub(now))
 }
 
 // requestPace returns a rate and a burst that together stay within the limit. Providers enforce a
@@ -50,7 +51,7 @@ func (c *ceiling) delay(tokens int64, now time.Time) (wait time.Duration) {
 		wait = max(wait, c.tokens.delay(tokens, now), c.minute.delay(tokens, now))
 	}
 	if c.day != nil {
-		wait = max(wait, c.day.delay(1, now))
+		wait = max(wait, c.dayDelay(now))
 	}
 	return wait
 }
@@ -94,8 +95,19 @@ type bucket struct {
 	burst     int64
 }
 
-func newBucket(perSecond float64, burst int) *bucket {
-	return &bucket{limiter: rate.NewLimiter(rate.Limit(perSecond), burst), perSecond: perSecond, burst: int64(burst)}
+// resized returns b, or a full bucket if b is nil, with a new rate. With a rate of 0 it returns nil.
+func (b *bucket) resized(perSecond float64, burst int, now time.Time) *bucket {
+	switch {
+	case perSecond <= 0:
+		return nil
+	case b == nil:
+		b = &bucket{limiter: rate.NewLimiter(rate.Limit(perSecond), burst)}
+	default:
+		b.limiter.SetLimitAt(now, rate.Limit(perSecond))
+		b.limiter.SetBurstAt(now, burst)
+	}
+	b.perSecond, b.burst = perSecond, int64(burst)
+	return b
 }
 
 // delay returns the time until n fits. More than the burst fits a full bucket.
@@ -134,6 +146,18 @@ type window struct {
 type slot struct {
 	end    time.Time
 	amount int64
+}
+
+// resized returns w, or an empty window if w is nil, with a new limit. With a limit of 0 it returns nil.
+func (w *window) resized(limit int, span time.Duration) *window {
+	if limit <= 0 {
+		return nil
+	}
+	if w == nil {
+		w = &window{span: span}
+	}
+	w.limit = int64(limit)
+	return w
 }
 
 // delay returns the time until n fits. More than the limit fits an empty window.

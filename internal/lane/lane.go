@@ -31,9 +31,10 @@ type lane struct {
 	backlog backlog
 	link    *link // nil until the lane meets a store
 
-	queue  queue
-	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
-	wakeAt time.Time
+	queue   queue
+	timer   *time.Timer // runs dispatch at wakeAt, and only while calls wait
+	wakeAt  time.Time
+	reviews *time.Timer // set while a review of the limits is due
 }
 
 // traffic is what a lane has sent. The lane writes it, and its parts read it.
@@ -50,26 +51,11 @@ func (t *traffic) level() int { return t.inFlight - t.refusedOpen }
 
 func (t *traffic) send(now time.Time) { t.sent, t.inFlight, t.lastSent = t.sent+1, t.inFlight+1, now }
 
-func newLane(c *Config, key pace.Key) *lane {
-	limits := c.Limits
-	if c.LimitsFor != nil {
-		limits = withDefaults(c.LimitsFor(key), limits)
-	}
-	l := &lane{config: c, key: key, invalid: limits.Validate() != nil}
-	l.rates = rates{traffic: &l.traffic, set: newCeiling(limits)}
-	l.health = health{config: c, traffic: &l.traffic}
+func newLane(c *Config, key pace.Key, now time.Time) *lane {
+	l := &lane{config: c, key: key}
+	l.rates.traffic, l.health = &l.traffic, health{config: c, traffic: &l.traffic}
+	l.setLimits(c.limitsOf(key), now)
 	return l
-}
-
-// withDefaults fills l's zero fields from def.
-func withDefaults(l, def pace.Limits) pace.Limits {
-	return pace.Limits{
-		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
-		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
-		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
-		InFlight:          cmp.Or(l.InFlight, def.InFlight),
-		MaxQueue:          cmp.Or(l.MaxQueue, def.MaxQueue),
-	}
 }
 
 // untilWoken is the delay of an attempt that waits for another to end, not for a time.
@@ -111,7 +97,8 @@ func (l *lane) capped(now time.Time) bool {
 // waitsForOthers reports whether d can only go when an attempt in flight has ended or is answered.
 // A nested call must not queue behind d then, since that attempt may be waiting for the nested call.
 func (l *lane) waitsForOthers(d *Request, now time.Time) bool {
-	blocked := l.full() || l.health.probing != 0 || l.capped(now)
+	full := l.full() || l.link.crowded()
+	blocked := full || l.health.probing != 0 || l.capped(now)
 	return !d.NestedInAccount && (blocked || l.rates.forecastDelay(d, l.config.MaxWait, now) >= l.config.MaxWait)
 }
 
@@ -123,6 +110,9 @@ func (l *lane) delay(d *Request, now time.Time) time.Duration {
 	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.learnedDelay(d, now), l.health.probeDelay(d, now))
 	if l.link != nil {
 		wait = max(wait, l.link.roomAt.Sub(now))
+	}
+	if l.link.crowded() && !d.Nested {
+		wait = max(wait, l.link.places.askAt.Sub(now))
 	}
 	return wait
 }
@@ -159,6 +149,7 @@ func (l *lane) grant(d *Request, now time.Time, t *Ticket) {
 		charged: l.rates.tokensFor(d), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.rates.take(t, now)
+	l.link.askAgain(now.Add(placePoll))
 	t.probe = l.health.noteSent(d, now)
 }
 

@@ -30,7 +30,8 @@ import (
 type Config struct {
 	// Limits apply to each lane on its own.
 	Limits pace.Limits
-	// LimitsFor, if set, is asked when a lane is first used. Its non-zero fields override Limits.
+	// LimitsFor, if set, is asked each time that a lane is used, and each second while calls wait in it.
+	// Its non-zero fields override Limits.
 	LimitsFor func(pace.Key) pace.Limits
 	// RetryRatio caps a lane's retries at this share of its calls, beyond a reserve of ten. Zero
 	// means no cap.
@@ -41,7 +42,8 @@ type Config struct {
 	// ThrottleBackoff is four times the first pause for throttles, and OutageBackoff half the first
 	// gap between the probes of an outage. The defaults are those of [policy.Table].
 	ThrottleBackoff, OutageBackoff time.Duration
-	// Store, if set, keeps closed lanes. If it is a [pace.Pacer], it shares set limits and holds too.
+	// Store, if set, keeps closed lanes and the count of a day. A [pace.Pacer] shares the other rates and
+	// holds too, and a [pace.Gate] the cap on attempts in flight.
 	Store pace.Store
 }
 
@@ -79,7 +81,7 @@ func New(c Config) *Lanes {
 	return &Lanes{config: c, byKey: map[pace.Key]*lane{}, accounts: map[pace.Key]*account{}}
 }
 
-// lock returns the key's lane, locked.
+// lock returns the key's lane, locked, with its limits as they are now.
 func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 	l := ls.latest.Load()
 	if l == nil || l.key != *key {
@@ -89,6 +91,9 @@ func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 		l.mu.Unlock()
 		l = ls.find(key, now)
 	}
+	if ls.config.LimitsFor != nil {
+		l.review()
+	}
 	return l
 }
 
@@ -97,7 +102,7 @@ func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 	l := ls.byKey[*key]
 	if l == nil {
 		ls.mu.Unlock()
-		fresh := newLane(&ls.config, cloneKey(*key)) // runs the user's LimitsFor
+		fresh := newLane(&ls.config, cloneKey(*key), now) // runs the user's LimitsFor
 		ls.mu.Lock()
 		l = ls.add(fresh, now)
 	} else {

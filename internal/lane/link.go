@@ -28,6 +28,9 @@ type link struct {
 
 	record string // as last seen in the store
 	saving bool
+
+	tally  tally
+	places places
 }
 
 // stale reports whether the record is due to be read. It allows a nil k.
@@ -145,19 +148,16 @@ func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 
 // confirm asks the store's leave for a ticket that the lane has granted. If it is refused, the
 // ticket is taken back, and the lane has learned why. The lane must be unlocked.
-func (t *Ticket) confirm(ctx context.Context, s pace.Store) bool {
+func (t *Ticket) confirm(ctx context.Context, s pace.Store, nested bool) bool {
 	t.store = s
 	l := t.lane
-	pacer, shared := s.(pace.Pacer)
-	if !shared && !t.probe {
-		return true
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	claimed := !t.probe || l.claimProbe(ctx, s, t)
-	if claimed && (!shared || l.drawShared(ctx, pacer, t)) {
+	allowed := l.countDay(ctx, t) && l.takePlace(ctx, t, nested)
+	if allowed && l.claimProbe(ctx, s, t) && l.drawShared(ctx, t) {
 		return true
 	}
+	l.leavePlace(t)
 	l.takeBack(t, l.now)
 	l.turnAway(l.now)
 	// The queue is left for the caller to dispatch, when it has returned to its place.
@@ -167,9 +167,10 @@ func (t *Ticket) confirm(ctx context.Context, s pace.Store) bool {
 	return false
 }
 
-// claimProbe reports whether t is the one probe, among all processes, that is due.
+// claimProbe reports whether t is no probe, or the one among all processes that is due.
 func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
-	if l.health.closure == nil || l.health.closure.reopening(l.now) || l.link.saving {
+	due := t.probe && l.health.closure != nil
+	if !due || l.health.closure.reopening(l.now) || l.link.saving {
 		return true
 	}
 	if swapped, ok := l.swap(ctx, s); swapped || !ok {
@@ -180,7 +181,11 @@ func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
 }
 
 // drawShared reports whether the limits and holds that are shared between machines let t go.
-func (l *lane) drawShared(ctx context.Context, p pace.Pacer, t *Ticket) bool {
+func (l *lane) drawShared(ctx context.Context, t *Ticket) bool {
+	p, shared := t.store.(pace.Pacer)
+	if !shared {
+		return true
+	}
 	var delay pace.Delay
 	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
 		delay, err = p.Pace(ctx, name, drawFor(l.rates.set.limits, 1, t.charged, false))

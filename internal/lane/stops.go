@@ -16,7 +16,7 @@ func (l *lane) refusal(d *Request, now time.Time) *policy.Blocker {
 		return c.failure().Blocker(policy.StopTerminal, "", 0)
 	}
 	if l.rates.set.day != nil {
-		if wait := l.rates.set.day.delay(1, now); wait > l.config.MaxWait {
+		if wait := l.rates.set.dayDelay(now); wait > l.config.MaxWait {
 			return dailyLimitStop(now.Add(wait))
 		}
 	}

@@ -20,6 +20,7 @@ type Ticket struct {
 	input, cap          int32
 	charged             int64 // tokens taken from the set limit
 	drawn               bool  // a Pacer has charged it too
+	tallied             bool  // a store has counted it for the day
 	probe               bool  // it tests a closed lane
 	timed               bool  // the call has a deadline
 	retry               bool
@@ -136,6 +137,7 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 		return
 	}
 	l.mu.Lock()
+	l.leavePlace(t)
 	l.release(t)
 	var extra int64
 	if l.rates.set.tokens != nil && (known || t.refused) {
@@ -175,6 +177,7 @@ func (t *Ticket) Unused() {
 		return
 	}
 	l.mu.Lock()
+	l.leavePlace(t)
 	now := l.advance(time.Now())
 	l.takeBack(t, now)
 	l.dispatchAll(now)
@@ -207,6 +210,9 @@ func (l *lane) takeBack(t *Ticket, now time.Time) {
 	l.rates.set.correct(-t.charged, t.sent, now)
 	l.settled(t, true)
 	l.rates.set.returnRequest(t.sent, now)
+	if t.tallied {
+		l.link.tally.credit, l.rates.set.spentUntil = l.link.tally.credit+1, time.Time{}
+	}
 	if l.health.outage.isProbing() && t.number == l.sent {
 		l.health.outage.nextProbe = now
 	}

@@ -1,7 +1,7 @@
 // Package ledger reserves what an attempt may cost on a [budget.Ledger], and settles it afterwards.
 //
 // An attempt that fits beside those in flight goes at once. One that would fit if they used less
-// than they reserved waits for them, in order. Any other is refused.
+// than they reserved waits for them, in turn. Any other is refused.
 package ledger
 
 import (
@@ -9,12 +9,15 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/fair"
 	"github.com/retrywise-go/retrywise/internal/ledger/state"
 )
 
 // A Need is what one attempt asks of a ledger.
 type Need struct {
 	Attempt budget.AttemptID
+	// Party decides its place if it has to wait.
+	Party fair.Party
 	// Most is reserved if the budget has that much left; otherwise all that is left is, provided
 	// that it covers Least. The two differ by a margin of error, and for a call with no output cap.
 	Least, Most budget.Amount
@@ -99,22 +102,16 @@ func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, e
 	return wait(ctx, opened, &need)
 }
 
-func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
-	head, news := l.Queue.Join()
-	defer l.Queue.Leave()
+func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
+	w := l.Queue.Join(n.Party)
+	defer func() { l.Queue.Leave(w, err == nil) }()
 	timeout := time.NewTimer(time.Until(n.Until))
 	defer timeout.Stop()
 
-	// A nil channel never fires: a waiter first wants the head, and then news of a settlement.
-	turn := head
-	var settled <-chan struct{}
 	var poll <-chan time.Time
 	for {
 		select {
-		case turn <- struct{}{}:
-			defer func() { <-head }()
-			turn, settled = nil, news
-		case <-settled:
+		case <-w.Woken:
 		case <-poll:
 		case now := <-timeout.C:
 			if l.Unsized.Load() == 0 || !now.Before(n.Latest) {
@@ -124,6 +121,9 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 			continue
 		case <-ctx.Done():
 			return Reservation{}, ctx.Err()
+		}
+		if !l.Queue.IsHead(w) {
+			continue
 		}
 		n.Now, n.others = time.Now(), l.Queue.Len()-1
 		if r, ok, err := try(ctx, l, n, true); ok || err != nil {
@@ -138,7 +138,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (Reservation, error) {
 // try reserves without waiting. With neither ok nor an error, n must wait.
 func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err error) {
 	if l.Config().Store != nil {
-		return tryStore(ctx, l, n)
+		return tryStore(ctx, l, n, itsTurn)
 	}
 	ceiling := n.ceiling(l.Config().Limits)
 	l.WithBook(n.Now, func(book *state.Book[budget.Amount], p state.Period) {

@@ -27,7 +27,7 @@ func keepAlive(ctx context.Context, store budget.Store, name string, claim budge
 		storeCtx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
 		defer cancel()
 		// Nothing fits under this ceiling, so a claim that was settled meanwhile is not made anew.
-		_, _, _ = store.Reserve(storeCtx, name, claim, budget.Amount{Tokens: -1, Cost: -1}) // one that lapses stays charged
+		_, _, _ = store.Reserve(storeCtx, name, claim, noRoom) // one that lapses stays charged
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.timer != nil && ctx.Err() == nil {

@@ -17,8 +17,11 @@ const (
 	windowKeep = 7 * 24 * time.Hour
 )
 
+// noRoom is a ceiling under which nothing fits.
+var noRoom = budget.Amount{Tokens: -1, Cost: -1}
+
 // tryStore is try for a ledger in a store, which alone knows the balance.
-func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error) {
+func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservation, bool, error) {
 	storeCtx, cancel := context.WithTimeout(ctx, state.StoreTimeout)
 	defer cancel()
 	c, p := l.Config(), l.Period(n.Now)
@@ -29,10 +32,14 @@ func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error
 		claim.Keep = p.End.Sub(n.Now) + windowKeep
 	}
 	err := l.Backlog.Deliver(storeCtx)
+	room := ceiling
+	if !itsTurn {
+		room = noRoom // it only learns whether waiting is of any use
+	}
 	for err == nil {
 		var balance budget.Balance
 		var ok bool
-		if balance, ok, err = c.Store.Reserve(storeCtx, r.stored, claim, ceiling); err != nil {
+		if balance, ok, err = c.Store.Reserve(storeCtx, r.stored, claim, room); err != nil {
 			if isCapped(c.Limits) {
 				l.Backlog.Add(r.settlement(budget.Amount{}, true)) // the claim may have landed
 			}
@@ -45,7 +52,7 @@ func tryStore(ctx context.Context, l *ledger, n *Need) (Reservation, bool, error
 		if claim.Amount, ok = n.offer(balance, ceiling); !ok {
 			return Reservation{}, false, refusal(c, n, balance, p)
 		}
-		if !balance.Fits(claim.Amount, ceiling) {
+		if !balance.Fits(claim.Amount, room) {
 			return Reservation{}, false, nil
 		}
 	}

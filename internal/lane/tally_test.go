@@ -1,0 +1,22 @@
+package lane
+
+import (
+	"testing"
+	"time"
+)
+
+func FuzzParseDay(f *testing.F) {
+	now := time.Unix(1_800_000_000, 0)
+	for _, record := range []string{"", "[1]", "[2,1800000000,5]", "[1,1799990000,5,720,9,1]", "[1,1800000000,-5]", "[1,9223372036854775807,1]"} {
+		f.Add(record)
+	}
+	f.Fuzz(func(t *testing.T, record string) {
+		w := parseDay(record, 10, now)
+		before := w.used
+		w.add(3, now)
+		again := parseDay(formatDay(w), 10, now)
+		if wait := again.delay(1, now); before < 0 || again.used != before+3 || wait > 2*day {
+			t.Errorf("%d and 3 more came to %d, with a wait of %v", before, again.used, wait)
+		}
+	})
+}
