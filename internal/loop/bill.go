@@ -63,7 +63,7 @@ func (a *Attempt) reserve() error {
 	if t.Model == "" {
 		return nil
 	}
-	all := ledger.WithTenant(a.ledgers(), r.at.Tenant(), r.now)
+	all := ledger.WithTenant(a.ledgers(), r.at.Party().Tenant, r.now)
 	defer ledger.Release(all)
 	ledgers, refusal := bill.findTariff(all, t)
 	if refusal != nil {
@@ -79,7 +79,7 @@ func (a *Attempt) reserve() error {
 	}
 	need := ledger.Need{
 		Attempt: a.ID, Least: bill.most(t.likelyInput(), least), Most: bill.most(t.safeInput(), most),
-		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now,
+		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now, Party: r.at.Party(),
 	}
 	if bill.ceiling = slices.ContainsFunc(ledgers, bill.limitedBy) && !t.NoOutput; bill.ceiling {
 		bill.plan = a.newPlan()

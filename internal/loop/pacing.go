@@ -24,7 +24,7 @@ func (a *Attempt) enterLane() (err error) {
 		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
 	}
 	if s := r.at.Scope; s != nil {
-		request.Turn = s.Turn
+		request.Party, request.Turn = r.at.Party(), s.Turn
 		if s.Store != nil {
 			request.Store = s.Store
 		}

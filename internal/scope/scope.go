@@ -18,6 +18,7 @@ import (
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
+	"github.com/retrywise-go/retrywise/internal/fair"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
@@ -57,12 +58,12 @@ type Position struct {
 // Stored reports whether work at this position is checkpointed, in a store or for a batch that pauses.
 func (at Position) Stored() bool { return at.Scope != nil && at.Checkpoints.Stored() }
 
-// Tenant returns who the work at this position is for, or "".
-func (at Position) Tenant() string {
+// Party returns the tenant and the priority of the work at this position.
+func (at Position) Party() fair.Party {
 	if at.Scope == nil {
-		return ""
+		return fair.Party{}
 	}
-	return at.Scope.Tenant
+	return fair.Party{Tenant: at.Scope.Tenant, Priority: at.Scope.Priority}
 }
 
 // A Scope is safe for concurrent use. Its exported fields do not change once its work has begun.
