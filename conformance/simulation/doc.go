@@ -3,4 +3,9 @@
 // the comparison:
 //
 //	go -C conformance test ./simulation -run TestTable -table -v
+//
+// It also plays a server's traffic in random worlds, beside openai-go's own retries. This prints
+// the worst of them:
+//
+//	go -C conformance test ./simulation -run TestWorlds -worlds 200 -lean -v
 package simulation

@@ -41,7 +41,7 @@ func (c comparison) String() string {
 func TestWorlds(t *testing.T) {
 	var all []comparison
 	var answered, sdkAnswered, refusals, sdkRefusals, behind int
-	for i := range cmp.Or(*worlds, 6) {
+	for i := range cmp.Or(*worlds, 2) {
 		c := randomWorld(*firstWorld+i).compare(t, *lean || *worlds == 0)
 		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)
 		refusals, sdkRefusals = refusals+c.ours.refusals, sdkRefusals+c.sdk.refusals

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"slices"
 	"time"
 
 	"github.com/retrywise-go/retrywise/policy"
@@ -92,7 +93,8 @@ func (l *lane) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
 func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
-	if w.Deadline.IsZero() || l.queue.len == 1 || !now.After(l.backlog.sendBy(&w.Request, w.since, now)) {
+	lone := l.queue.len == 1 && (l.joint() == nil || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
+	if w.Deadline.IsZero() || lone || !now.After(l.backlog.sendBy(&w.Request, w.since, now)) {
 		return nil
 	}
 	likely, _, _ := l.turn(&Request{Party: w.Party, Turn: w.Turn}, now)
