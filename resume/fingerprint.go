@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 	"unsafe"
 )
 
@@ -110,7 +111,7 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	}
 	switch {
 	case v.Kind() == reflect.String:
-		return strconv.AppendQuote(b, v.String()), nil
+		return appendQuoted(b, v.String()), nil
 	case v.Kind() == reflect.Bool:
 		return strconv.AppendBool(b, v.Bool()), nil
 	case v.CanInt():
@@ -120,13 +121,32 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 	case v.CanFloat():
 		return strconv.AppendFloat(b, v.Float(), 'f', -1, v.Type().Bits()), nil
 	case isBytes(v):
-		return strconv.AppendQuote(b, string(v.Bytes())), nil
+		return appendQuoted(b, string(v.Bytes())), nil
 	case v.Kind() == reflect.Slice || v.Kind() == reflect.Array:
 		return canonicalList(b, v, depth)
 	case v.Kind() == reflect.Map || v.Kind() == reflect.Struct:
 		return canonicalObject(b, v, depth)
 	}
 	return nil, fmt.Errorf("it holds a %s; tag that field `json:\"-\"`, or give the step a Key", v.Type())
+}
+
+// appendQuoted is strconv.AppendQuote, which is slow enough to be worth sparing the plain runs of a text.
+func appendQuoted(b []byte, s string) []byte {
+	b = append(b, '"')
+	for text := []byte(s); len(text) > 0; {
+		n := plainPrefix(text)
+		if b, text = append(b, text[:n]...), text[n:]; len(text) == 0 {
+			break
+		}
+		r, size := utf8.DecodeRune(text)
+		if r == utf8.RuneError && size == 1 {
+			b = hex.AppendEncode(append(b, `\x`...), text[:1])
+		} else {
+			b = appendRune(b, r)
+		}
+		text = text[size:]
+	}
+	return append(b, '"')
 }
 
 // embedsEncoding reports whether t may have been lent its encoding by one of its fields, such as an

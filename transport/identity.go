@@ -3,12 +3,16 @@ package transport
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"mime"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
@@ -33,21 +37,33 @@ func (r *request) Identify(effort loop.Effort) writes.Identity {
 		return id
 	}
 	// A write under a new key is a new write.
-	id.Signature = sha256.Sum256(fmt.Appendf(nil, "%s %q %s", id.Address, idempotencyKey(req), id.Prompt))
+	text := appendQuoted(hex.AppendEncode(make([]byte, 0, 256), id.Address[:]), idempotencyKey(req))
+	id.Signature = sha256.Sum256(hex.AppendEncode(append(text, ' '), id.Prompt[:]))
 	return id
+}
+
+// appendQuoted appends a space and a quotation for each text. Journals hold hashes of that form.
+func appendQuoted(b []byte, texts ...string) []byte {
+	for _, text := range texts {
+		b = strconv.AppendQuote(append(b, ' '), text)
+	}
+	return b
 }
 
 // addressOf hashes a request's method and URL, without any credential or signature in its query.
 func addressOf(req *http.Request, secrets []string) resume.Fingerprint {
-	query := req.URL.Query()
-	maps.DeleteFunc(query, func(name string, _ []string) bool { return signsURL(strings.ToLower(name)) })
-	text := query.Encode()
-	for _, secret := range secrets {
-		text = strings.ReplaceAll(text, url.QueryEscape(secret), "")
+	text := req.URL.RawQuery
+	if text != "" {
+		query := req.URL.Query()
+		maps.DeleteFunc(query, func(name string, _ []string) bool { return signsURL(strings.ToLower(name)) })
+		text = query.Encode()
+		for _, secret := range secrets {
+			text = strings.ReplaceAll(text, url.QueryEscape(secret), "")
+		}
 	}
 	// AWS's JSON protocols name the operation in a header.
 	operation := req.Header.Get("X-Amz-Target")
-	return sha256.Sum256(fmt.Appendf(nil, "%s %q %q %q %q", req.Method, req.URL.Host, req.URL.Path, text, operation))
+	return sha256.Sum256(appendQuoted(append(make([]byte, 0, 256), req.Method...), req.URL.Host, req.URL.Path, text, operation))
 }
 
 // signsURL reports whether a parameter with this lower-case name is part of a URL's signature. A bare
@@ -57,9 +73,15 @@ func signsURL(name string) bool {
 	return scheme || name == "signature" || name == "nonce"
 }
 
-// variantOf hashes a request's credentials, and each header that could be a correction.
-func variantOf(h http.Header, secrets []string) resume.Fingerprint {
-	var lines []string
+var variantSeed = maphash.MakeSeed()
+
+// variantOf hashes a request's credentials, and each header that could be a correction. It is a sum, so
+// the order of the headers does not count. It never leaves the process.
+func variantOf(h http.Header, secrets []string) (variant resume.Fingerprint) {
+	var sum uint64
+	for _, secret := range secrets {
+		sum += maphash.String(variantSeed, secret)
+	}
 	for name, values := range h {
 		name, value := strings.ToLower(name), strings.Join(values, "\n")
 		switch {
@@ -68,10 +90,10 @@ func variantOf(h http.Header, secrets []string) resume.Fingerprint {
 		case name == "content-type":
 			value = string(withoutBoundary(h, []byte(value)))
 		}
-		lines = append(lines, name+": "+value)
+		sum += maphash.Comparable(variantSeed, [2]string{name, value})
 	}
-	slices.Sort(lines)
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q", secrets, lines))
+	binary.BigEndian.PutUint64(variant[:], sum)
+	return variant
 }
 
 // The lower-case names of headers that differ by themselves on each try, as endings and as words. A
@@ -89,11 +111,17 @@ var (
 )
 
 func differsByItself(name string) bool {
-	if slices.ContainsFunc(passingEndings, func(ending string) bool { return name == ending || strings.HasSuffix(name, "-"+ending) }) {
-		return true
+	for _, ending := range passingEndings {
+		if before, found := strings.CutSuffix(name, ending); found && (before == "" || strings.HasSuffix(before, "-")) {
+			return true
+		}
 	}
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == '-' || r == '_' })
-	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(passingWords, word) })
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '-' || r == '_' }) {
+		if slices.Contains(passingWords, word) {
+			return true
+		}
+	}
+	return false
 }
 
 // steadyBody returns body without what a client makes anew for each call.

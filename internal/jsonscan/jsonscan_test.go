@@ -121,6 +121,29 @@ func TestRandomDocumentsAndTheirPrefixes(t *testing.T) {
 	}
 }
 
+func TestLastAndText(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for range 2000 {
+		array, text := []byte(randomValue(rng, 1, 3)), []byte(randomValue(rng, 2, 0))
+		var elements []json.RawMessage
+		var last []byte
+		var decoded string
+		if err := errors.Join(json.Unmarshal(array, &elements), json.Unmarshal(text, &decoded)); err != nil {
+			t.Fatal(err)
+		}
+		if n := len(elements); n > 0 && strings.Contains("[{", string(elements[n-1][:1])) {
+			last = elements[n-1]
+		}
+		if got := Last(array); !bytes.Equal(got, last) {
+			t.Fatalf("Last(%q) = %q, want %q", array, got, last)
+		}
+		if got := Text(text); string(got) != decoded {
+			t.Fatalf("Text(%q) = %q, want %q", text, got, decoded)
+		}
+		Last(array[:rng.IntN(len(array))]) // it must not panic
+	}
+}
+
 func TestNestingIsBounded(t *testing.T) {
 	for _, depth := range []int{maxDepth, maxDepth + 1} {
 		agree(t, []byte(strings.Repeat("[", depth)+strings.Repeat("]", depth)))

@@ -6,6 +6,8 @@ package jsonscan
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"slices"
 )
 
@@ -168,19 +170,40 @@ func closerEnd(doc []byte, i int) int {
 // quoteEnd returns the end of the string at doc[start], or -1. It does not check the contents.
 func quoteEnd(doc []byte, start int) int {
 	for i := start + 1; ; i++ {
-		n := bytes.IndexByte(doc[i:], '"')
-		if n < 0 {
+		// Most strings are short names, which end before a call of IndexByte would pay.
+		if n := quoteInSixteen(doc, i); n < 16 {
+			i += n
+		} else if n = bytes.IndexByte(doc[i:], '"'); n >= 0 {
+			i += n
+		} else {
 			return -1
 		}
-		i += n
-		run := i
-		for doc[run-1] == '\\' {
-			run--
-		}
-		if (i-run)%2 == 0 {
+		if !isEscaped(doc, i) {
 			return i + 1
 		}
 	}
+}
+
+// quoteInSixteen returns the place of the first quote in the 16 bytes from doc[i], or 16 if there is no
+// such quote or there are not so many bytes.
+func quoteInSixteen(doc []byte, i int) int {
+	const ones = 0x0101010101010101
+	if len(doc)-i < 16 {
+		return 16
+	}
+	a, b := binary.LittleEndian.Uint64(doc[i:])^(ones*'"'), binary.LittleEndian.Uint64(doc[i+8:])^(ones*'"')
+	if found := (a - ones) &^ a & (ones * 0x80); found != 0 {
+		return bits.TrailingZeros64(found) / 8
+	}
+	return 8 + bits.TrailingZeros64((b-ones)&^b&(ones*0x80))/8
+}
+
+// isEscaped reports whether an odd number of backslashes come just before doc[i].
+func isEscaped(doc []byte, i int) (escaped bool) {
+	for ; at(doc, i-1) == '\\'; i-- {
+		escaped = !escaped
+	}
+	return escaped
 }
 
 func followsValue(c byte) bool { return c == ',' || c == '}' || c == ']' || isSpace(c) }

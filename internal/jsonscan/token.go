@@ -3,7 +3,6 @@ package jsonscan
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"math/bits"
 	"strconv"
 )
@@ -17,11 +16,10 @@ func Text(value []byte) []byte {
 	if bytes.IndexByte(value, '\\') < 0 {
 		return value[1 : len(value)-1]
 	}
-	var s string
-	if json.Unmarshal(value, &s) != nil {
+	if end, _ := stringEnd(value, 0); end != len(value) {
 		return nil
 	}
-	return []byte(s)
+	return appendDecoded(make([]byte, 0, len(value)), value[1:len(value)-1])
 }
 
 // Number returns the value of a number, or of a string that holds one, as protobuf's JSON allows.

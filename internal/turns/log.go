@@ -40,27 +40,46 @@ type Thread struct {
 	ids   [][]byte
 }
 
-// A Prompt stands for the messages of a request.
+// A Prompt stands for the messages of a request: it is the length and the hash of their list, up to
+// its closing bracket.
 type Prompt struct {
-	count int
-	sum   uint64
+	size int
+	sum  uint64
 }
 
 var seed = maphash.MakeSeed()
 
+// prompts returns the Prompt of messages, and those of its beginnings that some thread may have asked.
+// It hashes each byte once, and parses nothing.
+func (l *Log) prompts(messages []byte) (whole Prompt, beginnings []Prompt) {
+	messages = bytes.TrimSpace(bytes.TrimSuffix(messages, []byte("]")))
+	var sizes []int
+	l.mu.Lock()
+	for _, t := range l.threads {
+		if n := t.asked.size; 0 < n && n < len(messages) && messages[n] == ',' {
+			sizes = append(sizes, n)
+		}
+	}
+	l.mu.Unlock()
+	slices.Sort(sizes)
+
+	var h maphash.Hash
+	h.SetSeed(seed)
+	upTo := func(size int) Prompt {
+		_, _ = h.Write(messages[whole.size:size]) // it never fails
+		whole = Prompt{size, h.Sum64()}
+		return whole
+	}
+	for _, size := range slices.Compact(sizes) {
+		beginnings = append(beginnings, upTo(size))
+	}
+	return upTo(len(messages)), beginnings
+}
+
 // Find returns the conversation that a request with these messages goes on with, or nil.
 func (l *Log) Find(messages []byte) (*Thread, Prompt) {
-	var (
-		h    maphash.Hash
-		last []byte
-	)
-	sums := make([]uint64, 1, 64) // of each beginning of the messages
-	h.SetSeed(seed)
-	for last = range jsonscan.Elements(messages) {
-		_, _ = h.Write(last) // it never fails
-		sums = append(sums, h.Sum64())
-	}
-	p := Prompt{len(sums) - 1, h.Sum64()}
+	p, beginnings := l.prompts(messages)
+	last := jsonscan.Last(messages)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,7 +87,7 @@ func (l *Log) Find(messages []byte) (*Thread, Prompt) {
 		if slices.ContainsFunc(t.ids, func(id []byte) bool { return bytes.Contains(last, id) }) {
 			score += 2
 		}
-		if n := t.asked.count; n > 0 && n < p.count && sums[n] == t.asked.sum {
+		if slices.Contains(beginnings, t.asked) {
 			score += 2
 		}
 		t.mu.Lock()

@@ -75,10 +75,30 @@ func (c *callReader) read(value []byte, place callPlace, depth int) {
 	for element := range jsonscan.Elements(value) {
 		c.read(element, place, depth)
 	}
-	if index := firstOf(value, "index", "output_index", "contentBlockIndex"); index != nil {
+	// The members are found once, since each search for one would read all that is nested in the others.
+	type member struct{ key, value []byte }
+	var index, typ, id []byte
+	members := make([]member, 0, 8)
+	for m := jsonscan.Object(value); m.Next(); {
+		switch string(m.Key) {
+		case "index":
+			index = m.Value
+		case "output_index", "contentBlockIndex":
+			if index == nil {
+				index = m.Value
+			}
+		case "type":
+			typ = m.Value
+		case "id":
+			id = m.Value
+		default:
+			members = append(members, member{m.Key, m.Value})
+		}
+	}
+	if index != nil {
 		place = callPlace{place[1], string(index)}
 	}
-	switch kind := string(jsonscan.Text(jsonscan.Get(value, "type"))); {
+	switch kind := string(jsonscan.Text(typ)); {
 	case slices.Contains(callTypes, kind):
 		c.add(place, value, nil)
 		return
@@ -86,14 +106,14 @@ func (c *callReader) read(value []byte, place callPlace, depth int) {
 		c.add(place, jsonscan.Set(value, "name", jsonString(kind)), nil)
 		return
 	}
-	for m := jsonscan.Object(value); m.Next(); {
-		switch key := string(m.Key); {
-		case m.Value[0] == '"' && slices.Contains(textKeys, key):
-			c.text = append(c.text, jsonscan.Text(m.Value)...)
+	for _, m := range members {
+		switch key := string(m.key); {
+		case m.value[0] == '"' && slices.Contains(textKeys, key):
+			c.text = append(c.text, jsonscan.Text(m.value)...)
 		case slices.Contains(callKeys, key):
-			c.add(place, m.Value, jsonscan.Get(value, "id"))
+			c.add(place, m.value, id)
 		case slices.Contains(callHolders, key), len(c.calls) == 0 && slices.Contains(summaries, key):
-			c.read(m.Value, place, depth)
+			c.read(m.value, place, depth)
 		}
 	}
 }
