@@ -25,3 +25,6 @@ func (w Window) periodAt(now time.Time, zone *time.Location) state.Period {
 	}
 	return state.Period{Suffix: now.Format("@2006-01"), End: time.Date(year, month+1, 1, 0, 0, 0, 0, zone)}
 }
+
+// ResetsAt returns when the current window ends. It is zero for a budget that never starts again.
+func (l *Ledger) ResetsAt() time.Time { return l.open().Period(time.Now()).End }

@@ -20,6 +20,8 @@ type Status struct {
 	Queued, InFlight int
 	// Rates are all the limits in force.
 	Rates []Rate
+	// MaxInFlight is the cap on open attempts that was set, or 0.
+	MaxInFlight int
 	// LearnedInFlight is the cap on open attempts that throttles have shown, or 0.
 	LearnedInFlight int
 }

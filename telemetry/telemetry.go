@@ -29,6 +29,7 @@ type Config struct {
 // An Observer is a [task.Observer] that is safe for concurrent use.
 type Observer struct {
 	tracer  trace.Tracer
+	meter   metric.Meter
 	metrics instruments
 	targets targets
 }
@@ -41,7 +42,8 @@ func New(c Config) *Observer {
 	if c.MeterProvider == nil {
 		c.MeterProvider = otel.GetMeterProvider()
 	}
-	return &Observer{tracer: c.TracerProvider.Tracer(scope), metrics: newInstruments(c.MeterProvider.Meter(scope))}
+	meter := c.MeterProvider.Meter(scope)
+	return &Observer{tracer: c.TracerProvider.Tracer(scope), meter: meter, metrics: newInstruments(meter)}
 }
 
 // Observe records e. If e starts a task, a call or an attempt, the result holds its span.

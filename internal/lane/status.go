@@ -32,6 +32,7 @@ func (ls *Lanes) Snapshot() []pace.Status {
 func (l *lane) status(now time.Time) pace.Status {
 	h := &l.health
 	s := pace.Status{Key: l.key, State: h.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates.list()}
+	s.MaxInFlight = l.rates.set.limits.InFlight
 	switch {
 	case h.closure != nil:
 		s.Class, s.ReadyAt, s.HeldUntil = h.closure.Class, h.closure.ReadyAt, h.closure.NextProbe
