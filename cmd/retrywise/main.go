@@ -1,5 +1,6 @@
-// Retrywise reads journals, saved replies and stores, to say where retries spent money, why work
-// stopped and when it can go on. Run "retrywise help" for its commands.
+// Retrywise serves the transport to other programs as a proxy. It also reads journals, saved replies
+// and stores, to say where retries spent money, why work stopped and when it can go on.
+// Run "retrywise help" for its commands.
 package main
 
 import (
@@ -15,7 +16,9 @@ import (
 const gcPercent = 10
 
 func main() {
-	debug.SetGCPercent(gcPercent)
+	if len(os.Args) > 1 && os.Args[1] == loopsCommand.name {
+		debug.SetGCPercent(gcPercent)
+	}
 	logging.Disable() // its errors are returned too
 	os.Exit(run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

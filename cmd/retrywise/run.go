@@ -27,7 +27,7 @@ type command struct {
 
 type action func(ctx context.Context, c *console, operands []string) error
 
-var commands = []*command{&loopsCommand, &explainCommand, &policyCommand, &tasksCommand, &resolveCommand, &forgetCommand}
+var commands = []*command{&serveCommand, &loopsCommand, &explainCommand, &policyCommand, &tasksCommand, &resolveCommand, &forgetCommand}
 
 // A usageError is a mistake in the command line.
 type usageError string
@@ -108,7 +108,7 @@ func parseAnywhere(flags *flag.FlagSet, args []string) (operands []string, err e
 }
 
 func printOverview(w io.Writer) {
-	fmt.Fprint(w, "retrywise shows where retries spent money, why work stopped and when it can go on.\n\n")
+	fmt.Fprint(w, "retrywise paces and retries LLM calls, and shows where retries spent money and why work stopped.\n\n")
 	fmt.Fprint(w, "Usage: retrywise COMMAND [flags] [operands]\n\nCommands:\n")
 	for _, cmd := range commands {
 		fmt.Fprintf(w, "  %-8s %s\n", cmd.name, cmd.summary)
