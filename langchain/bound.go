@@ -53,6 +53,28 @@ func (g *generation) Bounds() bound.Request {
 	return b
 }
 
+// Content tells a budget what limits the call's input.
+func (g *generation) Content() (c bound.Content) {
+	const framing = 32 // what a chat template adds to one part
+	for _, m := range g.messages {
+		for _, part := range m.Parts {
+			switch p := part.(type) {
+			case llms.TextContent:
+				c.Text += int64(len(p.Text))
+			case llms.ToolCall, llms.ToolCallResponse:
+				c.Text += int64(len(encode(p)))
+			default:
+				c.Pieces++
+			}
+			c.Text += framing
+		}
+	}
+	for _, f := range functionsOf(g.resolved) {
+		c.Text += int64(len(encode(f)))
+	}
+	return c
+}
+
 // legacyCapKey makes the OpenAI client send max_tokens, as its WithLegacyMaxTokensField does.
 const legacyCapKey = "openai:use_legacy_max_tokens"
 
@@ -103,3 +125,6 @@ func judgeBounds(p *bound.Plan, r *loop.Result, err error) {
 func (r *relay) overran(a *loop.Attempt) bool {
 	return a.Plan() != nil && !a.Covered() && a.Plan().Overrun(r.tokens())
 }
+
+// Content tells a budget what limits the batch's input.
+func (t *embedding) Content() bound.Content { return bound.Content{Text: t.bytes} }

@@ -80,6 +80,7 @@ func (e *embedder) call(ctx context.Context, kind string, texts []string, embed 
 	t.Sender, t.Checkpoint, t.NoOutput = t, t, true
 	for _, text := range texts {
 		t.Input += estimateText(text)
+		t.bytes += int64(len(text))
 	}
 	ctx = task.WithObservers(ctx, e.meter.limits.Observers...)
 	outcome, err := loop.Run(ctx, loop.Call{Kind: loop.Embedding, Effect: writes.ReadOnly, Targets: &t.Target})
@@ -95,6 +96,7 @@ type embedding struct {
 	metered
 	embed func(context.Context) ([][]float32, error)
 	count int
+	bytes int64
 }
 
 // Match takes any embedding below for this one, since an embedder runs no code of the caller's.

@@ -20,6 +20,23 @@ func (t *modelTarget) Bounds() bound.Request {
 	return b
 }
 
+// Content tells a budget what limits the request's input.
+func (t *modelTarget) Content() bound.Content {
+	c := t.call.info.Content(t.body.data)
+	if !t.body.whole {
+		c.Text = max(c.Text, t.req.ContentLength)
+	}
+	return c
+}
+
+// Content leaves out a form, whose files are reserved for by their kind.
+func (b *billedCall) Content() bound.Content {
+	if b.NoTokens || !strings.Contains(b.req.Header.Get("Content-Type"), "json") {
+		return bound.Content{}
+	}
+	return wire.ContentOf(b.body.data)
+}
+
 // digestHeaders hold a hash of the body.
 var digestHeaders = []string{"Content-Digest", "Content-Md5", "Digest", "X-Amz-Content-Sha256", "X-Content-Sha256"}
 

@@ -1,11 +1,15 @@
 package transport
 
 import (
+	"bufio"
 	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -60,24 +64,24 @@ func (js *jobs) read(req *http.Request, resp *http.Response, err error) (*http.R
 		return resp, nil
 	}
 	j := found.(*job)
-	ended := func(raw []byte) (cut bool) {
-		body := decoded(resp.Header, raw)
+	ended := func(body []byte) (cut bool) {
 		reply, _ := j.info.ReadReply(resp.Header, body) // a job that failed has usage too
-		if _, working := wire.ReplyID(body); !reply.HasUsage || working && !isEventStream(resp.Header) {
+		if _, working := wire.ReplyID(body); !reply.HasUsage || working {
 			return false
 		}
-		// If a store fails, the next read tries again.
-		if j.settle(context.WithoutCancel(req.Context()), reply.Usage) == nil && js.open.CompareAndDelete(key, j) {
+		cut = j.plan != nil && j.plan.Cuts(reply.Capped, reply.Usage.Output)
+		// If a store fails, the next read tries again. A job that was cut is a stop at every read.
+		settled := j.settle(context.WithoutCancel(req.Context()), reply.Usage) == nil
+		if settled && !cut && js.open.CompareAndDelete(key, j) {
 			js.count.Add(-1)
 		}
-		return j.plan != nil && j.plan.Cuts(reply.Capped, reply.Usage.Output)
+		return cut
 	}
 	if isEventStream(resp.Header) {
-		resp.Body = &jobStream{ReadCloser: resp.Body, ended: ended}
-		return resp, nil
+		return followJob(resp, ended, loop.CutStop(j.info.Model, 1))
 	}
 	raw, err := io.ReadAll(io.LimitReader(resp.Body, maxBody))
-	if err == nil && ended(raw) {
+	if err == nil && ended(decoded(resp.Header, raw)) {
 		_ = resp.Body.Close() // it is all read
 		return deliver.Stop(req, j.info.Format, loop.CutStop(j.info.Model, 1), nil)
 	}
@@ -97,29 +101,55 @@ func decoded(h http.Header, raw []byte) []byte {
 	return raw
 }
 
-// A jobStream is a job that is read as a stream. It reports what has passed once it is closed.
+// A jobStream is a job that is read as a stream. If the budget has cut the job, it fails in place of the
+// line that shows so.
 type jobStream struct {
-	io.ReadCloser
-	ended func(raw []byte) bool
+	io.Closer
+	lines *bufio.Reader
+	ended func(event []byte) (cut bool)
+	stop  error
 
-	mu   sync.Mutex
-	seen []byte
+	unread []byte
+	err    error
+}
+
+func followJob(resp *http.Response, ended func([]byte) bool, stop error) (*http.Response, error) {
+	var source io.Reader = resp.Body
+	if gzipped, _ := encodingOf(resp.Header); gzipped {
+		var err error
+		if source, err = gzip.NewReader(source); err != nil {
+			return nil, errors.Join(err, resp.Body.Close())
+		}
+		resp.ContentLength, resp.Uncompressed = -1, true
+		resp.Header.Del("Content-Encoding")
+		resp.Header.Del("Content-Length")
+	}
+	resp.Body = &jobStream{Closer: resp.Body, lines: bufio.NewReader(source), ended: ended, stop: stop}
+	return resp, nil
 }
 
 func (s *jobStream) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.seen) < maxBody {
-		s.seen = append(s.seen, p[:n]...)
+	if len(s.unread) == 0 && s.err == nil {
+		s.unread, s.err = s.nextLine()
+		if bytes.Contains(s.unread, []byte(`"usage"`)) && s.ended(slices.Concat(s.unread, []byte("\n\n"))) {
+			s.unread, s.err = nil, s.stop
+		}
 	}
-	return n, err
+	if len(s.unread) == 0 {
+		return 0, s.err
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
 }
 
-func (s *jobStream) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ended(s.seen)
-	s.seen = nil
-	return s.ReadCloser.Close()
+// nextLine returns a line that is too long to hold in pieces.
+func (s *jobStream) nextLine() (line []byte, err error) {
+	for len(line) < maxBody {
+		piece, err := s.lines.ReadSlice('\n')
+		if line = append(line, piece...); !errors.Is(err, bufio.ErrBufferFull) {
+			return line, err
+		}
+	}
+	return line, nil
 }

@@ -17,8 +17,8 @@ import (
 const (
 	// LeastOutput is the least that could be of use, and the smallest cap that OpenAI accepts.
 	LeastOutput = 16
-	// largestOutput is the limit of a model whose price does not give it. Few go further.
-	largestOutput = 128_000
+	// LargestOutput is the limit of a model whose price does not give it. Few go further.
+	LargestOutput = 128_000
 	// An attempt waits for others until it can have this much: before any answer is known, when a
 	// cut answer can be asked for again, and when it cannot.
 	firstRoom, room, finalRoom = 32_768, 4096, 16_384
@@ -90,13 +90,15 @@ type Plan struct {
 	// floor is the least output worth an attempt, after one that was cut. bare forbids a cap.
 	floor int64
 	bare  bool
+	// suspects is what an attempt had added when it was refused for no clear cause. Later ones add nothing.
+	suspects additions
 }
 
 // New returns the plan of an attempt. last is that of the call's attempt before it, or nil.
 func New(r Request, s Size, last *Plan) *Plan {
 	p := &Plan{Request: r, Size: s}
 	if last != nil && last.Model == r.Model {
-		p.floor, p.bare = last.floor, last.bare
+		p.floor, p.bare, p.suspects = last.floor, last.bare, last.suspects
 	}
 	return p
 }
@@ -120,7 +122,7 @@ func (p *Plan) outlook() outlook {
 	o.input, o.blind = max(p.SafeInput, p.LikelyInput+o.overhead)+unseen, !known
 	if !p.Capped {
 		o.caps = p.CanCap && !o.refusesCap && !p.bare
-		o.output = p.Choices * cmp.Or(p.Default, max(cmp.Or(o.maxOutput, p.MaxOutput, largestOutput), o.longest))
+		o.output = p.Choices * cmp.Or(p.Default, max(cmp.Or(o.maxOutput, p.MaxOutput, LargestOutput), o.longest))
 		o.leastOutput = max(p.Choices*LeastOutput, p.floor)
 		if !o.caps || o.exceedsCap { // nothing but a refusal keeps it from overshooting
 			o.leastOutput = max(o.leastOutput, p.Choices*o.longest)
@@ -184,7 +186,8 @@ const maxSearch = 1 << 30
 // Hold decides what is added to the request, now that the attempt has reserved held.
 func (p *Plan) Hold(held budget.Amount) {
 	o := p.outlook()
-	p.AskUsage, p.OtherCapName = p.CanAskUsage && !o.refusesUsage, o.otherCapName
+	unwelcome := o.refusesUsage || o.doubtsUsage || p.suspects != additions{}
+	p.AskUsage, p.OtherCapName = p.CanAskUsage && !unwelcome, o.otherCapName
 	if p.Capped || o.worst.Within(held) {
 		return
 	}

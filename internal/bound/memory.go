@@ -50,6 +50,8 @@ type facts struct {
 	hasFetched [numFetches]bool
 
 	refusesUsage, refusesCap bool
+	// doubtsUsage is set if it has refused a request for usage or a cap, without saying which.
+	doubtsUsage bool
 	// otherCapName is set if it wants the format's other name for a cap.
 	otherCapName bool
 	// exceedsCap is set if it has billed more than a cap allowed.

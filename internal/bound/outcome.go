@@ -40,6 +40,9 @@ func (p *Plan) Learn(u budget.Usage, reported bool) {
 	if reported {
 		p.learnInput(u.Input, u.Tokens())
 	}
+	if p.suspects != (additions{}) {
+		p.Memory.update(p.Model, p.suspects.convict)
+	}
 	if p.Capped {
 		return
 	}
@@ -55,7 +58,8 @@ func (p *Plan) Cut() {
 	p.again, p.floor = p.shared && !p.Final, 2*p.paid
 }
 
-// Refused reads a server's refusal, and remembers if it was for something that was added.
+// Refused reads a server's refusal, and remembers if it was for something that was added. If it gives
+// no clear cause, the next attempt goes as the caller wrote it, and only its success is remembered.
 func (p *Plan) Refused(failure policy.Failure, text []byte) {
 	unfit := failure.Class == policy.Invalid || failure.Class == policy.TooLarge
 	if !unfit || !p.Adds() {
@@ -65,13 +69,18 @@ func (p *Plan) Refused(failure policy.Failure, text []byte) {
 	// A rate limit's figure does not bound an answer.
 	ofRate := failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusRequestEntityTooLarge
 	overflow := failure.Class == policy.TooLarge && !ofRate
+	vague := !o.ToOther && (failure.Status == http.StatusBadRequest || failure.Status == http.StatusUnprocessableEntity)
 	p.again = true
 	p.Memory.update(p.Model, func(f *facts) {
 		switch {
 		case p.AskUsage && o.ToUsage:
 			f.refusesUsage = true
+		case overflow && !o.ToCap: // a window may have to hold the cap too
+			p.again, p.bare = p.Cap > 0, p.Cap > 0
 		case p.Cap == 0 || !o.ToCap:
-			p.again = false
+			if p.again = vague; vague {
+				p.bare, p.suspects = true, additions{cap: p.Cap > 0, usage: p.AskUsage}
+			}
 		case overflow && o.Limit <= 2*p.SafeInput: // that figure may be the input's own
 			p.bare = true
 		case o.Limit > 0 && !ofRate:
@@ -82,6 +91,22 @@ func (p *Plan) Refused(failure policy.Failure, text []byte) {
 			f.refusesCap = true
 		}
 	})
+}
+
+// additions are what a budget can add to a request.
+type additions struct{ cap, usage bool }
+
+// convict records that a request went through once these were left out. Of two, it blames the one that
+// more servers reject and that a ceiling needs less, until a refusal of the cap alone shows otherwise.
+func (a additions) convict(f *facts) {
+	switch {
+	case !a.cap:
+		f.refusesUsage = true
+	case !a.usage:
+		f.refusesCap, f.doubtsUsage = true, false
+	case !f.refusesCap:
+		f.doubtsUsage = true
+	}
 }
 
 // HandedDown records that a layer below has taken over the attempt, and will take those to come.

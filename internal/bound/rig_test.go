@@ -193,3 +193,12 @@ func want[T comparable](r *rig, what string, got, expected T) {
 		r.Errorf("%s: got %v, want %v", what, got, expected)
 	}
 }
+
+// each runs f n times at once.
+func (r *rig) each(n int, f func()) {
+	var all sync.WaitGroup
+	for range n {
+		all.Go(f)
+	}
+	all.Wait()
+}

@@ -25,6 +25,8 @@ type Unseen struct {
 	Conversation Ref
 	// Fetches counts each kind.
 	Fetches [numFetches]int64
+	// InlineImages counts the images that it does hold, whose bytes say nothing of their tokens.
+	InlineImages int64
 }
 
 func (u *Unseen) any() bool { return u.anyStored() || u.Fetches != [numFetches]int64{} }

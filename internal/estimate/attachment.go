@@ -27,6 +27,23 @@ const (
 type attachment struct {
 	start, end int
 	tokens     int64
+	// count is how many images, sounds or files it is, and 0 for sealed reasoning.
+	count int64
+}
+
+// Attachments returns how many inline images, sounds and files JSON source has, and their size in it.
+func Attachments(src []byte) (count, size int64) {
+	for {
+		a, ok := findAttachment(src)
+		if !ok {
+			return count, size
+		}
+		n, before := Attachments(src[:a.start])
+		if count, size = count+n+a.count, size+before; a.count > 0 {
+			size += int64(a.end - a.start)
+		}
+		src = src[a.end:]
+	}
 }
 
 // findAttachment probes JSON source at even steps. What it misses is too small a share to matter.
@@ -100,8 +117,8 @@ func stringsAround(src []byte, i int) attachment {
 	key, quoted := bytes.CutSuffix(key, []byte(`"`))
 	sealed, known := attachmentKeys[string(key[lastQuote(key)+1:])]
 	if quoted && known {
-		if a.tokens = count * attachmentTokens; sealed {
-			a.tokens = int64(a.end-a.start) / 6
+		if a.count, a.tokens = count, count*attachmentTokens; sealed {
+			a.count, a.tokens = 0, int64(a.end-a.start)/6
 		}
 	}
 	return a

@@ -81,21 +81,27 @@ func (a *Attempt) reserve() error {
 		Attempt: a.ID, Least: bill.most(t.likelyInput(), least), Most: bill.most(t.safeInput(), most),
 		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now, Party: r.at.Party(),
 	}
-	if bill.ceiling = slices.ContainsFunc(ledgers, bill.limitedBy) && !t.NoOutput; bill.ceiling {
+	limited := slices.ContainsFunc(ledgers, bill.limitedBy)
+	if bill.ceiling = limited && !t.NoOutput; bill.ceiling {
 		bill.plan = a.newPlan()
 	}
 	if p := bill.plan; p != nil {
 		need.Least, need.Most = p.Range()
 		need.Unsized = p.Open()
 	}
+	var extra spare
+	if limited {
+		extra = a.newSpare(most)
+		need.Unsized = need.Unsized || !extra.amount().Within(need.Most)
+	}
 	need.Until = scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline)
 	need.Latest = scope.Earlier(r.now.Add(cmp.Or(t.Policy.MaxWait, turnWait)), r.deadline)
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
-	held, err := a.hold(ledgers, need)
+	held, err := a.hold(ledgers, need, extra)
 	if bill.Estimate = lesser(bill.Estimate, held); bill.ceiling && err == nil {
-		bill.Estimate = held
+		bill.Estimate = held.Plus(extra.kept(held))
 	}
 	if bill.plan != nil && err == nil {
 		bill.plan.Hold(held)
@@ -103,26 +109,28 @@ func (a *Attempt) reserve() error {
 	return err
 }
 
-// hold reserves need in each ledger, and returns the amount that all of them have set aside.
-func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need) (budget.Amount, error) {
+// hold reserves need and extra in each ledger, and returns as much of need as all of them have set aside.
+func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need, extra spare) (budget.Amount, error) {
 	r, bill, everywhere := a.leg.run, &a.Bill, need.Most
 	for _, l := range ledgers {
-		if bill.plan == nil || !bill.plan.Unbounded() {
+		if bill.plan != nil && !bill.plan.Unbounded() {
 			need.Most = everywhere // it will keep within the smallest reservation
 		}
 		own, lent := need, r.lender.lent(l)
-		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing(), beyond(need.Least, lent), beyond(need.Most, lent)
+		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing(), beyond(need.Least, lent), beyond(need.Most.Plus(extra.amount()), lent)
+		sized := need.Most
 		if p, limit := bill.plan, need.Most; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
 				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)
-				return beyond(lesser(least, limit), lent), beyond(lesser(most, limit), lent)
+				sized = lesser(most, limit)
+				return beyond(lesser(least, limit), lent), beyond(sized.Plus(extra.amount()), lent)
 			}
 		}
 		held, err := ledger.Reserve(r.lasting(), l, own)
 		if err != nil {
 			return everywhere, err
 		}
-		bill.reservations, everywhere = append(bill.reservations, reservation{held, l}), lesser(everywhere, held.Amount.Plus(lent))
+		bill.reservations, everywhere = append(bill.reservations, reservation{held, l}), lesser(everywhere, lesser(sized, held.Amount.Plus(lent)))
 	}
 	return everywhere, nil
 }

@@ -19,7 +19,7 @@ func (a *Attempt) enterLane() (err error) {
 		r.tick() // the budget may have made it wait
 	}
 	request := lane.Request{
-		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: l.sendBy(),
+		Key: t.Key, Now: r.now, Input: t.Input, Cap: a.outputCap(), Deadline: l.sendBy(),
 		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
 		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
 	}

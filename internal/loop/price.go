@@ -17,8 +17,8 @@ type Orderer interface {
 // findTariff takes the call's rates from its budgets, and returns those of them that count it. A budget
 // that could not keep its ceiling, for want of a rate or of a bound, refuses the call.
 func (b *Bill) findTariff(ledgers []*budget.Ledger, t *Target) (_ []*budget.Ledger, refusal *policy.Blocker) {
-	if len(ledgers) == 0 {
-		return nil, nil
+	if !slices.ContainsFunc(ledgers, tariff.Matters) {
+		return ledgers, nil
 	}
 	var order tariff.Order
 	if o, ok := t.Sender.(Orderer); ok {

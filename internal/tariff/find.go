@@ -37,6 +37,12 @@ func (l *list) listed(name string) (budget.Price, bool) {
 // HasPrices reports whether l lists any.
 func HasPrices(l *budget.Ledger) bool { return len(l.Limits().Prices) > 0 }
 
+// Matters reports whether l does more than count the tokens of every call.
+func Matters(l *budget.Ledger) bool {
+	limits := l.Limits()
+	return limits.Tokens > 0 || limits.USD > 0 || len(limits.Prices)+len(limits.Exempt) > 0
+}
+
 // Counting returns those of the ledgers that do not exempt the call.
 func Counting(ledgers []*budget.Ledger, model, endpoint string) []*budget.Ledger {
 	exempts := func(l *budget.Ledger) bool {
@@ -54,7 +60,7 @@ func Counting(ledgers []*budget.Ledger, model, endpoint string) []*budget.Ledger
 func Find(ledgers []*budget.Ledger, host, model string, o *Order) (*Tariff, *policy.Blocker) {
 	var t *Tariff
 	lacks := "has no price"
-	if slices.ContainsFunc(ledgers, HasPrices) || len(o.Parts) > 0 {
+	if slices.ContainsFunc(ledgers, HasPrices) || len(o.Parts) > 0 || o.Assumed {
 		var err error
 		if t, lacks, err = (&list{host, ledgers}).tariff(model, o); err != nil {
 			return nil, &policy.Blocker{Stop: policy.StopBudget, Reason: "has an invalid price: " + err.Error(), Next: "correct it in Prices"}

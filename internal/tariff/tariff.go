@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/bound"
 )
 
 // A Tariff is the rates that one call is billed at. The nil Tariff knows none.
@@ -62,6 +63,14 @@ func (t *Tariff) Most(input, output int64) budget.Amount {
 		most.Cost += t.mostForTokens(input, output)
 	}
 	return most
+}
+
+// Worst is [Tariff.Most] without the assumption that an output with no cap is of the usual size.
+func (t *Tariff) Worst(input, output int64) budget.Amount {
+	if t != nil && t.order.Assumed {
+		output = max(output, bound.LargestOutput)
+	}
+	return t.Most(input, output)
 }
 
 // dearKinds are the kinds of token that a call has only if its request shows them.

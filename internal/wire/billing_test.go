@@ -28,6 +28,9 @@ func FuzzBilled(f *testing.F) {
 					continue
 				}
 				b := ReadBilled(req, []byte(body))
+				if b == nil { // the body shows that it is for some other service
+					continue
+				}
 				var reply BilledReply
 				reply.Read([]byte(body))
 				if u, _ := reply.Usage(b); b.Model == "" || min(b.Input, b.Output, u.Input, u.Output) < 0 {

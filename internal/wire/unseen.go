@@ -135,8 +135,10 @@ func findLinks(s *jsonscan.Scanner, parent string, inSource bool, u *bound.Unsee
 		u.Stored = append(u.Stored, refIn(id))
 	case link == nil && data == nil, mentions("citation"), mentions("result"):
 	case mentions("image") || mentions("screenshot"):
-		if link != nil && !bytes.HasPrefix(link, []byte(`"data:`)) { // the estimate counts any other
+		if link != nil && !bytes.HasPrefix(link, []byte(`"data:`)) {
 			u.Fetches[bound.LinkedImage]++
+		} else {
+			u.InlineImages++
 		}
 	case link != nil:
 		u.Stored = append(u.Stored, refIn(link))
@@ -165,14 +167,21 @@ func hasServerTool(tools []byte) bool {
 	var s jsonscan.Scanner
 	s.Reset(tools)
 	for ok := s.Array(); ok; ok = s.NextElement() {
-		for ok := s.Object(); ok; ok = s.NextMember() {
-			name := s.Key
-			if value := s.Value(); string(name) == "type" {
-				name = jsonscan.Text(value)
-			}
-			if slices.ContainsFunc(serverTools, func(start string) bool { return bytes.HasPrefix(name, []byte(start)) }) {
-				return true
-			}
+		if isServerTool(s.Value()) {
+			return true
+		}
+	}
+	return false
+}
+
+func isServerTool(tool []byte) bool {
+	for m := jsonscan.Object(tool); m.Next(); {
+		name := m.Key
+		if string(name) == "type" {
+			name = jsonscan.Text(m.Value)
+		}
+		if slices.ContainsFunc(serverTools, func(start string) bool { return bytes.HasPrefix(name, []byte(start)) }) {
+			return true
 		}
 	}
 	return false
