@@ -100,10 +100,13 @@ func observedBy(o task.Observer) transport.Config {
 	return transport.Config{Observers: []task.Observer{o}}
 }
 
+var oneRoute = []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1"}}
+
 var features = []feature{
 	{name: "plain"},
 	{name: "stream", reply: streamed(100)},
-	{name: "route", config: transport.Config{Fallback: []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1"}}}},
+	{name: "route", config: transport.Config{Fallback: oneRoute}},
+	{name: "route-on-outage", config: transport.Config{Fallback: oneRoute, FallbackOnOutage: true}},
 	{name: "400", reply: refusal},
 	{name: "task", spec: func() task.Spec { return task.Spec{} }},
 	{name: "budget", spec: func() task.Spec { return task.Spec{Budget: roomy, Timeout: time.Hour} }},

@@ -119,8 +119,15 @@ func (c *call) audit(log []task.Attempt) (tokens int64) {
 		c.errorf("requests: %s has %d attempts on record, and sent %v", c.tag, len(lines), c.sends)
 		return 0
 	}
-	for i, s := range c.sends {
+	for _, s := range c.sends {
+		// Lines are in the order of their ends, which in a race is not that of their requests.
+		i := slices.IndexFunc(lines, func(a task.Attempt) bool { return direct || s.to == destination{a.Host, a.Provider == routeName} })
+		if i < 0 {
+			c.errorf("requests: %v has no line for %v", s, s.to)
+			return 0
+		}
 		tokens += s.audit(lines[i])
+		lines = slices.Delete(lines, i, i+1)
 	}
 	return tokens
 }
@@ -157,6 +164,11 @@ func (c *call) count() {
 // audit checks the send's line, and returns what it is charged once any unknown outcome is settled.
 func (s *send) audit(line task.Attempt) (tokens int64) {
 	s.counts.add("attempts matched to their requests", 1)
+	if lost := line.Rule == "lost a race"; lost && line.Reason == task.Race {
+		s.counts.add("races lost by a rival", 1)
+	} else if lost {
+		s.counts.add("races lost by a first attempt", 1)
+	}
 	billed, honest := s.billed.Total(), false
 	mayLackUsage := s.fault == llmtest.NoUsage() || s.streamed || s.blocked // a stream may end before its usage
 	switch tokens = line.Tokens; line.Charge {

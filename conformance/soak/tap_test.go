@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/retrywise-go/retrywise/llmtest"
@@ -32,7 +33,8 @@ type call struct {
 type send struct {
 	*call
 	id  int64
-	nth int   // in its call
+	nth int // in its call
+	to  destination
 	err error // net/http's, if no reply began
 
 	// What the server saw and did.
@@ -41,6 +43,16 @@ type send struct {
 	streamed bool
 	blocked  bool // Gemini refused the prompt, which it does in a whole reply with no text
 	billed   llmtest.Usage
+}
+
+// A destination tells apart the requests of a call that are in flight at once.
+type destination struct {
+	host   string
+	routed bool
+}
+
+func destinationOf(req *http.Request) destination {
+	return destination{req.URL.Host, strings.Contains(fmt.Sprint(req.Header), routeKey)}
 }
 
 type callKey struct{}
@@ -70,7 +82,7 @@ func (w *world) dispatch(req *http.Request) (*http.Response, error) {
 func (w *world) tap(req *http.Request) (*http.Response, error) {
 	c := callOf(req.Context())
 	c.mu.Lock()
-	s := &send{call: c, id: w.lastID.Add(1), nth: len(c.sends)}
+	s := &send{call: c, id: w.lastID.Add(1), nth: len(c.sends), to: destinationOf(req)}
 	c.sends = append(c.sends, s)
 	c.mu.Unlock()
 	id := strconv.FormatInt(s.id, 10)

@@ -21,8 +21,11 @@ import (
 )
 
 const (
-	apiKey       = "sk-fake-0123456789abcdefghij"
-	silenceLimit = 400 * time.Millisecond
+	apiKey              = "sk-fake-0123456789abcdefghij"
+	routeName, routeKey = "route", "sk-fake-route"
+	silenceLimit        = 400 * time.Millisecond
+	// hedgeAfter is about as long as a healthy reply takes, so that some races are close.
+	hedgeAfter = 5 * time.Millisecond
 )
 
 var brisk = policy.Table{
@@ -75,8 +78,9 @@ type features int
 const (
 	wholeStreams features = 1 << iota
 	routed
+	raced       // if it has another target
 	observed    // with a budget and a cap on calls in flight too
-	allFeatures = wholeStreams | routed | observed
+	allFeatures = wholeStreams | routed | raced | observed
 )
 
 func newWorld(t *testing.T) *world {
@@ -131,8 +135,11 @@ func (w *world) newFleet() *fleet {
 		if has&routed != 0 {
 			c.FallbackOnOutage = true
 			for i, s := range w.sites {
-				c.Fallback = append(c.Fallback, transport.Route{From: s.host, BaseURL: w.sites[1-i].models + "/v1", APIKey: "sk-fake-route"})
+				c.Fallback = append(c.Fallback, transport.Route{From: s.host, BaseURL: w.sites[1-i].models + "/v1", Name: routeName, APIKey: routeKey})
 			}
+		}
+		if has&raced != 0 {
+			c.HedgeAfter = hedgeAfter
 		}
 		if has&observed != 0 {
 			c.Observers, c.Budget, c.Pace.InFlight = []task.Observer{recorder{}}, w.overall.Ledger, 2
