@@ -27,11 +27,11 @@ type generation struct {
 	resolved *llms.CallOptions
 	adapted  bool // the call was written for another client
 	relay    relay
-	terms    *loop.Terms
+	call     *modelCall
 }
 
 func newGeneration(c *modelCall, m *member, alternate bool) *generation {
-	g := &generation{member: m, terms: c.terms, asked: c.messages, messages: c.messages, options: slices.Clip(c.options)}
+	g := &generation{member: m, call: c, asked: c.messages, messages: c.messages, options: slices.Clip(c.options)}
 	dropsFunctions := m.known && m.dialect.tools && !m.dialect.functions
 	if alternate {
 		g.options = forAlternate(c.options)
@@ -81,7 +81,7 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 		r = g.accept(a, resp)
 	}
 	r.Reply = &answer[*llms.ContentResponse]{resp, r.Err}
-	if r.Begun = g.relay.begun() || g.relay.refusal() != nil; r.Begun && r.Failed() {
+	if r.Begun = g.relay.begun() || g.relay.refusal() != nil; r.Begun && r.Failed() && !r.Rejected() {
 		r.Charge, r.Usage = loop.Unknown, budget.Usage{Input: g.Input, Output: g.relay.tokens()}
 		if r.Failure.Status == 0 && r.Failure.Class == policy.Invalid {
 			r.Failure = cutStream
@@ -92,11 +92,11 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 
 // enter lets an alternate race the attempt, and returns the context that ends if it loses.
 func (g *generation) enter(ctx context.Context, a *loop.Attempt) (context.Context, *loop.Entry) {
-	if g.terms == nil {
+	if g.call.terms == nil {
 		return ctx, nil
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	return ctx, a.Enter(*g.terms, canceller(cancel))
+	return ctx, a.Enter(*g.call.terms, canceller(cancel))
 }
 
 type canceller context.CancelCauseFunc
@@ -139,6 +139,11 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 	r := loop.Result{Charge: loop.Reported, Capped: capped(resp), Empty: emptyTurn(resp)}
 	if r.Usage, _ = usageOf(resp); r.Usage.Tokens() == 0 {
 		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
+	}
+	if check := g.call.check; check != nil {
+		if err := check(resp); err != nil {
+			r.Reject(err)
+		}
 	}
 	if !a.Covered() && a.Saves() {
 		r.Output = saveResponse(resp)

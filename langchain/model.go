@@ -45,6 +45,9 @@ type ModelConfig struct {
 	// the transport's setting of that name. A call that could go to a client which takes no context,
 	// and so cannot be cancelled, is never raced.
 	HedgeAfter time.Duration
+	// CheckReply, if set, judges each response. An error moves the call to the next model, or stops it
+	// with [fallback.ErrRejected], as it must once a chunk has been streamed. Calls to it may be concurrent.
+	CheckReply func(*llms.ContentResponse) error
 	// Pin names the only provider to use. Its stop then names an alternate, but never tries it.
 	Pin string
 }
@@ -137,18 +140,20 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 	if m.invalid != nil {
 		return nil, invalid("langchain.ModelConfig: " + m.invalid.Error())
 	}
-	c := &modelCall{ctx: ctx, messages: messages, options: options, members: m.members}
+	c := &modelCall{ctx: ctx, messages: messages, options: options, members: m.members, check: m.config.CheckReply}
 	if m.config.Pin != "" {
 		ctx = fallback.Pinned(ctx) // or a route of the transport would replace it
 	}
 	call := loop.Call{Kind: loop.Generation, Effect: writes.ReadOnly, Targets: c}
 	if len(m.members) > 1 {
-		call.Plan, c.members = m.planFor(messages, optionsOf(options))
+		o := optionsOf(options)
+		call.Plan, c.members = m.planFor(messages, o)
 		if err := call.Plan.Validate(); err != nil {
 			return nil, invalid("langchain.ModelConfig: " + err.Error())
 		}
 		call.Memo = loop.PositionOf(ctx).Memo("provider", messages) // each client has its own checkpoints
-		if !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
+		_, cached := o.Metadata[cacheKey]
+		if !cached && !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
 			c.terms = &loop.Terms{After: m.config.HedgeAfter, Silences: &m.silences}
 		}
 	}
@@ -177,6 +182,9 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 	return resp, nil
 }
 
+// cacheKey is the option's metadata that names a cache which Google keeps.
+const cacheKey = "CachedContentName"
+
 // A modelCall is one call of a [Model], with the clients that could answer it.
 type modelCall struct {
 	ctx      context.Context
@@ -185,6 +193,7 @@ type modelCall struct {
 
 	members []*member
 	terms   *loop.Terms // nil unless it can be raced
+	check   func(*llms.ContentResponse) error
 
 	mu          sync.Mutex    // the attempts of a race ask for targets at once
 	generations []*generation // by member, each made when the call first comes to it

@@ -135,6 +135,10 @@ func (a *Attempt) closeClaim() {
 // innerError returns the error of a covered attempt, with the stop of the call that took its place.
 func (a *Attempt) innerError() error {
 	err := a.Result.Err
+	if w, ok := err.(withheld); ok { // the wrapper has rejected the inner call's reply
+		w.Op, w.Attempts = a.Target.Op, a.Number
+		return w.Blocker
+	}
 	stop, last := a.handoff.inside().stops.Latest()
 	if stop == nil || !last && err == nil {
 		return err

@@ -225,7 +225,7 @@ func (l *leg) end(err error) error {
 			l.noteLane(true)
 		}
 		l.offer.NameAlternate(b)
-		l.offer.NoteInvalid(b, result.Failure.NoModel, result.rejected())
+		l.offer.NoteInvalid(b, result.Failure.NoModel, result.Rejected())
 		l.stop = &blame.Stop{Blocker: b, Failure: result.Failure, Quote: result.Quote, Generation: r.standing.generation}
 		l.stop.Cut = result.Begun && b.Stop == policy.StopTerminal && b.Class.Transient()
 		r.Kind.complete(l.stop, l)
@@ -250,6 +250,6 @@ func (l *leg) failedByItself(b *policy.Blocker) bool {
 	madeWay := b.Stop == policy.StopWait && l.offer.MovesOn(b.Class)
 	cutShort := b.Class == "" || madeWay || l.result().Begun
 	// A refused repeat would not move on as these do, and the next reply may pass its check.
-	unfit := l.result().rejected() || l.result().Failure.NoModel && l.offer != nil
+	unfit := l.result().Rejected() || l.result().Failure.NoModel && l.offer != nil
 	return l.attempts > 0 && !cutShort && !unfit
 }

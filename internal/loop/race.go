@@ -274,7 +274,7 @@ func (l *leg) mayBeRescued() bool {
 		class = l.stop.Blocker.Class
 	}
 	passing := class.Transient() || class.RateLimit()
-	return passing || l.offer.MovesOn(class) || l.result().rejected()
+	return passing || l.offer.MovesOn(class) || l.result().Rejected()
 }
 
 // drop ends a leg whose reply nobody will read, since a panic is passing.

@@ -27,8 +27,8 @@ func (r *Result) Reject(err error) {
 	r.Failure, r.Err, r.Final = policy.Failure{Class: policy.Invalid, Rule: "rejected"}, withheld{failover.Rejection("", 0, err)}, true
 }
 
-// rejected reports whether r is such a failure.
-func (r *Result) rejected() bool {
+// Rejected reports whether r is such a failure.
+func (r *Result) Rejected() bool {
 	w, ok := r.Err.(withheld)
 	return ok && errors.Is(w.Cause, failover.ErrRejected)
 }
