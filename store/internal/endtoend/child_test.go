@@ -57,6 +57,8 @@ type order struct {
 	Budget            int64 // tokens, shared by name
 	Tenants           int
 	RequestsPerMinute int
+	RequestsPerDay    int
+	InFlight          int
 	For               time.Duration
 }
 
@@ -215,7 +217,8 @@ func (o order) load(ctx context.Context, s store, end *report) error {
 		return resp, err
 	})
 	o.Model.Transport = transport.New(transport.Config{
-		Base: count, Store: s, Budget: o.ledger(s), Pace: pace.Limits{RequestsPerMinute: o.RequestsPerMinute},
+		Base: count, Store: s, Budget: o.ledger(s),
+		Pace: pace.Limits{RequestsPerMinute: o.RequestsPerMinute, RequestsPerDay: o.RequestsPerDay, InFlight: o.InFlight},
 	})
 	var errs [3]error
 	var callers sync.WaitGroup

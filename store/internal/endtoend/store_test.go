@@ -54,6 +54,7 @@ var scenarios = map[string]func(*testing.T, address){
 	"100 kills":                testRandomKills,
 	"dead quota in Spec":       func(t *testing.T, a address) { testDeadQuota(t, a, "plan") },
 	"dead quota in Config":     func(t *testing.T, a address) { testDeadQuota(t, a, "call") },
+	"one day":                  testOneDay,
 	"one budget":               testOneBudget,
 }
 
