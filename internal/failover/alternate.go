@@ -35,7 +35,7 @@ func (o *Order) noteLane(at int, s Sighting) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.seen == nil {
-		o.seen = make([]Sighting, len(o.queue))
+		o.seen = make([]Sighting, len(o.queue()))
 	}
 	if o.seen[at] == s || o.seen[at].Limited {
 		return
@@ -61,8 +61,8 @@ func (o *Order) roster(at int) *Roster {
 
 // provider returns the one at a place in the queue, or one with no name past its end.
 func (o *Order) provider(at int) (p Provider) {
-	if at < len(o.queue) {
-		p = o.plan.Providers[o.queue[at]]
+	if at < len(o.queue()) {
+		p = o.plan.Providers[o.queue()[at]]
 		p.Label = cmp.Or(p.Label, p.Name)
 	}
 	return p
@@ -72,9 +72,9 @@ func (o *Order) provider(at int) (p Provider) {
 func (o *Offer) untried() Provider {
 	order := o.order
 	roster := order.roster(o.at)
-	for at := o.at + 1; at < len(order.queue); at++ {
+	for at := o.at + 1; at < len(order.queue()); at++ {
 		p := order.provider(at)
-		direct := order.targets != nil && order.targets.Lane(order.queue[at]).limited()
+		direct := order.targets != nil && order.targets.Lane(order.queue()[at]).limited()
 		noted := roster != nil && roster.lane(p.Name).limited()
 		if !direct && !noted {
 			return p

@@ -43,15 +43,15 @@ func (o *Offer) Committed() bool { return o.delivered.Load() && !o.order.plan.Re
 // taker returns the innermost offer whose alternate could take over after a failure of class c, or nil.
 func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 	for ; o != nil; o = o.outer {
-		stands := o.at+1 < len(o.order.queue) && !o.Committed()
-		switch {
-		case !stands:
-		case !o.order.pinned && o.order.plan.Moves.On(c), evenIfPinned && c.RateLimit():
+		moves := !o.order.pinned && o.order.plan.Moves.On(c) || evenIfPinned && c.RateLimit()
+		if moves && !o.Committed() && o.hasSuccessor() {
 			return o
 		}
 	}
 	return nil
 }
+
+func (o *Offer) hasSuccessor() bool { return o.at+1 < len(o.order.queue()) }
 
 // MovesOn reports whether a failure of class c would move the work to an alternate.
 func (o *Offer) MovesOn(c policy.Class) bool { return o.taker(c, false) != nil }

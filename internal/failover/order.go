@@ -3,7 +3,6 @@ package failover
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/retrywise-go/retrywise/internal/scope"
@@ -22,9 +21,12 @@ type Order struct {
 	plan   *Plan
 	memo   scope.Memo
 	pinned bool
-	queue  []int // the providers that could do the work, as indexes into the plan's
-	first  int   // the one that would have it if none were limited
-	at     int   // the place in queue of the one that has it
+	first  int // the place in the plan of the provider that would have the work if none were limited
+	lead   int // and of the one that this run begins with
+	at     int // the place in the queue of the one that has it
+
+	lineUp sync.Once
+	queued []int
 
 	soonest   *Limit // of the providers that have been left, the limit that passes first
 	soonestAt int
@@ -38,30 +40,45 @@ type Order struct {
 // that a rerun starts where an earlier run had moved to; resumed is then that move. targets may be nil.
 func Start(ctx context.Context, p *Plan, memo scope.Memo, targets Targets) (o *Order, resumed *Move) {
 	o = &Order{plan: p, memo: memo, targets: targets, pinned: p.Pin != "" || ctx.Value(pinnedKey{}) != nil}
-	for i := range p.Providers {
-		if p.eligible(i) {
-			o.queue = append(o.queue, i)
-		}
-	}
-	o.promote(p.Pin)
-	o.first = o.queue[0]
-	if !o.pinned && o.promote(memo.Value) {
-		resumed = &Move{From: p.Providers[o.first].Name, To: memo.Value}
+	o.first = max(p.index(p.Pin), 0)
+	o.lead = o.first
+	if i := p.index(memo.Value); i > 0 && !o.pinned && p.eligible(i) {
+		o.lead, resumed = i, &Move{From: p.Providers[o.first].Name, To: memo.Value}
 	}
 	return o, resumed
 }
 
-// promote moves the provider with this name to the front, and reports whether that changed the order.
-func (o *Order) promote(name string) bool {
-	n := slices.Index(o.queue, o.plan.index(name))
-	if n > 0 {
-		o.queue = slices.Concat(o.queue[n:n+1], o.queue[:n], o.queue[n+1:])
-	}
-	return n > 0
+// queue returns the providers that could do the work, as indexes into the plan's. Nothing asks for it
+// while the work goes well.
+func (o *Order) queue() []int {
+	o.lineUp.Do(func() {
+		o.queued = []int{o.lead}
+		p := *o.plan
+		if p.Work != nil {
+			var tied bool
+			if p.Needs, tied = p.Work.Needs(); tied {
+				return
+			}
+		}
+		for i := range p.Providers {
+			if i != o.lead && p.eligible(i) {
+				o.queued = append(o.queued, i)
+			}
+		}
+	})
+	return o.queued
 }
 
+// HasAlternate reports whether more than one provider could do the work. A nil Order has none.
+func (o *Order) HasAlternate() bool { return o != nil && len(o.queue()) > 1 }
+
 // Index returns the place in the plan of the provider that has the work, or whose stop was returned.
-func (o *Order) Index() int { return o.queue[o.at] }
+func (o *Order) Index() int {
+	if o.at == 0 {
+		return o.lead
+	}
+	return o.queue()[o.at]
+}
 
 // FellBack reports whether that provider stands in for another.
 func (o *Order) FellBack() bool { return o.Index() != o.first }

@@ -76,11 +76,20 @@ type Plan struct {
 	// Providers are tried in order. The first is the caller's own choice, and need declare nothing.
 	Providers []Provider
 	Needs     Capabilities
+	// Work, if set, gives Needs in a plan with no Pin. It is asked at most once, and only if the work may
+	// have to move.
+	Work Work
 	// Pin names the only provider to use.
 	Pin   string
 	Moves Moves
 	// Retractable is set if the work may move even after it has streamed output to its caller.
 	Retractable bool
+}
+
+// Work is work whose needs take time to find.
+type Work interface {
+	// Needs also reports whether the work is tied to its first provider. Any goroutine may call it.
+	Needs() (needs Capabilities, tied bool)
 }
 
 // Validate returns an error that names the first invalid field, or nil.

@@ -9,20 +9,23 @@ import (
 // Contested reports whether a later provider of order, which may be nil, may race the one that has o.
 // One may if an outage would move the work, or if the caller has asked for races.
 func (o *Offer) Contested(order *Order, asked bool) bool {
-	if order == nil || order.pinned || o.at+1 == len(order.queue) {
-		return false
-	}
-	return asked || order.plan.Moves.Outage
+	return order.AllowsRaces(asked) && o.hasSuccessor()
+}
+
+// AllowsRaces is [Offer.Contested] but for whether another provider could do the work, which takes longer
+// to find out.
+func (o *Order) AllowsRaces(asked bool) bool {
+	return o != nil && !o.pinned && (asked || o.plan.Moves.Outage)
 }
 
 // Later returns an offer to the provider that is n places after o's, and its place in the plan. The work
 // stays with o. The offer is nil if there is no such provider.
 func (o *Offer) Later(n int) (_ *Offer, index int) {
 	order, at := o.order, o.at+n
-	if at >= len(order.queue) {
+	if at >= len(order.queue()) {
 		return nil, 0
 	}
-	return &Offer{Provider: order.provider(at).Name, outer: o.outer, order: order, at: at}, order.queue[at]
+	return &Offer{Provider: order.provider(at).Name, outer: o.outer, order: order, at: at}, order.queue()[at]
 }
 
 // Overtake moves the work to the provider of a [Offer.Later] offer, which has answered first.

@@ -37,6 +37,9 @@ type Request struct {
 	// rather than wait past this time for a hold, or for a limit that was learned. It still waits
 	// its turn under the limits that the user set.
 	Patience time.Time
+	// FindPatience, if set, gives Patience. It is called without locks, and not at all if the call can be
+	// sent at once.
+	FindPatience func() time.Time
 	// Store is used when [Config.Store] is nil.
 	Store pace.Store
 	// OnWait, if set, is called once, without locks, if the call must wait. The time is an
@@ -72,6 +75,11 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 			l.refresh(ctx, r.Store)
 			r.Now = time.Now()
 		}
+		if find := r.FindPatience; find != nil && !l.isFree(&r) {
+			l.mu.Unlock()
+			r.Patience, r.FindPatience = find(), nil
+			l = ls.lock(&r.Key, r.Now)
+		}
 		if err := l.admit(ctx, &r, again, &t); err != nil {
 			return Ticket{}, err
 		}
@@ -80,6 +88,12 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 		}
 		r.Now = time.Now()
 	}
+}
+
+// isFree reports whether d could be sent at once.
+func (l *lane) isFree(d *Request) bool {
+	now := l.advance(d.Now)
+	return l.queue.len == 0 && l.refusal(d, now) == nil && l.delay(d, now) == 0
 }
 
 // admit fills in t, at once or after waiting in the queue. It unlocks the lane. A call that comes

@@ -36,7 +36,7 @@ func (r *run) canStartAgain(b *policy.Blocker) bool {
 	switch {
 	case l.covered(), result.Inner != nil, result.Begun, result.Final, r.writing.doubt:
 		return false
-	case r.order != nil, r.at.within != nil && r.wrapper == nil:
+	case r.order.HasAlternate(), r.at.within != nil && r.wrapper == nil:
 		return false
 	}
 	return !l.offer.MovesOn(b.Class)
