@@ -8,8 +8,10 @@ import (
 
 // Status describes one lane at one moment. It holds no credential.
 type Status struct {
-	Key   Key
-	State State
+	Key Key
+	// Member names the member of a pool whose lane it is, or those that share it.
+	Member string
+	State  State
 	// Class is the failure that holds or closed the lane.
 	Class policy.Class
 	// HeldUntil is when a lane that is not open next lets an attempt go.
@@ -35,6 +37,8 @@ const (
 	Held   State = "held"   // it waits for a throttle or an outage to end
 	Down   State = "down"   // it stops, since the lane has only failed for MaxWait
 	Closed State = "closed" // it stops, since a quota or the balance is spent
+	// Refused is the state of a pool's member that refuses its key or the model. Calls go to the others.
+	Refused State = "refused"
 )
 
 // A Rate is a limit that a lane keeps to.

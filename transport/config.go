@@ -64,6 +64,9 @@ type Config struct {
 	// rejected answer is charged, and not checkpointed. Calls to it may be concurrent.
 	CheckReply func(Reply) error
 
+	// Pools spread the model calls to a host over several keys, deployments or regions.
+	Pools []Pool
+
 	// Fallback lists the routes that stand in for a limited provider, in order.
 	Fallback []Route
 	// FallbackOnOutage also takes a route when a provider is unavailable or cuts its replies, and

@@ -47,7 +47,7 @@ func (x *modelExchange) expectRead(id string) {
 		return
 	}
 	j := &job{info: *x.info(), plan: x.attempt.Plan(), settle: x.attempt.Late()}
-	if _, replaced := js.open.Swap(jobKey{x.target.Host, id}, j); !replaced {
+	if _, replaced := js.open.Swap(jobKey{x.target.origin.URL.Host, id}, j); !replaced {
 		js.count.Add(1)
 	}
 }

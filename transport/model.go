@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -57,13 +58,16 @@ func (c *modelCall) calibration() *wire.Calibration {
 	return &c.transport.calibration
 }
 
-// call returns what the loop is asked for.
-func (c *modelCall) call(lapse *loop.Lapse) loop.Call {
+// call returns what the loop is asked for. The lapse and the pool may be nil.
+func (c *modelCall) call(lapse *loop.Lapse, p *hostPool) loop.Call {
 	if c.effect = writes.ReadOnly; c.info.Write {
 		c.effect = effectOf(c.own.req)
 	}
 	c.own.aim(c, c.info.Model)
 	call := loop.Call{Kind: loop.Generation, Effect: c.effect, Targets: c, Plan: c.plan(), Lapse: lapse}
+	if c.own.spread(p); p != nil && p.keyed && lapse != nil {
+		lapse.Expires = time.Time{} // the request's own credential goes unused
+	}
 	if c.info.Format.Embedding() {
 		call.Kind = loop.Embedding
 	}
@@ -149,9 +153,9 @@ func (c *modelCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 	if x.resp != nil {
 		x.resp.Request = t.origin
 	}
-	if err == nil && t.routed && x.resp.StatusCode/100 == 3 {
+	if err == nil && x.resp.StatusCode/100 == 3 && x.target.elsewhere() != "" {
 		x.Discard()
-		return t.disclosed(deliver.Stop(t.origin, c.info.Format, t.redirected(), nil))
+		return t.disclosed(deliver.Stop(t.origin, c.info.Format, x.target.redirected(), nil))
 	}
 	switch {
 	case o.Covered:

@@ -29,6 +29,7 @@ type otherCall struct {
 	// toProvider is set if the request is known to be for a model's provider.
 	toProvider bool
 	target     loop.Target
+	pooled     *pooledOther // nil unless a pool may serve it
 }
 
 func (t *Transport) other(ctx context.Context, req *http.Request, body payload, lapse *loop.Lapse) (*http.Response, error) {
@@ -43,6 +44,7 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload, 
 	c.target = loop.Target{Op: method + " " + req.URL.Host, Host: req.URL.Host, Policy: &t.config.Policy, Sender: c, Body: body.data}
 	billed := t.billed(ctx, c)
 	defer billed.handOver()
+	t.pools.join(c, endpoint)
 	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target, Lapse: lapse}))
 	return t.jobs.read(req, resp, err)
 }
@@ -53,7 +55,7 @@ func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 	if !ok {
 		x = &exchange{} // nothing was sent
 	}
-	if o.Covered {
+	if c.pooled.restore(x); o.Covered {
 		return x.resp, x.err
 	}
 	if back, ok := err.(*loop.HandBack); ok {
@@ -80,7 +82,14 @@ func (c *otherCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 	return x.resp, nil
 }
 
-func (c *otherCall) Send(a *loop.Attempt) (r loop.Result) {
+func (c *otherCall) Send(a *loop.Attempt) loop.Result {
+	if c.pooled != nil {
+		return c.pooled.send(a)
+	}
+	return c.try(a)
+}
+
+func (c *otherCall) try(a *loop.Attempt) (r loop.Result) {
 	x := new(exchange)
 	x.watchdog.start(a, math.MaxInt64) // an upload or a long poll may take any time
 	x.resp = x.send(a, c.base, &c.request, &r)

@@ -44,6 +44,9 @@ func (g *guard) await(limit time.Duration) (wire.Event, error) {
 		}
 		return e, err
 	}
+	if m := g.exchange.target.asMember(); m != nil {
+		m.learn(e.Raw)
+	}
 	switch answered := g.events.Answered(); {
 	case answered && !p.answered:
 		*p = patience{left: min(closingTime, g.exchange.options().IdleTimeout), begun: true, answered: true}

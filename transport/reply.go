@@ -250,7 +250,7 @@ func (x *modelExchange) receiveError(resp *http.Response, gzipped bool, r *loop.
 		r.Charge = loop.Unknown
 	}
 
-	// An ordinary refusal goes to the client as it came, except for a route's key.
+	// An ordinary refusal goes to the client as it came, except for a route's or a member's key.
 	redacted := !bytes.Equal(x.failure.Body, body)
 	if redacted {
 		raw = x.failure.Body
@@ -271,7 +271,7 @@ func (x *modelExchange) classify(status int, h http.Header, body []byte, r *loop
 		r.Failure = policy.Failure{Class: policy.Unavailable, Rule: "error in a reply"}
 	}
 	r.Quote = quote(x.attempt, x.target.req, x.target.body.data, body)
-	if x.target.routed { // the client never had this key, and must not learn it
+	if x.target.routed || x.target.asMember() != nil { // the client never had this key, and must not learn it
 		body = redact.Secrets(body, wire.Secrets(x.target.req))
 	}
 	if status < 400 {

@@ -54,11 +54,11 @@ type route struct {
 func parseRoutes(routes []Route) ([]route, error) {
 	var parsed []route
 	for i, r := range routes {
-		base, err := url.Parse(r.BaseURL) // its error would print the URL, which may hold a key
+		base := parseBase(r.BaseURL)
 		switch {
-		case r.From == "" || strings.ContainsAny(r.From, "/ @?"):
+		case !isHost(r.From):
 			return nil, fmt.Errorf("Fallback[%d].From must be a host, such as api.openai.com", i)
-		case err != nil || base.Host == "" || defaultPorts[base.Scheme] == "":
+		case base == nil:
 			return nil, fmt.Errorf("Fallback[%d].BaseURL must be an http or https URL", i)
 		case strings.ContainsFunc(r.Name, unicode.IsControl):
 			return nil, fmt.Errorf("Fallback[%d].Name has a control character", i)
@@ -73,11 +73,25 @@ func parseRoutes(routes []Route) ([]route, error) {
 
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
-func (r *route) standsInFor(c *modelCall) bool {
-	u := c.own.req.URL
+// parseBase returns nil unless s is an http or https URL. An error would print it, and it may hold a key.
+func parseBase(s string) *url.URL {
+	base, err := url.Parse(s)
+	if err != nil || base.Host == "" || defaultPorts[base.Scheme] == "" {
+		return nil
+	}
+	return base
+}
+
+func isHost(s string) bool { return s != "" && !strings.ContainsAny(s, "/ @?") }
+
+// namesHost reports whether host is u's, with or without its scheme's own port.
+func namesHost(host string, u *url.URL) bool {
 	port := defaultPorts[u.Scheme]
-	return strings.EqualFold(strings.TrimSuffix(r.From, port), strings.TrimSuffix(u.Host, port)) &&
-		(r.ForModel == "" || r.ForModel == c.info.Model)
+	return strings.EqualFold(strings.TrimSuffix(host, port), strings.TrimSuffix(u.Host, port))
+}
+
+func (r *route) standsInFor(c *modelCall) bool {
+	return namesHost(r.From, c.own.req.URL) && (r.ForModel == "" || r.ForModel == c.info.Model)
 }
 
 // guardrailHeader names a guardrail that Bedrock keeps. A route would answer without it.
@@ -172,14 +186,30 @@ func (c *modelCall) onRoute(r *route, name string) *modelTarget {
 	t := &modelTarget{request: request{origin: origin, req: req.WithContext(origin.Context())}, provider: name, routed: true}
 	t.body.replace(body)
 	t.aim(c, cmp.Or(r.Model, c.info.Model))
+	// A route that brings its own key to the call's own pool is a reserve beside that pool.
+	pools := c.transport.pools
+	if p := pools.serving(u, t.Model); r.APIKey == "" || p != pools.serving(origin.URL, c.info.Model) {
+		t.spread(p)
+	}
 	return t
 }
 
-// redirected is the stop for a route's redirect, which the client would follow with the first
+// elsewhere names the route or the member that t is, if its address is not the request's own.
+func (t *modelTarget) elsewhere() string {
+	if m := t.asMember(); m != nil && m.member != nil && m.member.Base != nil {
+		return "member " + m.member.name[0]
+	}
+	if t.routed {
+		return "route " + t.provider
+	}
+	return ""
+}
+
+// redirected is the stop for a redirect from elsewhere, which the client would follow with the first
 // provider's headers.
 func (t *modelTarget) redirected() *policy.Blocker {
 	return &policy.Blocker{
-		Stop: policy.StopTerminal, Class: policy.Invalid, Attempts: 1, Op: "route " + t.provider,
+		Stop: policy.StopTerminal, Class: policy.Invalid, Attempts: 1, Op: t.elsewhere(),
 		Reason: "answered with a redirect", Next: "set its BaseURL to the final address",
 	}
 }
@@ -188,6 +218,9 @@ func (t *modelTarget) redirected() *policy.Blocker {
 // an inner transport's.
 func (t *modelTarget) disclose(resp *http.Response, covered bool) {
 	h := resp.Header
+	if m := t.asMember(); m != nil && m.member != nil {
+		m.member.disclose(h)
+	}
 	if t.provider == "" {
 		return
 	}

@@ -36,6 +36,7 @@ type Transport struct {
 	options *Options
 	invalid error
 	routes  []route
+	pools   pools
 	lanes   *lane.Lanes
 	roster  failover.Roster
 
@@ -64,12 +65,15 @@ func (t *Transport) init() {
 	if t.invalid = c.validate(); t.invalid == nil {
 		t.routes, t.invalid = parseRoutes(c.Fallback)
 	}
+	if t.invalid == nil {
+		t.pools, t.invalid = parsePools(c.Pools)
+	}
 	t.connections.base = bypass(c.Base)
 	if base, ours := t.connections.base.(*Transport); ours && base == t {
 		t.connections.base = originalTransport
 	}
 	t.options = c.options()
-	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: c.PaceFor, RetryRatio: c.RetryRatio, Store: c.Store}.Under(&c.Policy))
+	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: t.pools.limitsUnder(c.PaceFor), RetryRatio: c.RetryRatio, Store: c.Store}.Under(&c.Policy))
 }
 
 // RoundTrip makes one call, in as many attempts as it needs and is allowed.
@@ -109,7 +113,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return t.other(ctx, req, *body, lapse)
 	}
 	defer body.close()
-	return c.respond(loop.Run(ctx, c.call(lapse)))
+	p := t.pools.serving(req.URL, c.info.Model)
+	if refusal := p.unsignable(req); refusal != nil {
+		return deliver.Stop(req, format, refusal, nil)
+	}
+	return c.respond(loop.Run(ctx, c.call(lapse, p)))
 }
 
 func misconfigured(req *http.Request, format wire.Format, reason string) (*http.Response, error) {
@@ -124,7 +132,11 @@ func (t *Transport) Client() *http.Client { return &http.Client{Transport: t} }
 // Lanes describes each lane, for a status page.
 func (t *Transport) Lanes() []pace.Status {
 	t.once.Do(t.init)
-	return t.lanes.Snapshot()
+	lanes := t.lanes.Snapshot()
+	for _, p := range t.pools {
+		lanes = p.Describe(lanes)
+	}
+	return lanes
 }
 
 // CloseIdleConnections closes those of the base transport, if it keeps any.

@@ -15,7 +15,11 @@ func (c *Config) limitsOf(key pace.Key) pace.Limits {
 	if c.LimitsFor == nil {
 		return c.Limits
 	}
-	l, def := c.LimitsFor(key), c.Limits
+	return WithDefaults(c.LimitsFor(key), c.Limits)
+}
+
+// WithDefaults fills l's zero fields from def.
+func WithDefaults(l, def pace.Limits) pace.Limits {
 	return pace.Limits{
 		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
 		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),

@@ -11,6 +11,9 @@ import (
 // admit readies an attempt on t: it reserves its budget, waits in its lane, records its intent to
 // write, and counts it. After an error, nothing is held.
 func (l *leg) admit(t *Target) (*Attempt, error) {
+	if t.Pool != nil {
+		return l.admitMember(t)
+	}
 	l.target = t
 	if err := l.interrupted(); err != nil {
 		return nil, err

@@ -10,7 +10,14 @@ type Rostered interface {
 }
 
 // Lane returns the lane of one of the call's providers.
-func (r *run) Lane(provider int) failover.Lane { return r.Targets.Target(provider).lane() }
+// For a pool it is that of the member that is best placed.
+func (r *run) Lane(provider int) failover.Lane {
+	t := r.Targets.Target(provider)
+	if t.Pool != nil {
+		return failover.Lane{Set: t.Lanes, Key: t.Pool.Likeliest()}
+	}
+	return t.lane()
+}
 
 func (t *Target) lane() failover.Lane { return failover.Lane{Set: t.Lanes, Key: t.Key} }
 

@@ -57,6 +57,8 @@ type Target struct {
 	// Lanes, if not nil, paces the attempt in the lane Key.
 	Lanes *lane.Lanes
 	Key   pace.Key
+	// Pool, if not nil, has the targets that take this one's attempts in its place.
+	Pool *Pool
 }
 
 // Target makes t the only target of a call.

@@ -35,6 +35,8 @@ type leg struct {
 	last     *Attempt
 	// entry is nil unless the attempt in flight is in a race, or the leg is a rival.
 	entry *Entry
+	// visit is nil unless a pool serves it.
+	visit *visit
 	// reason and change say what will be different about the next attempt.
 	reason Reason
 	change string

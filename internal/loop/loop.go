@@ -62,7 +62,8 @@ func (l *leg) pursue() (*leg, error) {
 func (l *leg) over() (bool, error) {
 	switch a := l.last; {
 	case a.Covered():
-		return true, a.innerError()
+		err := a.innerError()
+		return !l.passesOverCovered(), err
 	case !a.Result.Failed():
 		return true, nil
 	}

@@ -8,6 +8,23 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 )
 
+// laneRequest returns what the leg's next attempt would ask of t's lane.
+func (l *leg) laneRequest(t *Target) lane.Request {
+	r := l.run
+	request := lane.Request{
+		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: l.sendBy(),
+		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
+		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
+	}
+	if s := r.at.Scope; s != nil {
+		request.Party, request.Turn = r.at.Party(), s.Turn
+		if s.Store != nil {
+			request.Store = s.Store
+		}
+	}
+	return request
+}
+
 // enterLane waits for the attempt's turn in its target's lane. It waits only briefly for a limit that
 // an alternate would take over from.
 func (a *Attempt) enterLane() (err error) {
@@ -18,17 +35,8 @@ func (a *Attempt) enterLane() (err error) {
 	if len(a.Bill.reservations) > 0 {
 		r.tick() // the budget may have made it wait
 	}
-	request := lane.Request{
-		Key: t.Key, Now: r.now, Input: t.Input, Cap: a.outputCap(), Deadline: l.sendBy(),
-		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
-		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
-	}
-	if s := r.at.Scope; s != nil {
-		request.Party, request.Turn = r.at.Party(), s.Turn
-		if s.Store != nil {
-			request.Store = s.Store
-		}
-	}
+	request := l.laneRequest(t)
+	request.Cap = a.outputCap()
 	if r.observed() {
 		request.OnWait = func(until time.Time, held bool) {
 			if held {
@@ -39,13 +47,13 @@ func (a *Attempt) enterLane() (err error) {
 		}
 	}
 	if request.Patience = l.patience(policy.Throttled); !request.Patience.IsZero() {
-		a.ticket, err = t.Lanes.Admit(r.ctx, request)
+		a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 		if b, ok := err.(*policy.Blocker); !ok || b.Stop != policy.StopWait || l.offer.MovesOn(b.Class) {
 			return err
 		}
 		request.Now, request.Patience = time.Now(), time.Time{} // no alternate would take over from this hold
 	}
-	a.ticket, err = t.Lanes.Admit(r.ctx, request)
+	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	return err
 }
 

@@ -14,6 +14,12 @@ type Orderer interface {
 	Order(priced bool) tariff.Order
 }
 
+// An Aliased is a [Sender] whose model may be a deployment's name, which no list of prices has.
+type Aliased interface {
+	// Alias returns the host and the model whose price then applies.
+	Alias() (host, model string)
+}
+
 // findTariff takes the call's rates from its budgets, and returns those of them that count it. A budget
 // that could not keep its ceiling, for want of a rate or of a bound, refuses the call.
 func (b *Bill) findTariff(ledgers []*budget.Ledger, t *Target) (_ []*budget.Ledger, refusal *policy.Blocker) {
@@ -25,7 +31,13 @@ func (b *Bill) findTariff(ledgers []*budget.Ledger, t *Target) (_ []*budget.Ledg
 		order = o.Order(slices.ContainsFunc(ledgers, tariff.HasPrices))
 	}
 	b.tariff, refusal = tariff.Find(ledgers, t.Host, t.Model, &order)
-	return tariff.Counting(ledgers, t.Model, order.Endpoint), refusal
+	model := t.Model
+	if a, ok := t.Sender.(Aliased); ok && !tariff.Lists(ledgers, t.Host, model) {
+		var host string
+		host, model = a.Alias()
+		b.tariff, refusal = tariff.Find(ledgers, host, model, &order)
+	}
+	return tariff.Counting(ledgers, model, order.Endpoint), refusal
 }
 
 // most returns the most that an attempt with this input and output can use.

@@ -92,8 +92,7 @@ func (a *Attempt) Enter(terms Terms, c Canceller) *Entry {
 
 // contested reports whether any other target may race the leg's attempts.
 func (l *leg) contested(terms Terms) bool {
-	pool, pooled := l.run.Targets.(Pooled)
-	return pooled && pool.Pools(l.provider) || l.offer.Contested(l.run.order, terms.After > 0)
+	return l.visit.spreads() || l.offer.Contested(l.run.order, terms.After > 0)
 }
 
 // begin enters a rival's next attempt.

@@ -13,17 +13,29 @@ import (
 
 // backOff waits for the next attempt after one that failed, or returns why there is none.
 func (l *leg) backOff() error {
+	if l.passesOver() {
+		return l.passOver()
+	}
 	if err := l.stopAfter(l.result()); err != nil {
 		return err
 	}
-	r, result := l.run, l.result()
+	result := l.result()
 	l.reason = cmp.Or(result.Reason, Backoff)
 	if !result.Failure.Class.Transient() && result.Reason != "" {
 		return nil // what changes is not the time
 	}
+	wait, stop := l.pause(l.attempts)
+	if stop != nil {
+		return l.blameCredential(stop)
+	}
+	return l.sleep(wait)
+}
 
-	least, jitter := l.target.Policy.Wait(result.Failure, l.attempts, r.now)
-	if l.attempts <= promptRetries && toldToRetryNow(&result.Failure, r.now) {
+// pause returns the wait after the latest failure, which is its target's nth, or the stop if that is too long.
+func (l *leg) pause(n int) (time.Duration, *policy.Blocker) {
+	r, result := l.run, l.result()
+	least, jitter := l.target.Policy.Wait(result.Failure, n, r.now)
+	if n <= promptRetries && toldToRetryNow(&result.Failure, r.now) {
 		least, jitter = 0, 0
 	}
 	limit := r.now.Add(l.target.Policy.WaitLimit())
@@ -34,14 +46,14 @@ func (l *leg) backOff() error {
 	}
 	if sendBy := l.sendBy(); !sendBy.IsZero() {
 		if !ready.Before(sendBy) {
-			return l.blameCredential(l.blocker(policy.StopDeadline))
+			return 0, l.blocker(policy.StopDeadline)
 		}
 		jitter = min(jitter, sendBy.Sub(ready)/4) // jitter must not cost the attempt its time
 	}
 	if ready.After(limit) {
-		return l.blocker(policy.StopWait)
+		return 0, l.blocker(policy.StopWait)
 	}
-	return l.sleep(least + jitter)
+	return least + jitter, nil
 }
 
 // hintGrace lets the attempt after a hint through a lane that the same refusal has slowed.

@@ -8,14 +8,6 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// Pooled are [Targets] that may have several for one provider.
-type Pooled interface {
-	// Pools reports whether the provider has.
-	Pools(provider int) bool
-	// Beside returns the best of them that is none of busy, or nil. It is called while those are sending.
-	Beside(provider int, busy []*Target) *Target
-}
-
 // A field is the rivals of a race. It is guarded by the race.
 //
 // One rival runs at a time: a member of the same pool, or else each later provider in turn. Only if it
@@ -200,15 +192,14 @@ func (x *race) nextRival(again bool) *rival {
 
 func (x *race) nextMember() *Target {
 	a := x.first.attempt
-	pool, ok := a.leg.run.Targets.(Pooled)
-	if !ok || x.field.members >= mostMembers || !pool.Pools(a.leg.provider) {
+	if x.field.members >= mostMembers {
 		return nil
 	}
 	busy := []*Target{a.Target}
 	for _, v := range x.field.rivals {
 		busy = append(busy, v.target)
 	}
-	return pool.Beside(a.leg.provider, busy)
+	return a.leg.beside(busy)
 }
 
 // newRival gives l a copy of all in the run that does not change while an attempt is sent.

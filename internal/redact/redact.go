@@ -44,6 +44,14 @@ func Secrets(text []byte, secrets []string) []byte {
 	return text
 }
 
+// Shows reports whether text holds a secret that [Secrets] would take out.
+func Shows(text, secret string) bool {
+	if len(secret) < minSecret || len(text) < len(secret) {
+		return false
+	}
+	return strings.Contains(text, secret) || strings.Contains(text, url.QueryEscape(secret))
+}
+
 // Printable returns s with each character that could drive a terminal, break a line, or reorder or
 // hide text replaced. It keeps the invisible characters that spell an emoji or a word.
 func Printable(s string) string {

@@ -34,6 +34,12 @@ func (l *list) listed(name string) (budget.Price, bool) {
 	return budget.Price{}, false
 }
 
+// Lists reports whether any of the ledgers has a price for the model at this host.
+func Lists(ledgers []*budget.Ledger, host, model string) bool {
+	_, ok := (&list{host, ledgers}).find(model)
+	return ok
+}
+
 // HasPrices reports whether l lists any.
 func HasPrices(l *budget.Ledger) bool { return len(l.Limits().Prices) > 0 }
 
