@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/fallback"
 	"github.com/retrywise-go/retrywise/guard"
 	"github.com/retrywise-go/retrywise/internal/chattest"
 	"github.com/retrywise-go/retrywise/store/memory"
@@ -100,7 +101,7 @@ func observedBy(o task.Observer) transport.Config {
 	return transport.Config{Observers: []task.Observer{o}}
 }
 
-var oneRoute = []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1"}}
+var oneRoute = []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1", Can: fallback.Capabilities{Tools: true}}}
 
 var features = []feature{
 	{name: "plain"},
