@@ -90,7 +90,7 @@ func TestAGoogleTokenNeverGoesToAnotherProvider(t *testing.T) {
 	}
 }
 
-// signer is the round tripper of docs/clients.md.
+// signer is the round tripper of docs/design/clients.md.
 type signer struct {
 	cfg  aws.Config
 	host string

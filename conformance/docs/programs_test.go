@@ -3,13 +3,17 @@ package docs_test
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
+
+const here = "github.com/retrywise-go/retrywise/conformance/docs/"
 
 var update = flag.Bool("update", false, "write the programs' output into the pages")
 
@@ -29,7 +33,9 @@ type program struct {
 }
 
 func programs(t *testing.T, texts map[string]string) (found []program) {
-	for name, text := range texts {
+	// A fixed order lets Go's build cache serve the next run.
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		text := texts[name]
 		for _, m := range programAndRuns.FindAllStringSubmatchIndex(text, -1) {
 			p := program{page: name, code: text[m[2]:m[3]], position: position(name, text, m[2])}
 			if m[4] < 0 || !command.MatchString(text[m[4]:m[5]]) {
@@ -42,21 +48,37 @@ func programs(t *testing.T, texts map[string]string) (found []program) {
 	return found
 }
 
-// oneBinary builds all the programs into one binary, since a link takes seconds. PROGRAM chooses which runs.
+// chooser runs one program. In virtual time it need not wait, and a busy machine cannot change its output.
+const chooser = `package main
+import ("os"; "testing"; "testing/synctest")
+%s
+func main() {
+	program := map[string]func(){%s}[os.Getenv("PROGRAM")]
+	if os.Getenv("REAL_TIME") == "true" {
+		program()
+		return
+	}
+	testing.Main(nil, []testing.InternalTest{{F: func(t *testing.T) {
+		synctest.Test(t, func(*testing.T) { program(); os.Exit(0) })
+	}}}, nil, nil)
+}`
+
+// oneBinary builds all the programs into one binary, since a link takes seconds.
 func oneBinary(t *testing.T, all []program, ask string) string {
-	files := map[string]string{}
+	// ask.go is compiled once, because each package that names the SDK's types takes a second.
+	files := map[string]string{"sdk/ask.go": strings.NewReplacer("package main\n", "package sdk\n", "func ask(", "func Ask(").Replace(ask)}
 	var imports, mains strings.Builder
 	for i, p := range all {
 		name := fmt.Sprint("program", i)
 		rename := strings.NewReplacer("package main\n", "package "+name+"\n", "func main()", "func Main()")
 		files[name+"/main.go"] = "//line " + p.position + "\n" + rename.Replace(p.code)
-		files[name+"/ask.go"] = rename.Replace(ask)
-		fmt.Fprintf(&imports, "import %q\n", "github.com/retrywise-go/retrywise/conformance/docs/"+name)
+		files[name+"/ask.go"] = fmt.Sprintf("package %s\nimport %q\nvar ask = sdk.Ask\n", name, here+"sdk")
+		fmt.Fprintf(&imports, "import %q\n", here+name)
 		fmt.Fprintf(&mains, "%q: %s.Main,\n", p.position, name)
 	}
-	files["programs/main.go"] = fmt.Sprintf("package main\nimport \"os\"\n%sfunc main() { map[string]func(){\n%s}[os.Getenv(\"PROGRAM\")]() }\n", &imports, &mains)
+	files["programs/main.go"] = fmt.Sprintf(chooser, &imports, &mains)
 	binary := filepath.Join(t.TempDir(), "programs.exe")
-	if out, err := build(t, files, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, "./programs"); err != nil {
+	if out, err := build(t, files, "-buildvcs=false", "-gcflags="+here+"...=-N -l", "-ldflags=-s -w", "-o", binary, "./programs"); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return binary
@@ -68,7 +90,7 @@ func (p program) run(t *testing.T, binary string) string {
 	dir := t.TempDir()
 	for _, m := range command.FindAllStringSubmatch(p.runs, -1) {
 		cmd := exec.CommandContext(t.Context(), binary, strings.Fields(m[1])...)
-		cmd.Dir, cmd.Env = dir, []string{"PROGRAM=" + p.position}
+		cmd.Dir, cmd.Env = dir, []string{"PROGRAM=" + p.position, fmt.Sprint("REAL_TIME=", *update)}
 		out, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Errorf("%s: %v", p.position, err)

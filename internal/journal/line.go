@@ -40,7 +40,7 @@ const (
 	Unknown = "unknown"
 )
 
-// A Line is one event. docs/observability.md describes each field.
+// A Line is one event. docs/design/journal.md describes each field.
 type Line struct {
 	// ID is set by [Read]. [Line.Encode] derives it from the rest.
 	ID    uint64    `json:"-"`
