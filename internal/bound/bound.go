@@ -19,9 +19,9 @@ const (
 	LeastOutput = 16
 	// LargestOutput is the limit of a model whose price does not give it. Few go further.
 	LargestOutput = 128_000
-	// An attempt waits for others until it can have this much: before any answer is known, when a
-	// cut answer can be asked for again, and when it cannot.
-	firstRoom, room, finalRoom = 32_768, 4096, 16_384
+	// An attempt waits for others until it can have this much: when a cut answer can be asked for
+	// again, and when it cannot.
+	room, finalRoom = 4096, 16_384
 	// headroom is how many times the longest answer so far it also waits for.
 	headroom = 4
 	// Below smallRoom, nothing is held back for other attempts.
@@ -154,19 +154,16 @@ func (p *Plan) Fit(left, free budget.Amount, others int) (least, most budget.Amo
 	if o.unbounded() || o.worst.Within(free) {
 		return o.least, o.worst
 	}
-	enough := int64(firstRoom)
-	switch {
-	case o.longest > 0 && p.Final:
-		enough = max(finalRoom, headroom*o.longest)
-	case o.longest > 0:
-		enough = max(room, headroom*o.longest)
+	enough := max(room, headroom*o.longest)
+	if p.Final {
+		enough = max(enough, finalRoom)
 	}
 	// A quarter stays free for a retry, should this attempt be lost, and for calls made while it runs.
 	all := p.payable(o.input, o.output, left)
 	alone := min(all, max(all-all/4, p.Choices*max(2*o.longest, smallRoom), p.floor))
 	want := p.Choices * enough
 	switch {
-	case p.floor > 0:
+	case p.floor > 0, o.longest == 0: // until one has answered, the server may ignore caps
 		want = alone
 	case !o.silent: // or all that it reserves will stay charged
 		want = max(want, p.payable(o.input, o.output, free)/int64(others+1))

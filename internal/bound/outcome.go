@@ -48,7 +48,9 @@ func (p *Plan) Learn(u budget.Usage, reported bool) {
 	}
 	p.Memory.update(p.Model, func(f *facts) {
 		f.longest, f.silent = max(f.longest, u.Output/p.Choices, 1), !reported
-		f.exceedsCap = f.exceedsCap || reported && p.Cap > 0 && u.Output > p.paid+p.paid/16
+		if reported && p.Cap > 0 && u.Output > p.paid+p.paid/16 {
+			f.exceedsCap, f.otherCapName = true, true // some servers read only one of the names
+		}
 	})
 }
 
@@ -81,7 +83,7 @@ func (p *Plan) Refused(failure policy.Failure, text []byte) {
 			if p.again = vague; vague {
 				p.bare, p.suspects = true, additions{cap: p.Cap > 0, usage: p.AskUsage}
 			}
-		case overflow && o.Limit <= 2*p.SafeInput: // that figure may be the input's own
+		case overflow && o.Limit <= 2*p.SafeInput, o.ToThinking: // the cause may be this request's own
 			p.bare = true
 		case o.Limit > 0 && !ofRate:
 			f.maxOutput = o.Limit

@@ -13,6 +13,8 @@ type Objection struct {
 	ToUsage, ToCap bool
 	// ToCapName is set if it names max_completion_tokens, for which chat has another name.
 	ToCapName bool
+	// ToThinking is set if it names the request's allowance for thinking, which a cap must pass.
+	ToThinking bool
 	// ToOther is set if it names a field that a budget never adds.
 	ToOther bool
 	// Limit is the largest size below the cap that it states, or 0.
@@ -20,10 +22,11 @@ type Objection struct {
 }
 
 var (
-	usageField   = regexp.MustCompile(`stream_options|include_usage`)
-	capField     = regexp.MustCompile(`(?i)\bmax(imum)?[ _]?((output|completion|new)[ _]?)?tokens|num_predict`)
-	newerCapName = regexp.MustCompile(`max_completion_tokens`)
-	otherField   = regexp.MustCompile(`(?i)temperature|\btop_?[pk]\b|tool_choice|response_format|\b(messages|contents|input|tools)[.\[]\d`)
+	usageField    = regexp.MustCompile(`stream_options|include_usage`)
+	capField      = regexp.MustCompile(`(?i)\bmax(imum)?[ _]?((output|completion|new)[ _]?)?tokens|num_predict`)
+	newerCapName  = regexp.MustCompile(`max_completion_tokens`)
+	otherField    = regexp.MustCompile(`(?i)temperature|\btop_?[pk]\b|tool_choice|response_format|\b(messages|contents|input|tools)[.\[]\d`)
+	thinkingField = regexp.MustCompile(`(?i)budget_tokens|thinking_?budget`)
 	// A word takes in what joins digits into a date, an ID or a model's name.
 	wordWithDigits = regexp.MustCompile(`[\w-]+(\.\d+)*`)
 )
@@ -39,7 +42,7 @@ func ReadObjection(text []byte, limit, input int64) Objection {
 	if gjson.ValidBytes(text) { // only the message has sizes: a code may be any number
 		message = gjson.GetBytes(text, "[error.message,0.error.message,message,error,detail].0").Str
 	}
-	o.ToOther = otherField.MatchString(message)
+	o.ToOther, o.ToThinking = otherField.MatchString(message), thinkingField.MatchString(message)
 	for _, word := range wordWithDigits.FindAllString(message, -1) {
 		switch n, err := strconv.ParseInt(word, 10, 64); {
 		case err != nil, n < leastLimit:
