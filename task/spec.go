@@ -64,10 +64,12 @@ type Spec struct {
 // maxTenant bounds a name that may come from a request, and that becomes a key in memory and in stores.
 const maxTenant = 256
 
-// limits reports whether s sets any.
+// limits reports whether s sets any. A tenant or a priority does, since it decides a call's budget and its turn.
 func (s *Spec) limits() bool {
 	budgeted := s.Budget.Tokens > 0 || s.Budget.USD > 0 || s.Shared != nil
-	return budgeted || s.Timeout > 0 || s.MaxAttempts > 0
+	ranked := s.Tenant != "" || s.Priority != 0
+	capped := s.Timeout > 0 || s.MaxAttempts > 0
+	return budgeted || ranked || capped
 }
 
 func (s *Spec) config() scope.Config {

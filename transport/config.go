@@ -26,14 +26,17 @@ type Config struct {
 
 	// Pace sets the limits of every lane. What is not set is learned from the provider.
 	Pace pace.Limits
-	// PaceFor, if set, gives the limits of one lane. Its non-zero fields override Pace.
+	// PaceFor, if set, gives the limits of one lane. Its non-zero fields override Pace. It is asked before
+	// each attempt, and each second while calls wait, so limits can change while the program runs. It must
+	// be quick and safe for concurrent use.
 	PaceFor func(pace.Key) pace.Limits
 	// LaneKey, if set, changes the lane of a model call: to join keys that share one quota, say.
 	LaneKey func(req *http.Request, key pace.Key) pace.Key
 	// RetryRatio caps each lane's retries at this share of its calls. 0 is no cap.
 	RetryRatio float64
-	// Store remembers closed lanes across restarts. A Redis store also shares set limits and holds
-	// between machines. The default is the store of the call's task, if it has one.
+	// Store remembers closed lanes and the count of RequestsPerDay across restarts. A Redis store also
+	// shares the other set limits, and holds, between machines.
+	// The default is the store of the call's task, if it has one.
 	Store pace.Store
 
 	// Budget is charged for every model call, inside a task or not.

@@ -63,7 +63,8 @@ func (l *lane) writeDay(ctx context.Context, s pace.Store) (ok bool) {
 				return nil
 			}
 			counted.add(added, now)
-			next, swapped := formatDay(counted), false
+			var swapped bool
+			next := formatDay(counted)
 			if swapped, err = s.SwapClosure(ctx, name, record, next, 2*day); swapped {
 				record = next
 				return err

@@ -34,7 +34,8 @@ func TestTenantsAreDroppedOnlyWhenNothingIsLost(t *testing.T) {
 		t.Fatalf("%d ledgers are kept; want few, with the busy one and the spender's", len(tenants.byName))
 	}
 
-	for i := 0; visit(strconv.Itoa(i), 1) && i <= MaxTenants; i++ {
+	for i := range MaxTenants + 1 {
+		visit(strconv.Itoa(i), 1)
 	}
 	if len(tenants.byName) != MaxTenants || !visit("spender", 1) {
 		t.Fatalf("a full table has %d ledgers, and must still serve them", len(tenants.byName))
