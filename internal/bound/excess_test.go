@@ -3,7 +3,6 @@ package bound_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -169,16 +168,13 @@ func TestVagueRefusalIsTriedAsTheCallerWroteIt(t *testing.T) {
 	} {
 		with(t, c.name, llmtest.Config{}, func(r *rig) {
 			var rejected atomic.Int64
-			r.rt = transport.New(transport.Config{Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
-				body, _ := io.ReadAll(req.Body)
+			r.rt = transport.New(transport.Config{Base: r.gateway(func(_ *http.Request, body string) (string, *http.Response) {
 				for _, word := range c.rejects {
-					if strings.Contains(string(body), word) {
-						return chattest.Reply(400+22*int(rejected.Add(1)%2), `{"error":{"message":"Bad request"}}`), nil
+					if strings.Contains(body, word) {
+						return "", chattest.Reply([]int{400, 422}[rejected.Add(1)%2], `{"error":{"message":"Bad request"}}`)
 					}
 				}
-				req = req.Clone(req.Context())
-				req.Body = io.NopCloser(strings.NewReader(string(body)))
-				return r.p.RoundTrip(req)
+				return body, nil
 			})})
 			for n := range 5 {
 				_, _ = task.Run(r.Context(), tokens(50_000), func(ctx context.Context) error {
