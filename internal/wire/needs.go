@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -61,11 +62,12 @@ func (r *Request) Needs(body []byte) Needs {
 			all |= rule.need
 		}
 	}
-	for _, f := range spec.fields {
-		value := jsonscan.Get(body, f.key)
-		if !jsonscan.Filled(value) {
+	for m := jsonscan.Object(body); m.Next(); {
+		i := slices.IndexFunc(spec.fields, func(f field) bool { return f.key == string(m.Key) })
+		if i < 0 || !jsonscan.Filled(m.Value) {
 			continue
 		}
+		f := &spec.fields[i]
 		for is, n := range roleNeeds {
 			if f.role&is != 0 {
 				all |= n
@@ -73,7 +75,7 @@ func (r *Request) Needs(body []byte) Needs {
 		}
 		if f.role&rolePrompt != 0 {
 			var s jsonscan.Scanner
-			s.Reset(value)
+			s.Reset(m.Value)
 			all |= promptNeeds(&s)
 		}
 	}

@@ -1,11 +1,9 @@
 package wire
 
 import (
-	"bytes"
 	"cmp"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -29,7 +27,9 @@ func (r *Request) Order(req *http.Request, model string, body []byte, priced boo
 	if !priced && r.Kind != estimate.WithTools && r.Kind != estimate.Opaque {
 		return o
 	}
-	o = readOrder(r.Format, model, body)
+	if o = readTerms(r.Format, model, body); priced {
+		addInput(&o, model, body)
+	}
 	o.Host = regionOf(req.URL.Host)
 	for _, name := range serviceHeaders {
 		if strings.EqualFold(req.Header.Get(name), "priority") {
@@ -59,10 +59,14 @@ func regionOf(host string) string {
 // hourCache matches a member, and not the same words in text, whose quotes are escaped.
 var hourCache = regexp.MustCompile(`"ttl"\s*:\s*"1h"`)
 
-// soundMarks show what may hold sound: audio, a video, a stored file or a cache.
-var soundMarks = []string{`audio"`, `"audio`, `"video`, `fileUri"`, `file_uri"`, `cachedContent"`, `cached_content"`}
-
 func readOrder(f Format, model string, body []byte) tariff.Order {
+	o := readTerms(f, model, body)
+	addInput(&o, model, body)
+	return o
+}
+
+// readTerms reads all of an order that is outside the prompt.
+func readTerms(f Format, model string, body []byte) tariff.Order {
 	o := tariff.Order{NoOutput: f.Embedding()}
 	switch f {
 	case OpenAIChat, OpenAIResponses:
@@ -105,27 +109,32 @@ func readOrder(f Format, model string, body []byte) tariff.Order {
 			toolCalls = cmp.Or(float64(clampedCount(m.Value, maxChoices)), toolCalls)
 		}
 	}
-	if f == OpenAIChat && len(o.Fees) == 0 && alwaysSearches.MatchString(model) {
+	if f == OpenAIChat && len(o.Fees) == 0 && alwaysSearches(model) {
 		o.Fees = append(o.Fees, tariff.Fee{Count: tariff.Count{Unit: budget.Searches, N: 1}, Always: true})
 	}
-	for _, tool := range gjson.ParseBytes(tools).Array() {
-		addTool(&o, tool, toolCalls)
+	for tool := range jsonscan.Elements(tools) {
+		if isServerTool(tool) {
+			addTool(&o, gjson.ParseBytes(tool), toolCalls)
+		}
 	}
-	addInput(&o, model, body)
 	return o
 }
 
-var alwaysSearches = regexp.MustCompile(`-search-(preview|api)|(^|/)sonar(-pro|-reasoning|-reasoning-pro)?$`)
+var searchingModels = regexp.MustCompile(`-search-(preview|api)|(^|/)sonar(-pro|-reasoning|-reasoning-pro)?$`)
+
+func alwaysSearches(model string) bool {
+	return (strings.Contains(model, "search") || strings.Contains(model, "sonar")) && searchingModels.MatchString(model)
+}
 
 func addInput(o *tariff.Order, model string, body []byte) {
-	has := func(mark string) bool { return bytes.Contains(body, []byte(mark)) }
-	if has(`"1h"`) && hourCache.Match(body) {
+	found := marksIn(body)
+	if found&markHour != 0 && hourCache.Match(body) {
 		o.Uses = append(o.Uses, budget.HourCacheWrite)
 	}
-	if has(`"input_audio"`) && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
+	if found&markInputAudio != 0 && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
 		o.Uses = append(o.Uses, budget.AudioInput)
 	}
-	if slices.ContainsFunc(soundMarks, has) {
+	if found&markSound != 0 {
 		o.MayUse = append(o.MayUse, budget.AudioInput, budget.CachedAudio)
 	}
 }

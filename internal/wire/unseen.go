@@ -51,43 +51,10 @@ func refIn(value []byte) bound.Ref {
 	return bound.RefOf(value)
 }
 
-// linkEndings end the names of the members that point to input.
-var linkEndings = []string{`file_id"`, `url"`, `uri"`, `Uri"`, `file_data"`, `search_options"`}
-
-// A part that points to input is short, or has its data last. So only this much around the start of
-// each object is searched.
-const beforePart, partHead = 32, 384
-
-// mayLink spares most prompts from being parsed. It goes from brace to brace, since few texts have many.
+// mayLink reports whether doc has a member that may point to input.
 func (r *Request) mayLink(doc []byte) bool {
-	for at, searched := 0, 0; ; {
-		n := bytes.IndexByte(doc[at:], '{')
-		if n < 0 {
-			return false
-		}
-		at += n + 1
-		if rest := bytes.TrimLeft(doc[at:], " \t\r\n"); len(rest) == 0 || rest[0] != '"' && rest[0] != '}' {
-			continue // it is inside a string
-		}
-		from := max(at, searched) - beforePart
-		if searched = min(at+partHead, len(doc)); r.namesLink(doc[max(from, 0):searched]) {
-			return true
-		}
-	}
-}
-
-func (r *Request) namesLink(doc []byte) bool {
-	for {
-		before, after, found := bytes.Cut(doc, []byte(":"))
-		if !found {
-			return false
-		}
-		doc, before = after, bytes.TrimSpace(before)
-		endsIn := func(ending string) bool { return string(before[max(len(before)-len(ending), 0):]) == ending }
-		if endsIn(`"`) && (slices.ContainsFunc(linkEndings, endsIn) || r.Format == OpenAIResponses && endsIn(`"id"`)) {
-			return true
-		}
-	}
+	found := marksIn(doc)
+	return found&markLink != 0 || found&markID != 0 && r.Format == OpenAIResponses
 }
 
 // findLinks adds the files and images in a prompt. parent is the name of the member that s is at.
@@ -164,10 +131,8 @@ var serverTools = []string{
 }
 
 func hasServerTool(tools []byte) bool {
-	var s jsonscan.Scanner
-	s.Reset(tools)
-	for ok := s.Array(); ok; ok = s.NextElement() {
-		if isServerTool(s.Value()) {
+	for tool := range jsonscan.Elements(tools) {
+		if isServerTool(tool) {
 			return true
 		}
 	}
@@ -179,6 +144,9 @@ func isServerTool(tool []byte) bool {
 		name := m.Key
 		if string(name) == "type" {
 			name = jsonscan.Text(m.Value)
+		}
+		if string(name) == "function" || string(name) == "input_schema" {
+			return false
 		}
 		if slices.ContainsFunc(serverTools, func(start string) bool { return bytes.HasPrefix(name, []byte(start)) }) {
 			return true
