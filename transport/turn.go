@@ -26,7 +26,7 @@ func (c *modelCall) askForTurn(ctx context.Context) {
 	if !c.inTask(ctx) {
 		return
 	}
-	switch conversation := wire.ConversationOf(c.own.body.data); {
+	switch conversation := c.info.Conversation(c.own.body.data); {
 	case conversation.Tools != nil:
 		c.turn = &agentTurn{Request: tool.Ask(ctx, conversation.Messages), Conversation: conversation}
 	case bytes.Contains(conversation.StopWords, textAgentStop):
@@ -51,7 +51,7 @@ func (c *modelCall) takeTurn(h http.Header, reply *wire.Reply, body []byte, r *l
 		if !reply.AsksForTools || !c.inTask(ctx) {
 			return
 		}
-		turn = &agentTurn{Request: tool.Ask(ctx, wire.ConversationOf(c.own.body.data).Messages)}
+		turn = &agentTurn{Request: tool.Ask(ctx, c.info.Conversation(c.own.body.data).Messages)}
 	}
 	var calls []turns.Call
 	if reply.AsksForTools || turn.inText {

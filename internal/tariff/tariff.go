@@ -86,7 +86,7 @@ func (t *Tariff) mostForTokens(input, output int64) budget.Money {
 	}
 	dearest := t.terms(t.order.MayBe)
 	most := t.Price.MostOn(dearest, input, output, except...)
-	if dearest.Service == "" || dearest.Service == batch {
+	if _, listed := t.Price.Services[dearest.Service]; !listed || dearest.Service == batch {
 		return most
 	}
 	dearest.Service = ""

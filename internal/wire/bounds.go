@@ -21,7 +21,7 @@ func (r *Request) Bounds(body []byte, editable bool) bound.Request {
 		b.Default = completionsDefault
 	}
 	chat := r.Format == OpenAIChat || r.Format == OpenAICompletions
-	b.CanAskUsage = chat && r.Stream && string(jsonscan.Get(jsonscan.Get(body, "stream_options"), "include_usage")) != "true"
+	b.CanAskUsage = chat && r.Stream && string(jsonscan.Get(r.outlineOf(body).get("stream_options"), "include_usage")) != "true"
 	b.CanCap = !b.Capped && r.Format != BedrockInvoke && slices.ContainsFunc(formats[r.Format].fields, holdsCap)
 	if (b.CanCap || b.CanAskUsage) && (!editable || !isObject(body)) {
 		b.CanCap, b.CanAskUsage = false, false

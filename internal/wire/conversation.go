@@ -15,22 +15,22 @@ type Conversation struct {
 	Messages, Tools, StopWords []byte
 }
 
-// ConversationOf finds them in the body of a request of any format.
-func ConversationOf(body []byte) (c Conversation) {
-	for m := jsonscan.Object(body); m.Next(); {
-		switch string(m.Key) {
+// Conversation finds them in the body of a request of any format.
+func (r *Request) Conversation(body []byte) (c Conversation) {
+	for _, m := range r.outlineOf(body).members {
+		switch string(m.key) {
 		case "messages", "contents", "input":
-			c.Messages = m.Value
+			c.Messages = m.value
 		case "tools", "functions":
-			if jsonscan.Filled(m.Value) {
-				c.Tools = m.Value
+			if jsonscan.Filled(m.value) {
+				c.Tools = m.value
 			}
 		case "stop", "stop_sequences":
-			c.StopWords = m.Value
+			c.StopWords = m.value
 		case "options", "generationConfig", "inferenceConfig":
-			c.StopWords = firstOf(m.Value, "stop", "stopSequences")
+			c.StopWords = firstOf(m.value, "stop", "stopSequences")
 		case "toolConfig": // Gemini's has no tools in it
-			if tools := jsonscan.Get(m.Value, "tools"); tools != nil {
+			if tools := jsonscan.Get(m.value, "tools"); tools != nil {
 				c.Tools = tools
 			}
 		}

@@ -27,8 +27,9 @@ func (r *Request) Order(req *http.Request, model string, body []byte, priced boo
 	if !priced && r.Kind != estimate.WithTools && r.Kind != estimate.Opaque {
 		return o
 	}
-	if o = readTerms(r.Format, model, body); priced {
-		addInput(&o, model, body)
+	request := r.outlineOf(body)
+	if o = readTerms(r.Format, model, request); priced {
+		addInput(&o, model, request)
 	}
 	o.Host = regionOf(req.URL.Host)
 	for _, name := range serviceHeaders {
@@ -60,13 +61,14 @@ func regionOf(host string) string {
 var hourCache = regexp.MustCompile(`"ttl"\s*:\s*"1h"`)
 
 func readOrder(f Format, model string, body []byte) tariff.Order {
-	o := readTerms(f, model, body)
-	addInput(&o, model, body)
+	request := newOutline(body)
+	o := readTerms(f, model, request)
+	addInput(&o, model, request)
 	return o
 }
 
 // readTerms reads all of an order that is outside the prompt.
-func readTerms(f Format, model string, body []byte) tariff.Order {
+func readTerms(f Format, model string, request *outline) tariff.Order {
 	o := tariff.Order{NoOutput: f.Embedding()}
 	switch f {
 	case OpenAIChat, OpenAIResponses:
@@ -74,39 +76,39 @@ func readTerms(f Format, model string, body []byte) tariff.Order {
 	case Anthropic:
 		o.MayBe.Region = "us"
 	case BedrockInvoke:
-		o.Pieces = bedrockPieces(model, body)
+		o.Pieces = bedrockPieces(model, request.body)
 	default:
 	}
 	var tools []byte
 	toolCalls := float64(usualToolCalls)
-	for m := jsonscan.Object(body); m.Next(); {
-		switch string(m.Key) {
+	for _, m := range request.members {
+		switch string(m.key) {
 		case "service_tier", "serviceTier":
-			word := jsonscan.Text(m.Value)
-			if inner := jsonscan.Get(m.Value, "type"); inner != nil { // Bedrock
+			word := jsonscan.Text(m.value)
+			if inner := jsonscan.Get(m.value, "type"); inner != nil { // Bedrock
 				word = jsonscan.Text(inner)
 			}
 			if o.Service = termOf(word); len(word) > 0 && string(word) != "auto" {
 				o.MayBe.Service = ""
 			}
 		case "speed":
-			o.Speed = termOf(jsonscan.Text(m.Value))
+			o.Speed = termOf(jsonscan.Text(m.value))
 		case "inference_geo":
-			if word := jsonscan.Text(m.Value); len(word) > 0 {
+			if word := jsonscan.Text(m.value); len(word) > 0 {
 				o.Region, o.MayBe.Region = termOf(word), ""
 			}
 		case "modalities", "response_modalities":
-			addModalities(&o, m.Value)
+			addModalities(&o, m.value)
 		case "generationConfig", "generation_config":
-			addModalities(&o, []byte(gjson.GetBytes(m.Value, "response*odalities").Raw))
+			addModalities(&o, []byte(gjson.GetBytes(m.value, "response*odalities").Raw))
 		case "web_search_options":
-			if m.Value[0] == '{' {
-				o.Fees = append(o.Fees, tariff.Fee{Count: tariff.Count{Unit: searchUnit(gjson.ParseBytes(m.Value)), N: 1}, Always: true})
+			if m.value[0] == '{' {
+				o.Fees = append(o.Fees, tariff.Fee{Count: tariff.Count{Unit: searchUnit(gjson.ParseBytes(m.value)), N: 1}, Always: true})
 			}
 		case "tools":
-			tools = m.Value
+			tools = m.value
 		case "max_tool_calls":
-			toolCalls = cmp.Or(float64(clampedCount(m.Value, maxChoices)), toolCalls)
+			toolCalls = cmp.Or(float64(clampedCount(m.value, maxChoices)), toolCalls)
 		}
 	}
 	if f == OpenAIChat && len(o.Fees) == 0 && alwaysSearches(model) {
@@ -126,15 +128,14 @@ func alwaysSearches(model string) bool {
 	return (strings.Contains(model, "search") || strings.Contains(model, "sonar")) && searchingModels.MatchString(model)
 }
 
-func addInput(o *tariff.Order, model string, body []byte) {
-	found := marksIn(body)
-	if found&markHour != 0 && hourCache.Match(body) {
+func addInput(o *tariff.Order, model string, request *outline) {
+	if request.has(markHour) && hourCache.Match(request.body) {
 		o.Uses = append(o.Uses, budget.HourCacheWrite)
 	}
-	if found&markInputAudio != 0 && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
+	if request.has(markInputAudio) && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
 		o.Uses = append(o.Uses, budget.AudioInput)
 	}
-	if found&markSound != 0 {
+	if request.has(markSound) {
 		o.MayUse = append(o.MayUse, budget.AudioInput, budget.CachedAudio)
 	}
 }

@@ -49,6 +49,8 @@ type Request struct {
 	openAIHosted bool
 	// termsAsked is set if [Request.Order] found other terms than the standard ones.
 	termsAsked bool
+	// outline is nil if Rough is set, since then nothing reads the body again.
+	outline *outline
 }
 
 // A role is what a member of a request means. A member can have several.
@@ -92,11 +94,21 @@ type requestReader struct {
 }
 
 // Read fills r from a request that [Match] gave the format f, and reports whether it is a model
-// call after all. r keeps no reference to body.
+// call after all. r may refer to body, which must not change.
 func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 	spec := formats[f]
 	rr := requestReader{stream: spec.streams, choices: 1, prompts: 1, input: estimate.Tally{Rough: r.Rough}}
-	rr.object(body, spec.fields)
+	var known *outline
+	if r.Rough {
+		rr.object(body, spec.fields)
+	} else {
+		var values fieldValues
+		known = newOutline(body)
+		for _, m := range known.members {
+			values.set(spec.fields, m.key, m.value)
+		}
+		rr.fields(spec.fields, &values)
+	}
 
 	e, prefix := findEndpoint(u.Path)
 	choices := min(rr.choices*rr.prompts, maxChoices)
@@ -113,6 +125,7 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 
 		capacity:     rr.capacity,
 		openAIHosted: isOpenAIHost(u.Host),
+		outline:      known,
 	}
 	if rr.seen&roleState != 0 {
 		r.Kind = estimate.Opaque
@@ -141,17 +154,28 @@ func (a *api) modelIn(prefix string) string {
 	return ""
 }
 
-func (rr *requestReader) object(doc []byte, fields []field) {
-	// Of two members with one name the last counts, so nothing is read until all are found.
-	var values [maxFields][]byte
-	for m := jsonscan.Object(doc); m.Next(); {
-		for i := range fields {
-			if string(m.Key) == fields[i].key {
-				values[i] = m.Value
-				break
-			}
+// fieldValues are those of a list of fields. Of two members with one name the last counts, so nothing is
+// read until all are found.
+type fieldValues [maxFields][]byte
+
+func (v *fieldValues) set(fields []field, key, value []byte) {
+	for i := range fields {
+		if string(key) == fields[i].key {
+			v[i] = value
+			return
 		}
 	}
+}
+
+func (rr *requestReader) object(doc []byte, fields []field) {
+	var values fieldValues
+	for m := jsonscan.Object(doc); m.Next(); {
+		values.set(fields, m.Key, m.Value)
+	}
+	rr.fields(fields, &values)
+}
+
+func (rr *requestReader) fields(fields []field, values *fieldValues) {
 	for i, value := range values[:len(fields)] {
 		switch {
 		case value == nil:

@@ -76,7 +76,6 @@ func (c *callReader) read(value []byte, place callPlace, depth int) {
 		c.read(element, place, depth)
 	}
 	// The members are found once, since each search for one would read all that is nested in the others.
-	type member struct{ key, value []byte }
 	var index, typ, id []byte
 	members := make([]member, 0, 8)
 	for m := jsonscan.Object(value); m.Next(); {

@@ -63,7 +63,7 @@ func FuzzInOrder(f *testing.F) {
 	f.Add([]byte(`{"tools":[{"b":1} , {"functionDeclarations":[2,1]},[]],"messages":[{"role":"tool","a":2},{"role":"tool","a":1},` +
 		`{"content":[{"tool_use_id":2},{"tool_use_id":1},{"text":0}]}]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		sorted := ConversationOf(body).InOrder(body)
+		sorted := new(Request).Conversation(body).InOrder(body)
 		if sorted == nil || !json.Valid(body) {
 			return
 		}

@@ -10,30 +10,42 @@ import (
 )
 
 // Unseen returns the input that the request names but does not hold.
-func (r *Request) Unseen(body []byte) (u bound.Unseen) {
-	if r.Kind != estimate.Opaque && r.Kind != estimate.WithTools && !r.mayLink(body) {
+func (r *Request) Unseen(body []byte) bound.Unseen {
+	o := r.outlineOf(body)
+	o.unseenOnce.Do(func() { o.unseen = r.findUnseen(o) })
+	return o.unseen
+}
+
+func (r *Request) findUnseen(o *outline) (u bound.Unseen) {
+	links := markLink
+	if r.Format == OpenAIResponses {
+		links |= markID
+	}
+	opaque := r.Kind == estimate.Opaque
+	if !opaque && r.Kind != estimate.WithTools && !o.has(links) {
 		return u
 	}
-	for m := jsonscan.Object(body); m.Next(); {
+	for _, m := range o.members {
 		var is role
 		for _, f := range formats[r.Format].fields {
-			if f.key == string(m.Key) {
+			if f.key == string(m.key) {
 				is = f.role
 			}
 		}
 		switch {
-		case string(m.Key) == "web_search_options" && m.Value[0] == '{':
+		case string(m.key) == "web_search_options" && m.value[0] == '{':
 			u.Fetches[bound.ServerTools] = 1
-		case !jsonscan.Filled(m.Value), string(m.Key) == "background":
-		case string(m.Key) == "conversation":
-			u.Conversation = refIn(m.Value)
+		case !jsonscan.Filled(m.value), string(m.key) == "background":
+		case string(m.key) == "conversation":
+			u.Conversation = refIn(m.value)
 		case is&roleState != 0:
-			u.Stored = append(u.Stored, refIn(m.Value))
-		case is&roleTools != 0 && (is&roleWrite != 0 || hasServerTool(m.Value)):
+			u.Stored = append(u.Stored, refIn(m.value))
+		case is&roleTools != 0 && (is&roleWrite != 0 || hasServerTool(m.value)):
 			u.Fetches[bound.ServerTools] = 1
-		case is&rolePrompt != 0 && (r.Kind == estimate.Opaque || r.mayLink(m.Value)):
+		case is&rolePrompt == 0:
+		case opaque, o.has(links) && marksIn(m.value)&links != 0: // a tool's parameter may have such a name too
 			var s jsonscan.Scanner
-			s.Reset(m.Value)
+			s.Reset(m.value)
 			findLinks(&s, "", false, &u)
 		}
 	}
@@ -49,12 +61,6 @@ func refIn(value []byte) bound.Ref {
 		value = text
 	}
 	return bound.RefOf(value)
-}
-
-// mayLink reports whether doc has a member that may point to input.
-func (r *Request) mayLink(doc []byte) bool {
-	found := marksIn(doc)
-	return found&markLink != 0 || found&markID != 0 && r.Format == OpenAIResponses
 }
 
 // findLinks adds the files and images in a prompt. parent is the name of the member that s is at.
