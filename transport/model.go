@@ -32,6 +32,7 @@ func (c *modelCall) read(ctx context.Context, format wire.Format) bool {
 	own.Body = data
 	// With nobody to charge or tell, the estimate serves only the lane's pace.
 	c.info.Rough = config.Budget == nil && loop.RecorderOf(ctx) == nil
+	c.info.Keep = !c.info.Rough
 	if c.info.Read(format, own.req.URL, data) {
 		c.unamend(ctx)
 		cappable := config.OutputCap > 0 && !format.Embedding() && own.editable()

@@ -111,12 +111,8 @@ func (c *modelCall) plan() *failover.Plan {
 		return nil
 	}
 	own.provider = own.req.URL.Host
-	bound := c.info.Write || c.info.Format.Embedding() || own.req.Header.Get(guardrailHeader) != ""
+	bound := c.info.Write || c.info.Format.Embedding() || len(own.req.Header[guardrailHeader]) > 0
 	if bound || !own.body.whole {
-		return nil
-	}
-	needs := c.info.Needs(own.body.data)
-	if needs.ProviderState {
 		return nil
 	}
 	config := &t.config
@@ -124,7 +120,7 @@ func (c *modelCall) plan() *failover.Plan {
 	plan := &c.routing.plan
 	*plan = failover.Plan{
 		Providers: append(make([]failover.Provider, 0, 1+len(routes)), failover.Provider{Name: own.provider}),
-		Needs:     failover.Capabilities{StrictOutput: needs.StrictOutput, Tools: needs.Tools, Images: needs.Images},
+		Work:      c,
 		Moves: failover.Moves{
 			Outage: config.FallbackOnOutage, Overflow: config.FallbackOnOverflow,
 			Auth: config.FallbackOnAuth, MissingModel: config.FallbackOnMissingModel, After: c.options.FallbackAfter,
@@ -138,6 +134,12 @@ func (c *modelCall) plan() *failover.Plan {
 		plan.Providers = append(plan.Providers, failover.Provider{Name: name, Can: failover.Capabilities(r.Can)})
 	}
 	return plan
+}
+
+// Needs reads the whole request, which a call that goes well is spared.
+func (c *modelCall) Needs() (_ failover.Capabilities, tied bool) {
+	needs := c.info.Needs(c.own.body.data)
+	return failover.Capabilities{StrictOutput: needs.StrictOutput, Tools: needs.Tools, Images: needs.Images}, needs.ProviderState
 }
 
 // routing is the routes that could take a call.
@@ -236,7 +238,7 @@ func (t *modelTarget) disclose(resp *http.Response, covered bool) {
 	if covered && h.Get(HeaderFellBack) != "" {
 		return // an inner transport's route answered
 	}
-	h.Set(HeaderProvider, t.provider)
+	h[HeaderProvider] = []string{t.provider}
 	if t.routed {
 		h.Set(HeaderFellBack, "true")
 	}

@@ -46,13 +46,16 @@ func (a *Attempt) enterLane() (err error) {
 			}
 		}
 	}
-	if request.Patience = l.patience(policy.Throttled); !request.Patience.IsZero() {
-		a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
-		if b, ok := err.(*policy.Blocker); !ok || b.Stop != policy.StopWait || l.offer.MovesOn(b.Class) {
-			return err
-		}
-		request.Now, request.Patience = time.Now(), time.Time{} // no alternate would take over from this hold
+	if l.offer != nil {
+		request.FindPatience = func() time.Time { return l.patience(policy.Throttled) }
 	}
+	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
+	b, stopped := err.(*policy.Blocker)
+	impatient := stopped && b.Stop == policy.StopWait && l.offer.MovesOn(policy.Throttled)
+	if !impatient || l.offer.MovesOn(b.Class) {
+		return err
+	}
+	request.Now, request.FindPatience = time.Now(), nil // no alternate would take over from this hold
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	return err
 }

@@ -23,6 +23,8 @@ type race struct {
 	timer *time.Timer
 	// saves is set if the reply is to be checkpointed.
 	saves bool
+	// pooled is set if other members of a pool may join.
+	pooled bool
 
 	mu     sync.Mutex
 	winner *Entry
@@ -75,10 +77,14 @@ func (a *Attempt) Enter(terms Terms, c Canceller) *Entry {
 		return l.entry
 	}
 	// What a lender has reserved covers one attempt at a time.
-	if terms.After < 0 || r.lender != nil || !l.contested(terms) {
+	if terms.After < 0 || r.lender != nil {
 		return nil
 	}
-	x := &race{terms: terms, saves: r.saving.stored()}
+	pooled := l.visit.spreads()
+	if !pooled && !r.order.AllowsRaces(terms.After > 0) {
+		return nil
+	}
+	x := &race{terms: terms, saves: r.saving.stored(), pooled: pooled}
 	x.first, l.entry = Entry{race: x, attempt: a, canceller: c}, &x.first
 	earliest := cmp.Or(terms.After, leastSilence)
 	if !r.deadline.IsZero() {
@@ -90,9 +96,11 @@ func (a *Attempt) Enter(terms Terms, c Canceller) *Entry {
 	return l.entry
 }
 
-// contested reports whether any other target may race the leg's attempts.
-func (l *leg) contested(terms Terms) bool {
-	return l.visit.spreads() || l.offer.Contested(l.run.order, terms.After > 0)
+// contested reports whether any other target may join. That can take a pass over the request, so it is
+// not asked before the first look.
+func (x *race) contested() bool {
+	l := x.first.attempt.leg
+	return x.pooled || l.offer.Contested(l.run.order, x.terms.After > 0)
 }
 
 // begin enters a rival's next attempt.

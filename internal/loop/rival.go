@@ -78,7 +78,7 @@ func (f *field) yield() {
 func (x *race) look() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.closed || x.first.attempt.Err() != nil {
+	if x.closed || x.first.attempt.Err() != nil || !x.contested() {
 		return
 	}
 	defer func() { // the caller's own code runs here, and its panic belongs on the caller's goroutine

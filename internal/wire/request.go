@@ -39,6 +39,8 @@ type Request struct {
 	Stream bool
 	// Rough is for the caller to set before Read, if Input will only be added up with many others.
 	Rough bool
+	// Keep is for the caller to set before Read, if a task or a budget will ask more about the body.
+	Keep bool
 	// Write is set if the call appends to a stored conversation, starts a background job or lets
 	// the provider call remote tools.
 	Write bool
@@ -49,7 +51,7 @@ type Request struct {
 	openAIHosted bool
 	// termsAsked is set if [Request.Order] found other terms than the standard ones.
 	termsAsked bool
-	// outline is nil if Rough is set, since then nothing reads the body again.
+	// outline is nil unless Keep is set.
 	outline *outline
 }
 
@@ -94,12 +96,12 @@ type requestReader struct {
 }
 
 // Read fills r from a request that [Match] gave the format f, and reports whether it is a model
-// call after all. r may refer to body, which must not change.
+// call after all. r keeps no reference to body, unless Keep is set.
 func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 	spec := formats[f]
 	rr := requestReader{stream: spec.streams, choices: 1, prompts: 1, input: estimate.Tally{Rough: r.Rough}}
 	var known *outline
-	if r.Rough {
+	if !r.Keep {
 		rr.object(body, spec.fields)
 	} else {
 		var values fieldValues
@@ -121,6 +123,7 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 		Input:   rr.input.Tokens(),
 		Kind:    rr.input.Kind(),
 		Rough:   r.Rough,
+		Keep:    r.Keep,
 		Write:   rr.seen&roleWrite != 0,
 
 		capacity:     rr.capacity,
