@@ -1,6 +1,8 @@
 package transport
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -34,7 +36,7 @@ func (t *modelTarget) spread(p *hostPool) {
 	if p == nil {
 		return
 	}
-	c := &pooledCall{hostPool: p, own: t, refers: wire.References(t.body.data)}
+	c := &pooledCall{hostPool: p, own: t, refers: t.call.info.References(t.body.data)}
 	c.targets, t.Pool = c.first[:0], &c.loop
 	c.loop = loop.Pool{Members: c, Call: pool.Call{Pool: p.Pool, Lanes: t.Lanes, Row: c.seats()}}
 	if holder, known := p.Holder(c.refers); known {
@@ -123,13 +125,11 @@ type memberTarget struct {
 	place  int
 	// member is nil for the request as it was written.
 	member *member
-	// kept is set if the provider stores the reply.
-	kept bool
 }
 
 func (c *pooledCall) address(i int) *memberTarget {
 	own, info := c.own, &c.own.call.info
-	t := &memberTarget{modelTarget: *own, pooled: c, place: i, member: c.member(i), kept: info.Format.Keeps(own.body.data)}
+	t := &memberTarget{modelTarget: *own, pooled: c, place: i, member: c.member(i)}
 	t.body.first = nil // the caller's own reader stays with own, which closes it
 	if m := t.member; m != nil {
 		t.req = info.Readdress(own.req, &m.Address)
@@ -179,13 +179,13 @@ func (t *memberTarget) Send(a *loop.Attempt) loop.Result {
 		x.err = t.member.conceal(x.err)
 		r.Err, r.Quote.Message = t.member.conceal(r.Err), string(redact.Secrets([]byte(r.Quote.Message), t.member.secrets))
 	}
-	t.judgeMember(a, &r.Failure)
+	t.judgeMember(x, &r.Failure)
 	return r
 }
 
 // judgeMember tells the pool what an attempt's failure, which may be none, says of its member.
-func (t *memberTarget) judgeMember(a *loop.Attempt, f *policy.Failure) {
-	c, now := t.pooled, time.Now()
+func (t *memberTarget) judgeMember(x *modelExchange, f *policy.Failure) {
+	c, a, now := t.pooled, x.attempt, time.Now()
 	seat := c.loop.Row[t.place]
 	// Providers answer for state that a key cannot see with a 403 or a 404.
 	aboutState := len(c.refers) > 0 && f.Status != http.StatusUnauthorized
@@ -194,7 +194,7 @@ func (t *memberTarget) judgeMember(a *loop.Attempt, f *policy.Failure) {
 	case f.Class == "":
 		seat.Answered(now.Sub(a.Start), now)
 		c.Served(loop.PositionOf(a).Scope, t.place)
-	case f.Silent:
+	case f.Silent, errors.Is(context.Cause(x.watchdog.ctx), loop.ErrOvertaken):
 		seat.Silent(now.Sub(a.Start), now)
 	case (f.Class == policy.Auth || f.NoModel) && !aboutState:
 		seat.Refused(f, a.Start, now)
@@ -202,4 +202,6 @@ func (t *memberTarget) judgeMember(a *loop.Attempt, f *policy.Failure) {
 }
 
 // learn notes the member as the holder of what a reply, or an event of one, shows to be stored.
-func (t *memberTarget) learn(reply []byte) { t.pooled.holdAll(wire.Stored(reply, t.kept), t.place) }
+func (t *memberTarget) learn(reply []byte) {
+	t.pooled.holdAll(wire.Stored(reply, t.call.info.Format.Stores()), t.place)
+}

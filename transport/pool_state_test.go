@@ -75,7 +75,6 @@ const (
 	response    = `{"id":"$","status":"completed","output":[{"type":"message","content":[{"type":"output_text","text":"hi"}]}]}`
 	claudeReply = `{"type":"message","content":[{"type":"text","text":"hi"}],"stop_reason":"end_turn","container":{"id":"$"}}`
 	geminiReply = `{"candidates":[{"content":{"parts":[{"text":"hi"}]},"finishReason":"STOP"}]}`
-	chatReply   = `{"id":"$","choices":[{"message":{"content":"hi"},"finish_reason":"stop"}]}`
 )
 
 func respondWith(members string) string { return `POST /v1/responses {"model":"m",` + members + `}` }
@@ -96,7 +95,6 @@ func TestPoolSendsStateToItsHolder(t *testing.T) {
 			respondWith(`"input":[{"type":"reasoning","encrypted_content":"thing-b"}]`), response,
 		},
 		{respond, strings.Replace(response, `"$"`, `"r","extra":{"id":"$"}`, 1), respondWith(`"input":[{"id":"thing-b","type":"item_reference"}]`), response},
-		{`POST /v1/chat/completions {"model":"m","store":true}`, chatReply, "GET /v1/chat/completions/thing-b", "{}"},
 		{
 			`POST /v1/messages {"model":"m","max_tokens":9}`, claudeReply,
 			`POST /v1/messages {"model":"m","max_tokens":9,"container":"thing-b"}`, claudeReply,
@@ -139,6 +137,7 @@ func TestPoolSeeksStateThatItDoesNotKnow(t *testing.T) {
 		v.want(t, rt, follow("o"), other, "o")
 		v.want(t, rt, "GET /v1/files/thing-b", `{"id":"$"}`, "oab")
 		v.want(t, rt, "GET /v1/files/thing-b", `{"id":"$"}`, "b")
+		v.want(t, rt, "GET /v1/chat/completions/thing-a", "{}", "oa")
 		v.want(t, rt, respond, other, "a") // no member was taken to be at fault
 	})
 	bubble(t, "under the request's own key first, if a member has it", func(t *testing.T) {

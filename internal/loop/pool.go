@@ -61,7 +61,7 @@ func (l *leg) admitMember(t *Target) (*Attempt, error) {
 		if !v.Choose(&request) {
 			return nil, l.soonestStop()
 		}
-		if ready := v.With(v.Member).NotBefore; ready.After(r.now) {
+		if ready := v.With(v.Member).NotBefore; ready.After(r.now) && l.inTimeAt(ready) {
 			if err := l.sleep(ready.Sub(r.now)); err != nil {
 				return nil, err
 			}
@@ -75,6 +75,13 @@ func (l *leg) admitMember(t *Target) (*Attempt, error) {
 			return a, err
 		}
 	}
+}
+
+// inTimeAt reports whether the leg could still send an attempt then. Its own backoff never ends later, but
+// the time for which it keeps away from a member that has throttled other calls may.
+func (l *leg) inTimeAt(at time.Time) bool {
+	sendBy := l.sendBy()
+	return sendBy.IsZero() || at.Before(sendBy)
 }
 
 // await waits in a lane. If v is not nil, that is its member's, and the wait lasts only while no other
@@ -93,18 +100,19 @@ func (v *visit) queue(ctx context.Context, lanes *lane.Lanes, request lane.Reque
 	if !v.spreads() {
 		return lanes.Admit(ctx, request)
 	}
-	waiting, leave := context.WithCancel(ctx)
-	w := &watch{visit: v, request: request, leave: leave}
+	w := &watch{Context: ctx, visit: v, request: request}
 	request.OnWait = w.start
-	ticket, err := lanes.Admit(waiting, request)
+	ticket, err := lanes.Admit(w, request)
 	if w.stop() && errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		err = errElsewhere
 	}
 	return ticket, err
 }
 
-// A watch looks at the other members while a call waits in one's lane.
+// A watch looks at the other members while a call waits in one's lane. It is the context of that wait, and
+// can be cancelled only once the wait has begun, since most calls have none.
 type watch struct {
+	context.Context
 	visit   *visit
 	request lane.Request
 	leave   context.CancelFunc
@@ -120,6 +128,7 @@ func (w *watch) start(until time.Time, held bool) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.Context, w.leave = context.WithCancel(w.Context)
 	w.timer = time.AfterFunc(pool.SoonestLook, w.look)
 }
 
@@ -144,8 +153,8 @@ func (w *watch) stop() (left bool) {
 	defer w.mu.Unlock()
 	if w.over = true; w.timer != nil {
 		w.timer.Stop()
+		w.leave()
 	}
-	w.leave()
 	return w.left
 }
 

@@ -68,7 +68,7 @@ func (v *Visit) stay(member int) *Stay {
 func (v *Visit) With(member int) *Stay { return cmp.Or(v.stays[member], &noStay) }
 
 // settling is the time that a lane may need to learn from a burst of throttles.
-const settling = 500 * time.Millisecond
+const settling = time.Second
 
 // Throttled notes that the current member has throttled the call, which then keeps away from any other that
 // has just throttled one. A burst would otherwise be refused by each member in turn, before any lane knew.

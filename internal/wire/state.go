@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/retrywise-go/retrywise/internal/estimate"
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
 
@@ -48,9 +49,51 @@ type stateReader struct {
 // References returns the IDs of the stored things that a request's body refers to.
 func References(body []byte) []string { return readState(body, false) }
 
-// Keeps reports whether the provider stores the reply to a request with this body.
-func (f Format) Keeps(body []byte) bool {
-	return f.Stores() || f == OpenAIChat && string(jsonscan.Get(body, "store")) == "true"
+// References is the function of that name for a model call. It spares most of them a reading of every byte.
+func (r *Request) References(body []byte) []string {
+	shows := func(sign string) bool { return bytes.Contains(body, []byte(sign)) }
+	// Read gives this kind to a request whose top-level members name state.
+	if r.Kind == estimate.Opaque || hasStateWord(body) || slices.ContainsFunc(stateSigns[r.Format], shows) {
+		return References(body)
+	}
+	return nil
+}
+
+// Below its top level, a request names state only with one of stateWords, or a sign of its format's. The
+// words are given as what comes before and after an underscore, which is quick to look for.
+var (
+	stateWords = [][2]string{
+		{"file", "id"}, {"file", "uri"}, {"vector", "store"}, {"search", "store"}, {"item", "reference"},
+		{"encrypted", "content"}, {`"audio`, ""},
+	}
+	stateSigns = map[Format][]string{
+		OpenAIResponses: {"reasoning", "container"}, Interactions: {"/files/"}, Gemini: {"Uri", "StoreNames"}, GeminiEmbed: {"Uri"},
+	}
+	// endsStateWord holds the bytes that come just before such an underscore.
+	endsStateWord = func() (set [256]bool) {
+		for _, word := range stateWords {
+			set[word[0][len(word[0])-1]] = true
+		}
+		return set
+	}()
+)
+
+func hasStateWord(body []byte) bool {
+	for at := 1; at < len(body); at++ {
+		i := bytes.IndexByte(body[at:], '_')
+		if i < 0 {
+			break
+		}
+		if at += i; !endsStateWord[body[at-1]] {
+			continue
+		}
+		for _, word := range stateWords {
+			if bytes.HasSuffix(body[:at], []byte(word[0])) && bytes.HasPrefix(body[at+1:], []byte(word[1])) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Stored returns the IDs of the things that a reply, or one event of it, shows its provider to have stored.

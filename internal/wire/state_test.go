@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +23,30 @@ func TestReferences(t *testing.T) {
 	for body, want := range referring {
 		if got := References([]byte(body)); !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%s refers to %q, want %q", body, got, want)
+		}
+	}
+}
+
+// A model call is read only if it shows some sign of state, and each of these has but one.
+func TestReferencesOfAModelCall(t *testing.T) {
+	for path, members := range map[string][]string{
+		"/v1/chat/completions": {`"messages":[{"file":{"file_id":"x"}}]`, `"messages":[{"audio":{"id":"audio_x"}}]`},
+		"/v1/messages":         {`"container":"x"`, `"messages":[{"source":{"file_id":"x"}}]`},
+		"/v1/interactions":     {`"previous_interaction_id":"x"`, `"input":[{"uri":"https://g.test/files/x"}]`, `"tools":[{"file_search_store_names":["x"]}]`},
+		"/v1/responses": {
+			`"prompt":{"id":"x"}`, `"input":[{"type":"reasoning","id":"x"}]`, `"input":[{"type":"item_reference","id":"x"}]`,
+			`"input":[{"encrypted_content":"x"}]`, `"tools":[{"container":"x"}]`, `"tools":[{"vector_store_ids":["x"]}]`,
+		},
+		"/v1/models/m:generateContent": {
+			`"cachedContent":"x"`, `"contents":[{"fileUri":"/files/x"}]`, `"contents":[{"file_uri":"/files/x"}]`, `"tools":[{"fileSearchStoreNames":["x"]}]`,
+		},
+	} {
+		for _, member := range members {
+			var r Request
+			body := []byte(`{"model":"m",` + member + `}`)
+			if r.Read(Match("POST", path), &url.URL{Path: path}, body); len(r.References(body)) != 1 {
+				t.Errorf("%s refers to %q", body, r.References(body))
+			}
 		}
 	}
 }
