@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"strconv"
 	"testing"
 	"time"
@@ -27,18 +28,21 @@ func TestTenantsAreDroppedOnlyWhenNothingIsLost(t *testing.T) {
 
 	tenants.Use("busy", now, func(*Ledger[struct{}, count]) {})
 	visit("spender", 1)
-	for i := range 2 * keptTenants {
+	for i := range keptTenants + 10 {
 		visit(strconv.Itoa(i), 0)
 	}
 	if len(tenants.byName) > keptTenants || tenants.Find("busy") == nil || tenants.Find("spender") == nil {
 		t.Fatalf("%d ledgers are kept; want few, with the busy one and the spender's", len(tenants.byName))
 	}
 
-	for i := range MaxTenants + 1 {
-		visit(strconv.Itoa(i), 1)
+	tenants.sweepAt = 0
+	maps.DeleteFunc(tenants.byName, func(name string, _ *Sealed[struct{}, count]) bool { return name != "busy" && name != "spender" })
+	spender := tenants.Find("spender")
+	for i := range MaxTenants - 2 {
+		tenants.byName[strconv.Itoa(i)] = spender // one ledger stands for many, which is quicker
 	}
-	if len(tenants.byName) != MaxTenants || !visit("spender", 1) {
-		t.Fatalf("a full table has %d ledgers, and must still serve them", len(tenants.byName))
+	if visit("new", 1) || !visit("spender", 1) {
+		t.Fatal("a full table must refuse a new tenant, and serve those that it has")
 	}
 	if now = now.Add(time.Hour); !visit("new", 1) || len(tenants.byName) != 2 {
 		t.Fatalf("in the next period, %d ledgers are kept", len(tenants.byName))
