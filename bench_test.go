@@ -44,28 +44,29 @@ func peer(base http.RoundTripper) http.RoundTripper {
 // read the request's model and the reply's usage or error.
 func yardstick(b *testing.B, r reply, body []byte) func() {
 	rt, got := peer(answering(r)), new(bytes.Buffer)
-	decode := func(doc []byte) {
-		var fields struct {
-			Model string
-			Error struct{ Message, Code string }
-			Usage struct {
-				Input  int `json:"prompt_tokens"`
-				Output int `json:"completion_tokens"`
-			}
-		}
-		if err := json.Unmarshal(doc, &fields); err != nil {
-			b.Fatal(err)
-		}
-	}
 	return func() {
-		decode(body)
+		decode(b, body)
 		got.Reset()
 		post(context.Background(), b, rt, chattest.URL, body, got)
 		for line := range bytes.Lines(got.Bytes()) {
 			if doc := bytes.TrimPrefix(line, []byte("data: ")); doc[0] == '{' {
-				decode(doc)
+				decode(b, doc)
 			}
 		}
+	}
+}
+
+func decode(b *testing.B, doc []byte) {
+	var fields struct {
+		Model string
+		Error struct{ Message, Code string }
+		Usage struct {
+			Input  int `json:"prompt_tokens"`
+			Output int `json:"completion_tokens"`
+		}
+	}
+	if err := json.Unmarshal(doc, &fields); err != nil {
+		b.Fatal(err)
 	}
 }
 
@@ -93,7 +94,11 @@ type feature struct {
 	spec func() task.Spec
 }
 
-var roomy = budget.Limits{Tokens: 1 << 52}
+var (
+	roomy        = budget.Limits{Tokens: 1 << 52}
+	quietLog     = slog.New(slog.NewJSONHandler(io.Discard, nil))
+	featureSizes = []int{1 << 10, 256 << 10}
+)
 
 func inMemory() task.Spec { return task.Spec{ID: "job", Store: memory.New()} }
 
@@ -108,14 +113,18 @@ var features = []feature{
 	{name: "stream", reply: streamed(100)},
 	{name: "route", config: transport.Config{Fallback: oneRoute}},
 	{name: "route-on-outage", config: transport.Config{Fallback: oneRoute, FallbackOnOutage: true}},
+	{name: "pool", config: transport.Config{Pools: []transport.Pool{{Host: "llm.example", Members: []transport.Member{{APIKey: "a"}, {APIKey: "b"}, {APIKey: "c"}}}}}},
 	{name: "400", reply: refusal},
 	{name: "task", spec: func() task.Spec { return task.Spec{} }},
 	{name: "budget", spec: func() task.Spec { return task.Spec{Budget: roomy, Timeout: time.Hour} }},
+	{name: "dollars", spec: func() task.Spec {
+		return task.Spec{Budget: budget.Limits{USD: 1e6, Prices: budget.Prices{chattest.Model: {Input: 1, Output: 4}}}}
+	}},
 	{name: "budget-stream", reply: streamed(100), spec: func() task.Spec { return task.Spec{Budget: roomy} }},
 	{name: "checkpoint", spec: inMemory},
 	{name: "checkpoint-tools", reply: toolReply, spec: inMemory},
 	{name: "hook", config: observedBy(task.Hook(func(task.Event) {}))},
-	{name: "slog", config: observedBy(task.Log(slog.New(slog.NewJSONHandler(io.Discard, nil))))},
+	{name: "slog", config: observedBy(task.Log(quietLog))},
 	{name: "journal", config: observedBy(task.NewJournal(io.Discard))},
 }
 
@@ -123,7 +132,7 @@ var features = []feature{
 func BenchmarkFeature(b *testing.B) {
 	guard.Tool("read_1", task.ReadOnly, func(context.Context, string) (string, error) { return "", nil })
 	for _, f := range features {
-		for _, size := range []int{1 << 10, 256 << 10} {
+		for _, size := range featureSizes {
 			b.Run(f.name+"/"+sizeName(size), func(b *testing.B) {
 				body := agent(size)
 				if f.reply.body == nil {
@@ -152,9 +161,16 @@ func (f feature) round(b *testing.B, body []byte) func() {
 	return func() {
 		if f.spec == nil {
 			_ = calls(context.Background())
-		} else if r, err := task.Run(context.Background(), f.spec(), calls); cmp.Or(err, r.StoreError) != nil || r.Attempts != round {
-			b.Fatal(r, err)
+		} else {
+			inTask(b, f.spec(), calls)
 		}
+	}
+}
+
+// inTask runs a round of calls in a task, which must count them all.
+func inTask(b *testing.B, s task.Spec, calls func(context.Context) error) {
+	if r, err := task.Run(context.Background(), s, calls); cmp.Or(err, r.StoreError) != nil || r.Attempts != round {
+		b.Fatal(r, err)
 	}
 }
 

@@ -65,14 +65,14 @@ func BenchmarkSocket(b *testing.B) {
 	url, body, base := serverProcess(b), agent(1<<10), new(http.Transport)
 	defer base.CloseIdleConnections()
 	rt := ours(base, transport.Config{})
-	_, err := task.Run(context.Background(), task.Spec{Budget: roomy}, func(inTask context.Context) error {
+	_, err := task.Run(context.Background(), task.Spec{Budget: roomy}, func(budgeted context.Context) error {
 		type client struct {
 			name string
 			ctx  context.Context //nolint:containedctx // it is what the clients differ in
 			rt   http.RoundTripper
 		}
 		none := context.Background()
-		clients := []client{{"bare", none, base}, {"peer", none, peer(base)}, {"ours", none, rt}, {"budget", inTask, rt}}
+		clients := []client{{"bare", none, base}, {"peer", none, peer(base)}, {"ours", none, rt}, {"budget", budgeted, rt}}
 		took := map[string][]float64{}
 		for b.Loop() {
 			for range 200 {
