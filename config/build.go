@@ -67,7 +67,12 @@ func transportOf(f *file) transport.Config {
 		Pace: pace.Limits(f.Limits), PaceFor: limitsOf(f.Lanes),
 		OutputCap: int64(f.OutputCap), WholeStreams: f.WholeStreams,
 		FirstOutputTimeout: time.Duration(f.Timeouts.FirstOutput), IdleTimeout: time.Duration(f.Timeouts.Idle),
+		HedgeAfter:       time.Duration(f.Timeouts.HedgeAfter),
 		FallbackOnOutage: f.Fallback.OnOutage, FallbackOnOverflow: f.Fallback.OnOverflow,
+		FallbackOnAuth: f.Fallback.OnAuth, FallbackOnMissingModel: f.Fallback.OnMissingModel,
+	}
+	if after := f.Fallback.After; after != nil { // the transport's 0 is its default, and the file's is no wait
+		c.FallbackAfter = cmp.Or(time.Duration(*after), -1)
 	}
 	for _, r := range f.Fallback.Routes {
 		c.Fallback = append(c.Fallback, transport.Route{

@@ -74,14 +74,18 @@ func (l *lane) check() error {
 }
 
 type timeouts struct {
-	FirstOutput duration `setting:"first_output,positive"`
-	Idle        duration `setting:"idle,positive"`
+	FirstOutput duration   `setting:"first_output,positive"`
+	Idle        duration   `setting:"idle,positive"`
+	HedgeAfter  hedgeAfter `setting:"hedge_after,positive"`
 }
 
 type fallbackSection struct {
-	OnOutage   bool    `setting:"on_outage"`
-	OnOverflow bool    `setting:"on_overflow"`
-	Routes     []route `setting:"routes"`
+	OnOutage       bool      `setting:"on_outage"`
+	OnOverflow     bool      `setting:"on_overflow"`
+	OnAuth         bool      `setting:"on_auth"`
+	OnMissingModel bool      `setting:"on_missing_model"`
+	After          *duration `setting:"after"`
+	Routes         []route   `setting:"routes"`
 }
 
 type route struct {

@@ -29,6 +29,16 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// A hedgeAfter is a duration, or "never", which the transport takes as a negative one.
+type hedgeAfter duration
+
+func (h *hedgeAfter) UnmarshalText(text []byte) error {
+	if *h = -1; string(text) == "never" {
+		return nil
+	}
+	return (*duration)(h).UnmarshalText(text)
+}
+
 // A secret is the value of the environment variable that the file names.
 type secret string
 
