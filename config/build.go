@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +35,7 @@ type builder struct {
 func (b *builder) build(ctx context.Context, f *file) error {
 	b.Transport = transportOf(f)
 	if err := b.Transport.Validate(); err != nil {
-		return fmt.Errorf("%s: %w", b.file, err)
+		return b.fault(settingAtFault(err), errors.Unwrap(err))
 	}
 	if err := b.prices(&f.Prices); err != nil {
 		return err
@@ -61,6 +61,14 @@ func (b *builder) build(ctx context.Context, f *file) error {
 	return b.fault("journal", b.openJournal(f.Journal))
 }
 
+var poolEntry = regexp.MustCompile(`^Pools\[\d+\](\.Members\[\d+\])?`)
+
+// settingAtFault places an error of the transport's own check. What the decoder leaves to that is
+// how pools and their members agree with each other.
+func settingAtFault(err error) string {
+	return strings.ToLower(poolEntry.FindString(errors.Unwrap(err).Error()))
+}
+
 func transportOf(f *file) transport.Config {
 	c := transport.Config{
 		Policy: tableOf(&f.Policy), RetryRatio: f.Policy.RetryRatio,
@@ -73,6 +81,15 @@ func transportOf(f *file) transport.Config {
 	}
 	if after := f.Fallback.After; after != nil { // the transport's 0 is its default, and the file's is no wait
 		c.FallbackAfter = cmp.Or(time.Duration(*after), -1)
+	}
+	for _, p := range f.Pools {
+		pool := transport.Pool{Host: string(p.Host), ForModel: p.ForModel}
+		for _, m := range p.Members {
+			pool.Members = append(pool.Members, transport.Member{
+				Name: m.Name, APIKey: string(m.APIKey), BaseURL: string(m.BaseURL), Model: m.Model, Weight: m.Weight, Pace: pace.Limits(m.Limits),
+			})
+		}
+		c.Pools = append(c.Pools, pool)
 	}
 	for _, r := range f.Fallback.Routes {
 		c.Fallback = append(c.Fallback, transport.Route{

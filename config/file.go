@@ -12,6 +12,7 @@ type file struct {
 	Timeouts     timeouts        `setting:"timeouts"`
 	WholeStreams bool            `setting:"whole_streams"`
 	OutputCap    int32           `setting:"output_cap"`
+	Pools        []pool          `setting:"pools"`
 	Fallback     fallbackSection `setting:"fallback"`
 	Budget       *budgetSection  `setting:"budget"`
 	Prices       prices          `setting:"prices"`
@@ -77,6 +78,21 @@ type timeouts struct {
 	FirstOutput duration   `setting:"first_output,positive"`
 	Idle        duration   `setting:"idle,positive"`
 	HedgeAfter  hedgeAfter `setting:"hedge_after,positive"`
+}
+
+type pool struct {
+	Host     host     `setting:"host,required"`
+	ForModel string   `setting:"for_model"`
+	Members  []member `setting:"members,required"`
+}
+
+type member struct {
+	Name    string  `setting:"name"`
+	APIKey  secret  `setting:"api_key_env"`
+	BaseURL baseURL `setting:"base_url"`
+	Model   string  `setting:"model"`
+	Weight  int     `setting:"weight,positive"`
+	Limits  limits  `setting:"limits"`
 }
 
 type fallbackSection struct {

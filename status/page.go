@@ -45,7 +45,7 @@ type meter struct {
 	Charged, Taken                       float64
 }
 
-var urgency = map[pace.State]int{pace.Closed: 3, pace.Down: 2, pace.Held: 1}
+var urgency = map[pace.State]int{pace.Refused: 4, pace.Closed: 3, pace.Down: 2, pace.Held: 1}
 
 func pageOf(r *Report) *page {
 	p := &page{Report: r, AllLanes: len(r.Lanes)}
@@ -84,7 +84,7 @@ func meterOf(b *Balance, text func(float64) string) meter {
 	}
 	if b.Limit != nil {
 		m.Limit, m.Left = text(*b.Limit), text(*b.Left)
-		m.Charged, m.Taken = min(100, 100*(b.Spent+b.Unknown) / *b.Limit), 100-100**b.Left / *b.Limit
+		m.Charged, m.Taken = min(100, 100*(b.Spent+b.Unknown) / *b.Limit), 100 - 100**b.Left / *b.Limit
 	}
 	return m
 }

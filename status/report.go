@@ -92,7 +92,7 @@ func read(ctx context.Context, lanes []pace.Status, ledgers []*budget.Ledger) *R
 
 func laneOf(s *pace.Status) Lane {
 	l := Lane{
-		Host: shown(s.Key.Host), Model: shown(s.Key.Model), Scope: orNull(shown(s.Key.Scope)),
+		Host: shown(s.Key.Host), Model: shown(s.Key.Model), Scope: orNull(shown(s.Key.Scope)), Member: orNull(shown(s.Member)),
 		State: s.State, Class: orNull(s.Class), Queued: s.Queued, InFlight: s.InFlight, Limits: []Limit{},
 	}
 	if s.Key.Account != 0 {

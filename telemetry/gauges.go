@@ -27,7 +27,7 @@ type Source interface {
 //
 //	retrywise.lane.queued          calls that wait
 //	retrywise.lane.in_flight       attempts that are open
-//	retrywise.lane.state           lanes in each retrywise.state: open, held, down or closed
+//	retrywise.lane.state           lanes in each retrywise.state: open, held, down, closed or refused
 //	retrywise.budget.tokens_left   tokens that are neither charged nor reserved
 //	retrywise.budget.usd_left      the same in US dollars
 //
@@ -70,7 +70,7 @@ type laneTotals struct {
 func (g *gauges) observeLanes(to metric.Observer, lanes []pace.Status) {
 	totals := map[laneLabels]*laneTotals{}
 	for _, l := range lanes {
-		labels := laneLabels{host: clean(l.Key.Host), model: clean(l.Key.Model)}
+		labels := laneLabels{host: clean(l.Key.Host), model: clean(l.Key.Model), member: clean(l.Member)}
 		if totals[labels] == nil && len(totals) >= maxTargets {
 			labels = laneLabels{model: other}
 		}
@@ -86,7 +86,7 @@ func (g *gauges) observeLanes(to metric.Observer, lanes []pace.Status) {
 		attrs := labels.attributes()
 		to.ObserveFloat64(g.queued, float64(t.queued), attrs.with())
 		to.ObserveFloat64(g.inFlight, float64(t.inFlight), attrs.with())
-		for _, state := range [...]pace.State{pace.Open, pace.Held, pace.Down, pace.Closed} {
+		for _, state := range [...]pace.State{pace.Open, pace.Held, pace.Down, pace.Closed, pace.Refused} {
 			to.ObserveFloat64(g.state, float64(t.states[state]), attrs.with(attribute.String("retrywise.state", string(state))))
 		}
 	}

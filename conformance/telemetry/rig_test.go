@@ -176,6 +176,10 @@ func pointsOf[N int64 | float64](m metricdata.Metrics) (all []point) {
 		for _, p := range data.DataPoints {
 			all = append(all, point{m.Name, m.Unit, p.Attributes.ToSlice(), float64(p.Value)})
 		}
+	case metricdata.Gauge[N]:
+		for _, p := range data.DataPoints {
+			all = append(all, point{m.Name, m.Unit, p.Attributes.ToSlice(), float64(p.Value)})
+		}
 	case metricdata.Histogram[N]:
 		for _, p := range data.DataPoints {
 			all = append(all, point{m.Name, m.Unit, p.Attributes.ToSlice(), float64(p.Sum)})

@@ -102,6 +102,11 @@ func heldKeys(s *config.Settings) (keys []string) {
 	for _, r := range s.Transport.Fallback {
 		keys = append(keys, r.APIKey)
 	}
+	for _, p := range s.Transport.Pools {
+		for _, m := range p.Members {
+			keys = append(keys, m.APIKey)
+		}
+	}
 	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
 }
 

@@ -101,6 +101,7 @@ func TestWhenATokenIsNeeded(t *testing.T) {
 	}{
 		"an upstream's key": {keyed(), "127.0.0.1"},
 		"a route's key":     {config.Settings{Serve: bare, Transport: transport.Config{Fallback: []transport.Route{{APIKey: ownKey}}}}, "::1"},
+		"a member's key":    {config.Settings{Serve: bare, Transport: transport.Config{Pools: []transport.Pool{{Members: []transport.Member{{APIKey: ownKey}}}}}}, "::1"},
 		"every address":     {config.Settings{Serve: bare}, "0.0.0.0"},
 		"another address":   {config.Settings{Serve: bare}, "192.0.2.1"},
 	} {
@@ -172,6 +173,21 @@ func TestWhoseKeyIsSent(t *testing.T) {
 		r.want(401, "POST "+chatPath, wrong)
 	}
 	r.wantRequests(0)
+}
+
+func TestPoolBehindAToken(t *testing.T) {
+	r := newRig(t, llmtest.Config{APIKey: ownKey}, config.Settings{Serve: config.Serve{Token: token}, Transport: transport.Config{
+		Pools: []transport.Pool{{Host: "provider.test", Members: []transport.Member{{Name: "old", APIKey: "fake-revoked"}, {Name: "new", APIKey: ownKey}}}},
+	}})
+	for _, path := range []string{chatPath, "/v1/messages", chatPath} {
+		if got := r.want(200, "POST "+path, "X-Api-Key: "+token).Header().Get(transport.HeaderMember); got != "new" {
+			t.Errorf("%q answered", got)
+		}
+	}
+	shown := r.want(200, "GET /retrywise/status.json", "Retrywise-Token: "+token).Body.String()
+	if gjson.Get(shown, `lanes.#(member=="old").state`).Str != "refused" || strings.Contains(fmt.Sprint(r.provider.Log()), token) {
+		t.Errorf("the status is %s, after %v", shown, r.provider.Log())
+	}
 }
 
 func TestNoClientLearnsAKey(t *testing.T) {

@@ -1,0 +1,2 @@
+timeouts:
+  first_output: 30

@@ -1,0 +1,18 @@
+package transport_test
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/retrywise-go/retrywise/transport"
+)
+
+func ExampleConfig_Validate() {
+	fmt.Println(transport.Config{}.Validate())
+	fmt.Println(transport.Config{IdleTimeout: -time.Second}.Validate())
+	fmt.Println(transport.Config{Fallback: []transport.Route{{From: "api.openai.com", BaseURL: "api.groq.com"}}}.Validate())
+	// Output:
+	// <nil>
+	// retrywise: transport.Config.IdleTimeout is negative (-1s)
+	// retrywise: transport.Config.Fallback[0].BaseURL must be an http or https URL
+}
