@@ -57,19 +57,26 @@ func TestRealServeUnderCurl(t *testing.T) {
 	workers.Wait()
 	t.Logf("%d of 100 answered in %v", answered.Load(), time.Since(start))
 
-	// A stream that was held whole would no longer be in flight when its first event came.
-	stream := curl(`"max_tokens":400,"ignore_eos":true,"stream":true`)
-	out, _ := stream.StdoutPipe()
-	if err := stream.Start(); err != nil {
-		t.Fatal(err)
+	// A stream that was held whole would never be in flight when its first event came. On a loaded
+	// machine, a live one may now and then have ended too.
+	for range 5 {
+		stream := curl(`"max_tokens":400,"ignore_eos":true,"stream":true`)
+		out, _ := stream.StdoutPipe()
+		if err := stream.Start(); err != nil {
+			t.Fatal(err)
+		}
+		events := bufio.NewReader(out)
+		first, _ := events.ReadString('\n')
+		_, status := fetch(http.DefaultClient, s.url+"/retrywise/status.json", "", "")
+		rest, _ := io.ReadAll(events)
+		if err := stream.Wait(); err != nil || !strings.HasSuffix(string(rest), "data: [DONE]\n\n") {
+			t.Fatalf("%v, in the stream that began %s", err, first)
+		}
+		if gjson.Get(status, "lanes.0.in_flight").Int() == 1 {
+			return
+		}
 	}
-	events := bufio.NewReader(out)
-	first, _ := events.ReadString('\n')
-	_, status := fetch(http.DefaultClient, s.url+"/retrywise/status.json", "", "")
-	rest, _ := io.ReadAll(events)
-	if err := stream.Wait(); err != nil || gjson.Get(status, "lanes.0.in_flight").Int() != 1 || !strings.HasSuffix(string(rest), "data: [DONE]\n\n") {
-		t.Errorf("%v: the status was %s at the event %s", err, status, first)
-	}
+	t.Error("each stream had ended before its first event came")
 }
 
 // The server is a process of its own here, so that the memory is its alone.
@@ -135,7 +142,11 @@ func BenchmarkServe(b *testing.B) {
 	provider := llmtest.New(llmtest.Config{NoLog: true}).Start()
 	defer provider.Close()
 	target, _ := url.Parse(provider.URL)
-	bare := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	bare := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex() // or a quick reply closes the body that is still being sent
+		proxy.ServeHTTP(w, r)
+	}))
 	defer bare.Close()
 	ways := map[string]string{"direct": provider.URL, "bare": bare.URL, "serve": serve(b, "-upstream", provider.URL).url}
 	for _, stream := range []bool{false, true} {
