@@ -349,3 +349,18 @@ func TestPriority(t *testing.T) {
 		}
 	})
 }
+
+// A name outlasts the script that used it, so one run's failure must not refuse the next run.
+func TestNamedTaskOutlivesAFailure(t *testing.T) {
+	for fault, status := range map[llmtest.Fault]int{llmtest.Overload(): 503, llmtest.Reset(): 502, llmtest.BadKey(): 401, llmtest.EmptyBalance(): 429, llmtest.Status(404): 404} {
+		synctest.Test(t, func(t *testing.T) {
+			mended := time.Now().Add(time.Hour)
+			r := newRig(t, llmtest.Config{Fault: func(r llmtest.Request) llmtest.Fault {
+				return map[bool]llmtest.Fault{true: fault}[r.Time.Before(mended)]
+			}}, config.Settings{})
+			r.want(status, "POST "+chatPath, "Retrywise-Task: nightly")
+			time.Sleep(24 * time.Hour)
+			r.want(200, "POST "+chatPath, "Retrywise-Task: nightly")
+		})
+	}
+}
