@@ -359,6 +359,10 @@ func TestNamedTaskOutlivesAFailure(t *testing.T) {
 				return map[bool]llmtest.Fault{true: fault}[r.Time.Before(mended)]
 			}}, config.Settings{})
 			r.want(status, "POST "+chatPath, "Retrywise-Task: nightly")
+			if status == 401 {
+				r.want(400, "POST "+chatPath, "Retrywise-Task: nightly")
+				r.wantRequests(1)
+			}
 			time.Sleep(24 * time.Hour)
 			r.want(200, "POST "+chatPath, "Retrywise-Task: nightly")
 		})

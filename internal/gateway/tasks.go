@@ -26,6 +26,10 @@ var taskName = regexp.MustCompile(`^[\pL\pM\pN _.:@/+#=-]{1,128}$`)
 // forgetAfter is how long a task must have been idle before a new one may take its place.
 const forgetAfter = time.Hour
 
+// clearAfter is how long a task refuses a request that has failed for good. Its client has no way
+// to declare a change, and may use the name again for another run.
+const clearAfter = time.Minute
+
 // tasks are those that clients have named.
 type tasks struct {
 	most   int
@@ -43,6 +47,7 @@ type namedTask struct {
 	ledger   *budget.Ledger // nil if tasks have no budget
 	calls    int            // in flight
 	lastUsed time.Time
+	cleared  time.Time // when its failures last ceased to count
 }
 
 // enter returns the context for r's call, and a func to call when that has ended.
@@ -89,7 +94,7 @@ func (ts *tasks) find(spec *task.Spec) (*namedTask, *refusal) {
 		if key.name != "" && !ts.makeRoom() {
 			return nil, refuse(http.StatusServiceUnavailable, "%d tasks were used in the last hour, which is serve.max_tasks", ts.most)
 		}
-		t = &namedTask{ledger: ts.ledgerFor(key)}
+		t = &namedTask{ledger: ts.ledgerFor(key), cleared: time.Now()}
 		spec.Shared = t.ledger
 		var err error
 		if t.Task, err = task.Start(*spec); err != nil {
@@ -98,6 +103,10 @@ func (ts *tasks) find(spec *task.Spec) (*namedTask, *refusal) {
 		if key.name != "" {
 			ts.named[key] = t
 		}
+	}
+	if time.Since(t.cleared) >= clearAfter {
+		t.cleared = time.Now()
+		task.Resolve(t.Context(context.Background()), "time has passed")
 	}
 	t.calls++
 	return t, nil
