@@ -379,20 +379,16 @@ func TestPoolOverASecondTransport(t *testing.T) {
 }
 
 func TestPoolShowsNoKey(t *testing.T) {
-	echoes := map[string]func(key string) (*http.Response, error){
-		"a refusal": func(key string) (*http.Response, error) {
-			return chattest.Reply(401, `{"error":{"message":"Incorrect key `+key+`"}}`, "X-Echo", key), nil
-		},
-		"a bad request": func(key string) (*http.Response, error) {
-			return chattest.Reply(400, `{"error":{"message":"Bad request from `+key+`"}}`, "X-Echo", key), nil
-		},
-		"an error in a 200": func(key string) (*http.Response, error) {
-			return chattest.Reply(200, `{"error":{"code":500,"message":"Failed for `+key+`"}}`, "X-Echo", key), nil
-		},
-		"a redirect": func(key string) (*http.Response, error) {
-			return chattest.Reply(307, "", "Location", "https://elsewhere.test/?key="+key), nil
-		},
-		"a network error": func(key string) (*http.Response, error) { return nil, errors.New("cannot send " + key) },
+	// A reply echoes the key wherever it has a $. One with no status is a network error.
+	echoes := map[string]struct {
+		status int
+		body   string
+	}{
+		"a refusal":         {401, `{"error":{"message":"Incorrect key $"}}`},
+		"a bad request":     {400, `{"error":{"message":"Bad request from $"}}`},
+		"an error in a 200": {200, `{"error":{"code":500,"message":"Failed for $"}}`},
+		"a redirect":        {307, ""},
+		"a network error":   {0, "cannot send $"},
 	}
 	for name, echo := range echoes {
 		for _, path := range []string{"/v1/chat/completions", "/v1/files"} {
@@ -402,10 +398,15 @@ func TestPoolShowsNoKey(t *testing.T) {
 			for _, layers := range []int{1, 2} {
 				bubble(t, fmt.Sprint(name, path, layers), func(t *testing.T) {
 					var base http.RoundTripper = chattest.Func(func(req *http.Request) (*http.Response, error) {
-						if key := req.Header.Get("Authorization"); !strings.Contains(key, chattest.Key) {
-							return echo(strings.TrimPrefix(key, "Bearer "))
+						key := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
+						switch body := strings.ReplaceAll(echo.body, "$", key); {
+						case key == chattest.Key:
+							return chattest.Reply(401, "{}"), nil
+						case echo.status == 0:
+							return nil, errors.New(body)
+						default:
+							return chattest.Reply(echo.status, body, "Location", "https://elsewhere.test/?key="+key), nil
 						}
-						return chattest.Reply(401, "{}"), nil
 					})
 					if layers == 2 {
 						base = over(base)
