@@ -43,7 +43,7 @@ func (c *counts) print(t *testing.T) {
 // wantCoverage fails a run that passed only because it did too little.
 func (w *world) wantCoverage() {
 	names := []string{"replays", "fallbacks in tasks", "writes applied", "write requests left with no reply"}
-	names = append(names, "races lost by a first attempt")
+	names = append(names, "races lost by a first attempt", "requests to another member of a pool")
 	for _, f := range allFaults {
 		names = append(names, "fault: "+f.String())
 	}

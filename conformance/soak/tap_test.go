@@ -88,6 +88,9 @@ func (w *world) tap(req *http.Request) (*http.Response, error) {
 	id := strconv.FormatInt(s.id, 10)
 	w.sent.Store(id, s)
 
+	if strings.Contains(fmt.Sprint(req.Header), memberKey) {
+		w.counts.add("requests to another member of a pool", 1)
+	}
 	req = req.Clone(req.Context())
 	req.Header.Set(sendHeader, id)
 	resp, err := w.base.RoundTrip(req)

@@ -23,6 +23,7 @@ import (
 const (
 	apiKey              = "sk-fake-0123456789abcdefghij"
 	routeName, routeKey = "route", "sk-fake-route"
+	memberKey           = "sk-fake-member"
 	silenceLimit        = 400 * time.Millisecond
 	// hedgeAfter is about as long as a healthy reply takes, so that some races are close.
 	hedgeAfter = 5 * time.Millisecond
@@ -78,9 +79,10 @@ type features int
 const (
 	wholeStreams features = 1 << iota
 	routed
+	pooled      // unless it is routed
 	raced       // if it has another target
 	observed    // with a budget and a cap on calls in flight too
-	allFeatures = wholeStreams | routed | raced | observed
+	allFeatures = wholeStreams | routed | pooled | raced | observed
 )
 
 func newWorld(t *testing.T) *world {
@@ -136,6 +138,12 @@ func (w *world) newFleet() *fleet {
 			c.FallbackOnOutage = true
 			for i, s := range w.sites {
 				c.Fallback = append(c.Fallback, transport.Route{From: s.host, BaseURL: w.sites[1-i].models + "/v1", Name: routeName, APIKey: routeKey})
+			}
+		}
+		if has&(pooled|routed) == pooled {
+			for i, s := range w.sites {
+				members := []transport.Member{{Name: "own"}, {Name: "other", BaseURL: w.sites[1-i].models, APIKey: memberKey}}
+				c.Pools = append(c.Pools, transport.Pool{Host: s.host, Members: members})
 			}
 		}
 		if has&raced != 0 {
