@@ -40,7 +40,7 @@ func (g *generation) Bounds() bound.Request {
 		Choices: int64(max(o.N, o.CandidateCount, 1)), Capped: g.Cap > 0, Default: g.defaultCap(),
 		CanCap: !g.member.dialect.signs, // a transport below could not take our cap out again
 	}
-	if cache, ok := o.Metadata["CachedContentName"].(string); ok {
+	if cache, ok := o.Metadata[cacheKey].(string); ok {
 		b.Unseen.Stored = append(b.Unseen.Stored, bound.RefOf([]byte(cache)))
 	}
 	for _, m := range g.messages {

@@ -26,7 +26,8 @@ func (w *watchdog) Cancel(cause error) {
 	w.closeBody()
 }
 
-// accepts reports whether a whole reply passes the caller's check, and wins any race. Otherwise r has failed.
+// accepts reports whether a whole reply passes the caller's check, and wins any race. Otherwise the
+// attempt fails.
 func (x *modelExchange) accepts(h http.Header, body []byte, r *loop.Result) bool {
 	if check := x.options().CheckReply; check != nil && !x.info().Format.Embedding() {
 		_, text := x.info().ToolCalls(h, body)
@@ -34,6 +35,10 @@ func (x *modelExchange) accepts(h http.Header, body []byte, r *loop.Result) bool
 			r.Reject(err)
 			return false
 		}
+	}
+	// A rival gets only what the budget has free, and must not win with an answer that this has cut.
+	if x.entry != nil && !x.entry.Won() && x.attempt.CutByBudget(r) {
+		return false
 	}
 	if !x.entry.Win() {
 		r.Lose()

@@ -175,6 +175,41 @@ func TestARaceKeepsTheCeiling(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatTheBudgetCutsDoesNotWin(t *testing.T) {
+	cut := 0
+	for limit := int64(50_000); limit <= 200_000; limit += 50_000 {
+		synctest.Test(t, func(t *testing.T) {
+			c := hedged
+			c.Budget = budget.New(budget.Config{Limits: budget.Limits{Tokens: limit}})
+			r := rigWith(c, slow(20*time.Second), nil)
+			r.spare = llmtest.New(llmtest.Config{Reasoning: 200_000})
+			if text, err := r.ask(t.Context(), "Count"); err != nil || text != answerOf("big") {
+				t.Errorf("under %d: %q, %v", limit, text, err)
+			}
+			cut += r.spare.Requests()
+		})
+	}
+	if cut == 0 {
+		t.Error("no rival was sent")
+	}
+}
+
+func TestAPoolOfTwoOutlastsTwoSilences(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := transport.Config{Pools: []transport.Pool{{Host: primary, Members: []transport.Member{{APIKey: "one"}, {APIKey: "two"}}}}}
+		r := rigWith(c, func(req llmtest.Request) (f llmtest.Fault) {
+			if req.Seq <= 2 {
+				f = llmtest.Silence()
+			}
+			return f
+		}, nil)
+		o := r.stream(within(t, 2*time.Minute))
+		if o.wantComplete(t); o.receipt.Calls != 1 || o.receipt.Attempts != 3 || r.spare.Requests() != 0 {
+			t.Errorf("want one call in three attempts:\n%v", o.receipt)
+		}
+	})
+}
+
 func TestTheWinnerIsCheckpointed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, spec := rigWith(hedged, silent, nil), task.Spec{ID: "report", Store: memory.New()}
@@ -302,7 +337,7 @@ func TestSilenceUnderLoad(t *testing.T) {
 		{"3% hang for one caller", load{1, 500, [2]float64{0.03, 0.03}, onOutage}, 15 * time.Second, 0.06},
 		// The lane is soon held, and then most calls go to the route alone.
 		{"all hang", load{64, 640, [2]float64{1, 0}, onOutage}, 70 * time.Second, 0.3},
-		{"all hang for one caller", load{1, 100, [2]float64{1, 0}, onOutage}, 50 * time.Second, 1},
+		{"all hang for one caller", load{1, 100, [2]float64{1, 0}, onOutage}, 50 * time.Second, 0.5},
 		{"a HedgeAfter that every call passes", load{16, 400, [2]float64{}, eager}, 3 * time.Second, 0.1},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

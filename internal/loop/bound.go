@@ -62,6 +62,15 @@ func (a *Attempt) newPlan() *bound.Plan {
 	return bound.New(request, size, last)
 }
 
+// CutByBudget reports whether the cap that a budget added is what ended the reply of r.
+func (a *Attempt) CutByBudget(r *Result) bool {
+	var output int64
+	if r.Charge == Reported {
+		output = r.Usage.Output
+	}
+	return a.Plan() != nil && a.Plan().Cuts(r.Capped, output)
+}
+
 // judgeBounds learns from an attempt that has ended, and fails it if the budget has cut its answer.
 func (a *Attempt) judgeBounds() {
 	p, r := a.Plan(), &a.Result
@@ -72,11 +81,7 @@ func (a *Attempt) judgeBounds() {
 	if r.Failed() && !cut || r.Charge == Free {
 		return
 	}
-	var output int64
-	if p.Learn(r.Usage, reported); reported {
-		output = r.Usage.Output
-	}
-	if cut || p.Cuts(r.Capped, output) {
+	if p.Learn(r.Usage, reported); cut || a.CutByBudget(r) {
 		p.Cut()
 		r.Failure, r.Err, r.Capped = policy.Failure{Class: policy.Truncated, Rule: "budget"}, bound.ErrCut, true
 		r.Doubt = a.leg.run.Effect != writes.ReadOnly // so that a rerun does not make the write again

@@ -209,7 +209,7 @@ func (a *Attempt) answered() bool {
 	if a.Covered() {
 		return a.innerError() == nil
 	}
-	return !a.Result.Failed() && !a.Result.Redirected
+	return !a.Result.Failed() && !a.Result.Redirected && !a.CutByBudget(&a.Result)
 }
 
 // Lose makes r the result of an attempt for which [Entry.Win] has reported false.

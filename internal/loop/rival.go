@@ -167,7 +167,8 @@ func (x *race) nextRival(again bool) *rival {
 		return nil
 	}
 	r := own.run
-	if member := x.nextMember(); member != nil {
+	others := own.offer.Contested(r.order, x.terms.After > 0)
+	if member := x.nextMember(again && !others); member != nil {
 		f.members, f.escapes = f.members+1, true
 		v := x.newRival(&leg{
 			id: own.id, provider: own.provider, offer: own.offer, began: time.Now(),
@@ -176,7 +177,7 @@ func (x *race) nextRival(again bool) *rival {
 		v.member, v.leg.run.ctx = true, r.ctx
 		return v
 	}
-	if !own.offer.Contested(r.order, x.terms.After > 0) {
+	if !others {
 		return nil
 	}
 	offer, provider := own.offer.Later(f.providers + 1)
@@ -190,7 +191,8 @@ func (x *race) nextRival(again bool) *rival {
 	return x.newRival(&leg{id: newID(), provider: provider, offer: offer, began: time.Now()}, r.Targets.Target(provider))
 }
 
-func (x *race) nextMember() *Target {
+// nextMember returns a member of the pool that has had no attempt, or else, if again is set, any but the first.
+func (x *race) nextMember(again bool) *Target {
 	a := x.first.attempt
 	if x.field.members >= mostMembers {
 		return nil
@@ -199,7 +201,10 @@ func (x *race) nextMember() *Target {
 	for _, v := range x.field.rivals {
 		busy = append(busy, v.target)
 	}
-	return a.leg.beside(busy)
+	if member := a.leg.beside(busy); member != nil || !again {
+		return member
+	}
+	return a.leg.beside(busy[:1])
 }
 
 // newRival gives l a copy of all in the run that does not change while an attempt is sent.
