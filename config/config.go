@@ -24,7 +24,7 @@ import (
 	"github.com/retrywise-go/retrywise/transport"
 )
 
-// Settings are what a file describes, ready for use. The zero Settings are those of an empty file.
+// Settings are what a file describes, ready for use. The zero Settings are the defaults.
 type Settings struct {
 	// Transport is for [transport.New]. Add what a file cannot hold, such as a Base, first.
 	Transport transport.Config
@@ -85,10 +85,15 @@ func readFile(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
-	if len(data) > maxFile {
+	switch {
+	case err != nil:
+		return nil, err
+	case len(data) > maxFile:
 		return nil, fmt.Errorf("%s: the file is over 1 MiB", path)
+	case len(data) == 0: // as a failed copy leaves it, and its budget would be gone unnoticed
+		return nil, fmt.Errorf("%s: the file is empty; write {} for the defaults", path)
 	}
-	return data, err
+	return data, nil
 }
 
 // Close closes the store and the journal. Call it once the last call has ended.

@@ -117,7 +117,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			}
 		}
 	}
-	for _, empty := range []string{"", "\ufeff", "# nothing\n", "{}", "---\n"} {
+	for _, empty := range []string{"\ufeff", "# nothing\n", "{}", "---\n"} {
 		if c := load(t, saved(t, empty)).Transport; c.Budget != nil || c.Store != nil {
 			t.Errorf("%q gave %+v", empty, c)
 		}
@@ -177,7 +177,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 	many := "policy:\n  rules: [&r {name: a, class: quota, codes: [" + strings.Repeat("a,", 1000) + "]}" + strings.Repeat(",*r", 1000) + "]"
-	for text, want := range map[string]string{"limits:\n\tin_flight: 1": "line 2", strings.Repeat("#", maxFile+1): "over 1 MiB", many: "too many values"} {
+	for text, want := range map[string]string{"limits:\n\tin_flight: 1": "line 2", strings.Repeat("#", maxFile+1): "over 1 MiB", many: "too many values", "": "is empty"} {
 		if _, err := Load(t.Context(), saved(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: got %v, want %s", text, err, want)
 		}

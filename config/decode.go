@@ -29,9 +29,9 @@ type decoder struct {
 }
 
 // maxValues bounds what aliases can multiply a file into.
-const maxValues = 500_000
+const maxValues = 100_000
 
-var errTooMany = errors.New("with its aliases, the file has too many values")
+var errTooMany = errors.New("with its aliases, the file has too many values; the most is 100,000")
 
 func (d *decoder) document(data []byte, into *file) error {
 	var doc, second yaml.Node
@@ -42,7 +42,7 @@ func (d *decoder) document(data []byte, into *file) error {
 	}
 	switch {
 	case err != nil && err != io.EOF:
-		return fmt.Errorf("%s: %s", d.file, strings.TrimPrefix(err.Error(), "yaml: "))
+		return fmt.Errorf("%s: not valid YAML or JSON, in which only spaces may indent: %s", d.file, strings.TrimPrefix(err.Error(), "yaml: "))
 	case len(second.Content) > 0 && !isNull(second.Content[0]):
 		return &Error{File: d.file, Line: second.Line, Err: errors.New("a second document starts here; remove the ---")}
 	case len(doc.Content) == 0:

@@ -120,7 +120,7 @@ func (p *pattern) UnmarshalText(text []byte) (err error) {
 type window budget.Window
 
 func (w *window) UnmarshalText(text []byte) error {
-	found, ok := map[string]budget.Window{"forever": budget.Forever, "daily": budget.Daily, "monthly": budget.Monthly}[string(text)]
+	found, ok := map[string]budget.Window{"forever": budget.Forever, "daily": budget.Daily, "monthly": budget.Monthly}[strings.ToLower(string(text))]
 	if *w = window(found); !ok {
 		return errors.New("must be daily, monthly or forever")
 	}
