@@ -60,6 +60,7 @@ func TestACrowdDoesNotKeepOthersWaiting(t *testing.T) {
 	tight := func(s budget.Store) *budget.Ledger { // it covers about ten calls at once
 		return budget.New(budget.Config{Name: "all", Store: s, Limits: budget.Limits{Tokens: 30_000}})
 	}
+	twoKeys := []transport.Pool{{Host: chat{}.Request(t.Context()).URL.Host, Members: []transport.Member{{APIKey: "one"}, {APIKey: "two"}}}}
 	for name, c := range map[string]struct {
 		limits llmtest.Limits
 		config transport.Config
@@ -68,6 +69,7 @@ func TestACrowdDoesNotKeepOthersWaiting(t *testing.T) {
 		"set InFlight":     {config: transport.Config{Pace: pace.Limits{InFlight: 4}}},
 		"limit headers":    {limits: limited(llmtest.LimitHeaders)},
 		"Retry-After only": {limits: limited(llmtest.RetryAfterOnly)},
+		"pool":             {limited(llmtest.LimitHeaders), transport.Config{Pools: twoKeys}},
 		"budget":           {config: transport.Config{Budget: tight(nil)}},
 		"stored budget":    {config: transport.Config{Budget: tight(memory.New())}},
 		"budget and rate":  {config: transport.Config{Budget: tight(nil), Pace: pace.Limits{RequestsPerMinute: 200}}},
