@@ -2,6 +2,7 @@ package resume
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding"
 	"encoding/hex"
@@ -52,7 +53,7 @@ func FingerprintOf(input any) (f Fingerprint, err error) {
 // objectText returns input if it is a text that begins as a JSON object does, and otherwise nil.
 func objectText(input any) (text []byte) {
 	switch v := reflect.ValueOf(input); {
-	case v.Kind() == reflect.String:
+	case v.Kind() == reflect.String && strings.HasPrefix(strings.TrimSpace(v.String()), "{"):
 		text = []byte(v.String())
 	case isBytes(v):
 		text = v.Bytes()
@@ -132,16 +133,21 @@ func canonical(b []byte, v reflect.Value, depth int) ([]byte, error) {
 
 // appendQuoted is strconv.AppendQuote, which is slow enough to be worth sparing the plain runs of a text.
 func appendQuoted(b []byte, s string) []byte {
-	b = append(b, '"')
+	b = append(slices.Grow(b, len(s)+len(s)/8+2), '"')
 	for text := []byte(s); len(text) > 0; {
 		n := plainPrefix(text)
 		if b, text = append(b, text[:n]...), text[n:]; len(text) == 0 {
 			break
 		}
 		r, size := utf8.DecodeRune(text)
-		if r == utf8.RuneError && size == 1 {
+		switch {
+		case r == '\n':
+			b = append(b, `\n`...)
+		case r == '"', r == '\\':
+			b = append(b, '\\', text[0])
+		case r == utf8.RuneError && size == 1:
 			b = hex.AppendEncode(append(b, `\x`...), text[:1])
-		} else {
+		default:
 			b = appendRune(b, r)
 		}
 		text = text[size:]
@@ -203,12 +209,14 @@ func canonicalObject(b []byte, v reflect.Value, depth int) (_ []byte, err error)
 		for field, member := range v.Fields() {
 			tag := field.Tag.Get("json")
 			name, _, _ := strings.Cut(tag, ",")
-			if _, taken := members[strconv.Quote(name)]; name == "" || taken {
-				name = field.Name
+			if tag == "-" || member.IsZero() {
+				continue
 			}
-			if tag != "-" && !member.IsZero() {
-				members[strconv.Quote(name)] = addressable(member)
+			key := string(appendQuoted(nil, cmp.Or(name, field.Name)))
+			if _, taken := members[key]; taken {
+				key = strconv.Quote(field.Name)
 			}
+			members[key] = addressable(member)
 		}
 	}
 	b = append(b, '{')

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/internal/step"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/resume"
@@ -68,7 +69,7 @@ func (s *Step) fingerprint() (resume.Fingerprint, error) {
 	case s.Key != "":
 		return sha256.Sum256([]byte("key:" + s.Key)), nil
 	default:
-		f, err := resume.FingerprintOf(s.Input)
+		f, err := scope.FingerprintOf(s.Input)
 		if err != nil {
 			err = fmt.Errorf("%w (Input of step %q)", err, s.Name)
 		}

@@ -44,8 +44,11 @@ func (c *modelCall) fingerprintOf(body []byte) (resume.Fingerprint, bool) {
 	if err != nil {
 		return f, false
 	}
-	u := c.own.req.URL
-	f, err = resume.FingerprintOf([]string{u.Host, u.Path, u.Query().Get("alt"), f.String()})
+	u, alt := c.own.req.URL, ""
+	if u.RawQuery != "" {
+		alt = u.Query().Get("alt")
+	}
+	f, err = resume.FingerprintOf([]string{u.Host, u.Path, alt, f.String()})
 	return f, err == nil
 }
 
@@ -61,7 +64,7 @@ func saveReply(h http.Header, body []byte) []byte {
 		}
 	}
 	line, _ := json.Marshal(kept) // a map of strings always encodes
-	return append(append(line, '\n'), body...)
+	return slices.Concat(line, []byte("\n"), body)
 }
 
 // A replay is a reply from a checkpoint.

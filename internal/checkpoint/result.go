@@ -16,12 +16,13 @@ type rawText struct {
 
 // Encode returns a step's result as JSON, or an error if [Decode] would not give it back as it is.
 func Encode[T any](result T) ([]byte, error) {
-	if s, ok := any(&result).(*string); ok && !utf8.ValidString(*s) {
+	s, isText := any(&result).(*string)
+	if isText && !utf8.ValidString(*s) {
 		return json.Marshal(rawText{[]byte(*s)})
 	}
 	data, err := json.Marshal(&result)
-	if err != nil {
-		return nil, err
+	if err != nil || isText { // valid text always reads back
+		return data, err
 	}
 	back, err := Decode[T](data)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/retrywise-go/retrywise/resume"
 )
@@ -174,7 +175,7 @@ func (s *Scope) Claim(name string, kind resume.Kind, input resume.Fingerprint) *
 }
 
 func (r *Run) key(path string, series resume.Fingerprint, number int) string {
-	return digest(fmt.Sprintf("%q %s %s %d", r.id, path, series, number))
+	return digest(strconv.Quote(r.id) + " " + path + " " + series.String() + " " + strconv.Itoa(number))
 }
 
 // orphaned reports whether s is inside a batch that has lost an item with a write of this name.

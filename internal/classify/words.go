@@ -15,7 +15,22 @@ import (
 // until a failure is read.
 type terms string
 
-func (t terms) all() iter.Seq[string] { return strings.SplitSeq(string(t), "|") }
+// all is strings.SplitSeq, whose search costs more than a walk over a term of a few letters.
+func (t terms) all() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for i := range len(t) {
+			if t[i] != '|' {
+				continue
+			}
+			if !yield(string(t[start:i])) {
+				return
+			}
+			start = i + 1
+		}
+		yield(string(t[start:]))
+	}
+}
 
 // has reports whether s is exactly one of the terms.
 func (t terms) has(s string) bool {

@@ -21,12 +21,23 @@ type Memo struct {
 	trail *Trail
 }
 
+// Fingerprinted stands for an input whose fingerprint has been taken, so that it is not read again.
+type Fingerprinted resume.Fingerprint
+
+// FingerprintOf is [resume.FingerprintOf] for an input that may be [Fingerprinted].
+func FingerprintOf(input any) (resume.Fingerprint, error) {
+	if f, taken := input.(Fingerprinted); taken {
+		return resume.Fingerprint(f), nil
+	}
+	return resume.FingerprintOf(input)
+}
+
 // Memo returns the next Memo with this name and input. Inputs that have no fingerprint count as the same.
 func (at Position) Memo(name string, input any) Memo {
 	if !at.Stored() {
 		return Memo{}
 	}
-	fingerprint, _ := resume.FingerprintOf(input)
+	fingerprint, _ := FingerprintOf(input)
 	slot := at.Checkpoints.Claim("memo "+name, resume.Choice, fingerprint)
 	saved, _ := slot.Saved()
 	return Memo{Value: string(saved), Binding: len(saved) > 0 && slot.LedToWrite(), slot: slot, trail: at.Trail}

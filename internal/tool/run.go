@@ -12,6 +12,13 @@ import (
 	"github.com/retrywise-go/retrywise/task"
 )
 
+// An argument is a call's input. key stands for it in memos and steps: it is its fingerprint, if that
+// has been taken, and otherwise the value itself.
+type argument[In any] struct {
+	value In
+	key   any
+}
+
 // An attempt is how one call of a tool's function went.
 type attempt[Out any] struct {
 	output Out
@@ -22,7 +29,7 @@ type attempt[Out any] struct {
 }
 
 // run makes one call, and tells a, which may be nil, how it went.
-func (t *Tool[In, Out]) run(ctx context.Context, a *turns.Agent, input In) (output Out, failed bool, err error) {
+func (t *Tool[In, Out]) run(ctx context.Context, a *turns.Agent, input argument[In]) (output Out, failed bool, err error) {
 	r := t.recall(ctx, a, input)
 	failed = r.err != nil || r.failure != ""
 	switch {
@@ -40,13 +47,13 @@ func (t *Tool[In, Out]) run(ctx context.Context, a *turns.Agent, input In) (outp
 
 // recall makes the step, unless an earlier run showed the model its failure and went on to a write.
 // Only the same words lead a resumed agent to that write again.
-func (t *Tool[In, Out]) recall(ctx context.Context, a *turns.Agent, input In) attempt[Out] {
+func (t *Tool[In, Out]) recall(ctx context.Context, a *turns.Agent, input argument[In]) attempt[Out] {
 	at := loop.PositionOf(ctx)
 	if !at.Stored() {
 		return t.step(ctx, input)
 	}
 	errorName := "error of " + t.Name
-	asOutput, asError := at.Memo(t.Name, input), at.Memo(errorName, input)
+	asOutput, asError := at.Memo(t.Name, input.key), at.Memo(errorName, input.key)
 	var r attempt[Out]
 	switch {
 	case asOutput.Binding && decode(asOutput.Value, &r.output):
@@ -70,7 +77,7 @@ func (t *Tool[In, Out]) recall(ctx context.Context, a *turns.Agent, input In) at
 		// Most frameworks end the run at an error, and a rerun must then try the tool again.
 		asError.Drop(ctx)
 		a.WhenShown(func(ctx context.Context) {
-			memo := at.Memo(errorName, input)
+			memo := at.Memo(errorName, input.key)
 			memo.Save(ctx, r.err.Error())
 			memo.Keep(false)
 		})
@@ -100,19 +107,19 @@ func decode[Out any](memo string, output *Out) bool {
 	return json.Unmarshal([]byte(memo), output) == nil
 }
 
-func (t *Tool[In, Out]) step(ctx context.Context, input In) (r attempt[Out]) {
+func (t *Tool[In, Out]) step(ctx context.Context, input argument[In]) (r attempt[Out]) {
 	var checks task.Checks[Out]
 	if t.Check != nil {
-		checks.Check = func(ctx context.Context) (Out, bool, error) { return t.Check(ctx, input) }
+		checks.Check = func(ctx context.Context) (Out, bool, error) { return t.Check(ctx, input.value) }
 	}
 	var (
 		own         error // the last try's
 		observation *Out  // what the model may be told of it
 	)
-	step := task.Step{Name: t.Name, Input: input, Effect: t.Effect, Attempts: t.Attempts, Timeout: t.Timeout}
+	step := task.Step{Name: t.Name, Input: input.key, Effect: t.Effect, Attempts: t.Attempts, Timeout: t.Timeout}
 	r.output, r.err = task.DoChecked(ctx, step, checks, func(ctx context.Context) (output Out, _ error) {
 		observation = nil
-		switch output, own = t.Func(ctx, input); {
+		switch output, own = t.Func(ctx, input.value); {
 		case own != nil && t.Observe != nil:
 			observation = new(t.Observe(redact.Credentials(own.Error())))
 		case own == nil && t.Failure != nil:

@@ -53,21 +53,22 @@ func (t *Tool[In, Out]) Call(ctx context.Context, a *turns.Agent, input In) (out
 		action.Input, err = resume.FingerprintOf(input)
 	}
 	if at.Scope == nil || err != nil { // the step names an input that has no fingerprint
-		output, _, err = t.run(ctx, nil, input)
+		output, _, err = t.run(ctx, nil, argument[In]{input, input})
 		return output, err
 	}
+	arg := argument[In]{input, scope.Fingerprinted(action.Input)}
 	log, a, circle := t.start(ctx, at.Scope, a, action)
 	switch {
 	case circle != nil:
 		return output, halt(at.Scope, circle)
 	case a == nil:
-		output, _, err = t.run(ctx, nil, input)
+		output, _, err = t.run(ctx, nil, arg)
 		return output, err
 	}
 	var result *resume.Fingerprint
 	defer func() { a.Finish(action, result) }()
 	if err = at.Scope.Book.Stopped(); err == nil {
-		output, err = t.once(ctx, log, a, action, input)
+		output, err = t.once(ctx, log, a, action, arg)
 	}
 	if err != nil {
 		log.NoteFailure()
@@ -101,7 +102,7 @@ func (t *Tool[In, Out]) start(ctx context.Context, s *scope.Scope, a *turns.Agen
 }
 
 // once makes a call, unless it is a write that the agent has asked for before.
-func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent, action turns.Action, input In) (output Out, err error) {
+func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent, action turns.Action, input argument[In]) (output Out, err error) {
 	at := loop.PositionOf(ctx)
 	if t.Effect != task.ReadOnly && at.Stored() {
 		defer log.Writing()()

@@ -52,8 +52,10 @@ func (c Conversation) Lacks(name string) bool {
 // the first in a map's order and the second as they finish. It returns nil if they are sorted already.
 func (c Conversation) InOrder(body []byte) []byte {
 	s := sorter{body: body}
-	for tool := range jsonscan.Elements(c.Tools) {
-		s.sort(jsonscan.Get(tool, "functionDeclarations"), func([]byte) bool { return true })
+	if bytes.Contains(c.Tools, []byte("Declarations")) { // which spares other formats a pass
+		for tool := range jsonscan.Elements(c.Tools) {
+			s.sort(jsonscan.Get(tool, "functionDeclarations"), func([]byte) bool { return true })
+		}
 	}
 	s.sort(c.Tools, func([]byte) bool { return true })
 	s.sort(c.Messages, func(message []byte) bool {
@@ -92,6 +94,9 @@ type sorter struct {
 
 // sort sorts each run of the array's elements that may move.
 func (s *sorter) sort(array []byte, moves func(element []byte) bool) {
+	if len(array) == 0 || array[0] != '[' {
+		return
+	}
 	run := make([][]byte, 0, 16)
 	for element := range jsonscan.Elements(array) {
 		if moves(element) {

@@ -1,11 +1,6 @@
 package wire
 
-import (
-	"bytes"
-	"strconv"
-
-	"github.com/retrywise-go/retrywise/internal/jsonscan"
-)
+import "strconv"
 
 // Sampling is what a request asks of the model's sampler. Only observers need it, so [Request.Read]
 // leaves it unread.
@@ -19,25 +14,23 @@ type Sampling struct {
 // Sampling reads the body that r was read from.
 func (r *Request) Sampling(body []byte) Sampling {
 	s := Sampling{Choices: 1}
-	if r.Choices > 1 || bytes.Contains(body, []byte(`seed"`)) { // which spares most bodies a second parse
-		s.read(body, true)
-	}
+	s.read(r.outlineOf(body), true)
 	return s
 }
 
-func (s *Sampling) read(doc []byte, top bool) {
-	for m := jsonscan.Object(doc); m.Next(); {
-		switch string(m.Key) {
+func (s *Sampling) read(object *outline, top bool) {
+	for _, m := range object.members {
+		switch string(m.key) {
 		case "n", "candidateCount", "candidate_count":
-			s.Choices = max(1, clampedCount(m.Value, maxChoices))
+			s.Choices = max(1, clampedCount(m.value, maxChoices))
 		case "seed", "random_seed":
 			s.Seed = nil
-			if seed, err := strconv.ParseInt(string(m.Value), 10, 64); err == nil {
+			if seed, err := strconv.ParseInt(string(m.value), 10, 64); err == nil {
 				s.Seed = &seed
 			}
 		case "generationConfig", "generation_config", "options", "additionalModelRequestFields":
 			if top {
-				s.read(m.Value, false)
+				s.read(newOutline(m.value), false)
 			}
 		}
 	}
