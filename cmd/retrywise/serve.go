@@ -73,7 +73,7 @@ func (f *serveFlags) serve(ctx context.Context, c *console, _ []string) (err err
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }() // the server closes it, if it gets that far
 	log := f.logger(c)
 	g, err := measuredGateway(settings, listener.Addr(), log)
 	if err != nil {

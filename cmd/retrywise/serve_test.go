@@ -76,7 +76,7 @@ func TestServeWithAFile(t *testing.T) {
 	defer provider.Close()
 	s := serve(t, "-v", "-config", saved(t, "budget: {tokens: 1000}\nserve: {upstreams: [{url: "+provider.URL+", api_key_env: FAKE_KEY}]}"))
 
-	var seen string
+	var shown strings.Builder
 	for _, c := range []struct {
 		path, key, body string
 		status          int
@@ -91,13 +91,13 @@ func TestServeWithAFile(t *testing.T) {
 		{"/retrywise/", token, "", 200, "30 of 1,000"},
 	} {
 		status, text := fetch(http.DefaultClient, s.url+c.path, c.key, c.body)
-		if seen += text; status != c.status || !strings.Contains(text, c.holds) {
+		if shown.WriteString(text); status != c.status || !strings.Contains(text, c.holds) {
 			t.Errorf("%s: got %d, want %d and %q in:\n%s", c.path, status, c.status, c.holds, text)
 		}
 	}
 	terminate(t)
 	exit, log := s.wait()
-	if seen += log; exit != 0 || !strings.Contains(log, "class=auth") || strings.Contains(seen, key) || strings.Contains(seen, token) {
+	if seen := shown.String() + log; exit != 0 || !strings.Contains(log, "class=auth") || strings.Contains(seen, key) || strings.Contains(seen, token) {
 		t.Errorf("exit %d, after showing:\n%s", exit, seen)
 	}
 }
