@@ -3,7 +3,6 @@ package transport_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -21,98 +20,6 @@ import (
 	"github.com/retrywise-go/retrywise/task"
 	"github.com/retrywise-go/retrywise/transport"
 )
-
-const (
-	routeKey  = "key-of-the-second"
-	routeURL  = "https://first.test/v1/chat/completions"
-	routeBody = `{"model":"big","messages":[{"role":"user","content":"hello"}]}`
-)
-
-// A routeRig has a route from one fake to another. Any other host is the first fake's too.
-type routeRig struct {
-	first, second *llmtest.Provider
-	client        *http.Client
-}
-
-func (r *routeRig) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Host == "second.test" {
-		return r.second.RoundTrip(req)
-	}
-	return r.first.RoundTrip(req)
-}
-
-func routeNew(first, second llmtest.Fault, changes ...func(*transport.Config)) *routeRig {
-	r := &routeRig{
-		first: llmtest.New(llmtest.Config{Fault: llmtest.Always(first)}),
-		second: llmtest.New(llmtest.Config{Fault: llmtest.Always(second), Answer: func(llmtest.Request) llmtest.Answer {
-			return llmtest.Answer{Text: "standing in", Usage: llmtest.Usage{Input: 100, Output: 10}}
-		}}),
-	}
-	config := transport.Config{Base: r, Fallback: []transport.Route{
-		{Name: "spare", From: "first.test", BaseURL: "https://second.test/v1", APIKey: routeKey, Model: "small"},
-	}}
-	for _, change := range changes {
-		change(&config)
-	}
-	r.client = &http.Client{Transport: transport.New(config)}
-	return r
-}
-
-// routeSpent is a rig whose first provider has no quota left.
-func routeSpent(changes ...func(*transport.Config)) *routeRig {
-	return routeNew(llmtest.DailyQuota(6*time.Hour), llmtest.Fault{}, changes...)
-}
-
-type routeReply struct {
-	*http.Response
-	text string
-	err  error // of reading the body
-}
-
-// post takes headers as pairs of name and value.
-func (r *routeRig) post(ctx context.Context, t *testing.T, url, body string, headers ...string) routeReply {
-	t.Helper()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for pair := range slices.Chunk(headers, 2) {
-		req.Header.Set(pair[0], pair[1])
-	}
-	resp, err := r.client.Do(req)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	return routeReply{resp, string(text), err}
-}
-
-func (r *routeRig) ask(ctx context.Context, t *testing.T) routeReply {
-	t.Helper()
-	return r.post(ctx, t, routeURL, routeBody)
-}
-
-func (r routeReply) want(t *testing.T, status int, provider string) {
-	t.Helper()
-	fellBack := map[bool]string{true: "true"}[provider != "first.test" && provider != ""]
-	if h := r.Header; r.StatusCode != status || h.Get("Retrywise-Provider") != provider || h.Get("Retrywise-Fell-Back") != fellBack {
-		t.Fatalf("got %d %v %s; want %d from %q", r.StatusCode, h, r.text, status, provider)
-	}
-}
-
-func (r *routeRig) wantRequests(t *testing.T, first, second int) {
-	t.Helper()
-	if r.first.Requests() != first || r.second.Requests() != second {
-		t.Errorf("requests are %d and %d, want %d and %d", r.first.Requests(), r.second.Requests(), first, second)
-	}
-}
-
-func routeBubble(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
-}
-
-func routeWith(member string) string { return "{" + member + "," + routeBody[1:] }
 
 func TestRouteInEachFormat(t *testing.T) {
 	const (
@@ -138,7 +45,7 @@ func TestRouteInEachFormat(t *testing.T) {
 		{"/model/big/invoke?", "", "/model/small/invoke", `{"max_tokens":50,"messages":[{"role":"user","content":"hello"}]}`},
 	} {
 		for _, fault := range []llmtest.Fault{llmtest.Throttle(0), llmtest.Throttle(time.Minute), llmtest.DailyQuota(time.Hour), llmtest.EmptyBalance()} {
-			routeBubble(t, tt.from+fault.String(), func(t *testing.T) {
+			bubble(t, tt.from+fault.String(), func(t *testing.T) {
 				r := routeNew(fault, llmtest.Fault{}, func(c *transport.Config) { c.Fallback[0].BaseURL = "https://second.test" + tt.base })
 				var headers []string
 				for _, name := range []string{
@@ -221,7 +128,7 @@ func TestRouteTakesOtherFailuresOnlyOnRequest(t *testing.T) {
 		{llmtest.ContextOverflow(), 400, false, true},
 	} {
 		for _, on := range [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}} {
-			routeBubble(t, fmt.Sprint(tt.fault, on), func(t *testing.T) {
+			bubble(t, fmt.Sprint(tt.fault, on), func(t *testing.T) {
 				r := routeNew(tt.fault, llmtest.Fault{}, func(c *transport.Config) { c.FallbackOnOutage, c.FallbackOnOverflow = on[0], on[1] })
 				reply := r.ask(t.Context(), t)
 				if on[0] && tt.outage || on[1] && tt.overflow {
@@ -242,7 +149,7 @@ func TestRouteNeedsDeclaredCapabilities(t *testing.T) {
 		routeWith(`"tools":[{"type":"function","function":{"name":"f"}}]`):                                      {Tools: true},
 		strings.Replace(routeBody, `"hello"`, `[{"type":"image_url","image_url":{"url":"data:image/png"}}]`, 1): {Images: true},
 	} {
-		routeBubble(t, fmt.Sprint(needs), func(t *testing.T) {
+		bubble(t, fmt.Sprint(needs), func(t *testing.T) {
 			others := fallback.Capabilities{StrictOutput: !needs.StrictOutput, Tools: !needs.Tools, Images: !needs.Images}
 			r := routeSpent(func(c *transport.Config) { c.Fallback[0].Can = others })
 			r.post(t.Context(), t, routeURL, body).want(t, http.StatusTooManyRequests, "first.test")
@@ -274,7 +181,7 @@ func TestRouteIsNotTaken(t *testing.T) {
 		},
 		"no model call": {url: "https://first.test/v1/messages", body: `{"to":"someone","text":"hello"}`},
 	} {
-		routeBubble(t, name, func(t *testing.T) {
+		bubble(t, name, func(t *testing.T) {
 			r := routeNew(llmtest.Raw(http.StatusTooManyRequests, nil, "slow down"), llmtest.Fault{}, func(c *transport.Config) { c.Fallback[0].ForModel = "big" })
 			if reply := r.post(t.Context(), t, tt.url, tt.body, tt.headers...); reply.StatusCode != http.StatusTooManyRequests || r.second.Requests() > 0 {
 				t.Errorf("got %d after %d requests to the route", reply.StatusCode, r.second.Requests())
@@ -286,11 +193,11 @@ func TestRouteIsNotTaken(t *testing.T) {
 
 func TestRouteAndStreams(t *testing.T) {
 	stream, late := routeWith(`"stream":true`), llmtest.ErrorAfterOutput(llmtest.Throttle(time.Minute))
-	routeBubble(t, "before output", func(t *testing.T) {
+	bubble(t, "before output", func(t *testing.T) {
 		r := routeNew(llmtest.ErrorIn200(llmtest.Throttle(time.Minute)), llmtest.Fault{})
 		r.post(t.Context(), t, routeURL, stream).want(t, http.StatusOK, "spare")
 	})
-	routeBubble(t, "after output", func(t *testing.T) {
+	bubble(t, "after output", func(t *testing.T) {
 		r := routeNew(late, llmtest.Fault{})
 		reply := r.post(t.Context(), t, routeURL, stream)
 		if b, ok := policy.AsBlocker(reply.err); !ok || b.Class != policy.Throttled {
@@ -299,7 +206,7 @@ func TestRouteAndStreams(t *testing.T) {
 		reply.want(t, http.StatusOK, "first.test")
 		r.wantRequests(t, 1, 0)
 	})
-	routeBubble(t, "held whole", func(t *testing.T) {
+	bubble(t, "held whole", func(t *testing.T) {
 		r := routeNew(late, llmtest.Fault{}, func(c *transport.Config) { c.WholeStreams = true })
 		reply := r.post(t.Context(), t, routeURL, stream)
 		if reply.want(t, http.StatusOK, "spare"); reply.err != nil || strings.Contains(reply.text, "Hello") {
@@ -323,7 +230,7 @@ func TestRouteWhileLaneIsClosed(t *testing.T) {
 
 func TestRouteStopHasEarliestReadyTime(t *testing.T) {
 	for provider, resets := range map[string][2]time.Duration{"first.test": {2 * time.Hour, 3 * time.Hour}, "spare": {3 * time.Hour, 2 * time.Hour}} {
-		routeBubble(t, provider, func(t *testing.T) {
+		bubble(t, provider, func(t *testing.T) {
 			r := routeNew(llmtest.DailyQuota(resets[0]), llmtest.DailyQuota(resets[1]))
 			for range 2 { // the second time, there is no reply to show
 				reply := r.ask(t.Context(), t)
@@ -375,7 +282,7 @@ func TestRouteKeepsItsKeyAndCookies(t *testing.T) {
 		echo(400), echo(429), echo(500), echo(200),
 	} {
 		for _, body := range []string{routeBody, routeWith(`"stream":true`)} {
-			routeBubble(t, fmt.Sprint(i), func(t *testing.T) {
+			bubble(t, fmt.Sprint(i), func(t *testing.T) {
 				r := routeNew(llmtest.EmptyBalance(), fault, func(c *transport.Config) { c.Fallback[0].BaseURL += "?key=" + routeKey })
 				r.client.Jar, _ = cookiejar.New(nil)
 				var reply routeReply
@@ -409,7 +316,7 @@ func TestRouteRedirectIsNotFollowed(t *testing.T) {
 
 func TestRouteUnderAnotherTransport(t *testing.T) {
 	for name, routes := range map[string][]transport.Route{"plain": nil, "routed": {{From: "first.test", BaseURL: "https://third.test/v1"}}} {
-		routeBubble(t, name, func(t *testing.T) {
+		bubble(t, name, func(t *testing.T) {
 			r := routeSpent()
 			r.client.Transport = transport.New(transport.Config{Base: r.client.Transport, Fallback: routes})
 			r.ask(t.Context(), t).want(t, http.StatusOK, "spare")
@@ -423,7 +330,7 @@ func TestRouteSharesDeadlineAndBudget(t *testing.T) {
 		policy.StopDeadline: {Timeout: 5 * time.Second},
 		policy.StopBudget:   {Budget: budget.Limits{USD: 1, Prices: budget.Prices{"big": {Input: 1, Output: 1}}}},
 	} {
-		routeBubble(t, string(stop), func(t *testing.T) {
+		bubble(t, string(stop), func(t *testing.T) {
 			r := routeNew(llmtest.Throttle(time.Second), llmtest.Silence())
 			receipt, err := task.Run(t.Context(), spec, func(ctx context.Context) error {
 				return fmt.Errorf("failed: %s", r.ask(ctx, t).text)
