@@ -21,7 +21,7 @@ const (
 
 // checkFormat refuses a prefix that is not marked as ours. With create, it first marks a new one.
 func (s *Store) checkFormat(ctx context.Context, create bool) error {
-	key := s.prefix + ":format"
+	key := string(s.keys) + ":format"
 	mark, err := ask(ctx, s, func() (string, error) {
 		mark, err := s.client.Get(ctx, key).Result()
 		if create && errors.Is(err, goredis.Nil) {
@@ -35,7 +35,7 @@ func (s *Store) checkFormat(ctx context.Context, create bool) error {
 		return mark, err
 	})
 	if errors.Is(err, goredis.Nil) {
-		return fmt.Errorf("retrywise: there is no Redis store under the prefix %q: %w", s.prefix, fs.ErrNotExist)
+		return fmt.Errorf("retrywise: there is no Redis store under the prefix %q: %w", s.keys, fs.ErrNotExist)
 	} else if err != nil {
 		return err
 	}
@@ -45,30 +45,33 @@ func (s *Store) checkFormat(ctx context.Context, create bool) error {
 		return fmt.Errorf("retrywise: the Redis key %q is not a retrywise store's, and was left as it is; choose another Prefix", key)
 	case version > formatVersion:
 		return fmt.Errorf("retrywise: the Redis store %q has format version %d, which is newer than this program's %d; upgrade retrywise",
-			s.prefix, version, formatVersion)
+			s.keys, version, formatVersion)
 	}
 	return nil
 }
+
+// A keyspace is the prefix of a store's keys, and names the groups under it.
+type keyspace string
 
 // A group is the start of the keys that one script may touch. It ends in their hash tag.
 type group string
 
 var escapeTag = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
 
-func (s *Store) group(tag string) group {
-	return group(s.prefix + ":{" + escapeTag.Replace(tag) + "}")
+func (k keyspace) group(tag string) group {
+	return group(string(k) + ":{" + escapeTag.Replace(tag) + "}")
 }
 
-func (s *Store) taskGroup(id string) group { return s.group("task/" + id) }
+func (k keyspace) task(id string) group { return k.group("task/" + id) }
 
-func (s *Store) laneGroup(lane string) group { return s.group("lane/" + lane) }
+func (k keyspace) lane(lane string) group { return k.group("lane/" + lane) }
 
-// ledgerGroup keeps a task's ledger with the task.
-func (s *Store) ledgerGroup(name string) group {
+// ledger keeps a task's ledger with the task.
+func (k keyspace) ledger(name string) group {
 	if id, ofTask := strings.CutPrefix(name, resume.Ledger("")); ofTask {
-		return s.taskGroup(id)
+		return k.task(id)
 	}
-	return s.group("ledger/" + name)
+	return k.group("ledger/" + name)
 }
 
 func (g group) key(part string) string { return string(g) + ":" + part }
@@ -76,9 +79,9 @@ func (g group) key(part string) string { return string(g) + ":" + part }
 var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`)
 
 // taskPattern matches the main key of each task.
-func (s *Store) taskPattern() string { return escapeGlob.Replace(s.prefix) + ":{task/*}:task" }
+func (k keyspace) taskPattern() string { return escapeGlob.Replace(string(k)) + ":{task/*}:task" }
 
 // taskID returns the ID in a key that matches taskPattern.
-func (s *Store) taskID(key string) (string, error) {
-	return url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(key, s.prefix+":{task/"), "}:task"))
+func (k keyspace) taskID(key string) (string, error) {
+	return url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(key, string(k)+":{task/"), "}:task"))
 }

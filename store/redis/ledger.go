@@ -16,7 +16,7 @@ func (s *Store) Reserve(ctx context.Context, name string, r budget.Claim, ceilin
 	}
 	var countedAs string
 	var share budget.Amount
-	err = s.run(ctx, taskScript, s.ledgerGroup(name), "reserve", r.Attempt.String(), r.Amount.Tokens, int64(r.Amount.Cost),
+	err = s.run(ctx, taskScript, s.keys.ledger(name), "reserve", r.Attempt.String(), r.Amount.Tokens, int64(r.Amount.Cost),
 		ceiling.Tokens, int64(ceiling.Cost), r.Life.Microseconds(), r.Keep.Microseconds()).
 		scan(append(totals(&b), &ok, &countedAs, &share.Tokens, &share.Cost)...)
 	if countedAs == "reserved" {
@@ -34,12 +34,12 @@ func (s *Store) Settle(ctx context.Context, name string, id budget.AttemptID, a 
 	if known {
 		total = "spent"
 	}
-	return s.run(ctx, taskScript, s.ledgerGroup(name), "settle", id.String(), total, a.Tokens, int64(a.Cost)).bool()
+	return s.run(ctx, taskScript, s.keys.ledger(name), "settle", id.String(), total, a.Tokens, int64(a.Cost)).bool()
 }
 
 // Balance returns the state of the ledger.
 func (s *Store) Balance(ctx context.Context, name string) (b budget.Balance, err error) {
-	err = s.run(ctx, taskScript, s.ledgerGroup(name), "balance").scan(totals(&b)...)
+	err = s.run(ctx, taskScript, s.keys.ledger(name), "balance").scan(totals(&b)...)
 	return b, err
 }
 

@@ -56,7 +56,7 @@ func (s *Store) eachServer(ctx context.Context, visit func(goredis.Cmdable) erro
 
 func (s *Store) scanTasks(ctx context.Context, server goredis.Cmdable, found func(resume.Task)) error {
 	for cursor := uint64(0); ; {
-		keys, next, err := server.Scan(ctx, cursor, s.taskPattern(), 1000).Result()
+		keys, next, err := server.Scan(ctx, cursor, s.keys.taskPattern(), 1000).Result()
 		if err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (s *Store) readTask(key string, hash *goredis.MapStringStringCmd, now time.
 	if err := hash.Scan(&fields); err != nil {
 		return resume.Task{}, err
 	}
-	id, err := s.taskID(key)
+	id, err := s.keys.taskID(key)
 	return resume.Task{
 		ID: id, Running: max(now.UnixMicro(), fields.LastRun) < fields.LeaseEnd, LastRun: time.UnixMicro(fields.LastRun).UTC(),
 		Ending: resume.Ending{Outcome: fields.Outcome, Stop: fields.Stop, Class: fields.Class, ReadyAt: time.UnixMicro(fields.ReadyAt).UTC()},

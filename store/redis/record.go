@@ -17,7 +17,7 @@ import (
 func (s *Store) Load(ctx context.Context, id string) ([]resume.Record, error) {
 	return ask(ctx, s, func() ([]resume.Record, error) {
 		// A transaction goes to the primary, even from a client that reads from replicas.
-		g, tx := s.taskGroup(id), s.client.TxPipeline()
+		g, tx := s.keys.task(id), s.client.TxPipeline()
 		hashes := map[resume.Kind]*goredis.MapStringStringCmd{
 			resume.Write: tx.HGetAll(ctx, g.key("writes")),
 			resume.Read:  tx.HGetAll(ctx, g.key("others")),
@@ -46,7 +46,7 @@ func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error)
 		for kind, part := range map[resume.Kind]string{resume.Write: "writes", resume.Read: "others"} {
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
 				tx := s.client.TxPipeline()
-				scan := tx.HScan(ctx, s.taskGroup(id).key(part), cursor, "", outlinePage)
+				scan := tx.HScan(ctx, s.keys.task(id).key(part), cursor, "", outlinePage)
 				if _, err := tx.Exec(ctx); err != nil {
 					return nil, err
 				}
@@ -68,7 +68,7 @@ func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error)
 // Output returns the output of the record with this key, or nil.
 func (s *Store) Output(ctx context.Context, id, key string) ([]byte, error) {
 	return ask(ctx, s, func() ([]byte, error) {
-		g, tx := s.taskGroup(id), s.client.TxPipeline()
+		g, tx := s.keys.task(id), s.client.TxPipeline()
 		write, other := tx.HMGet(ctx, g.key("writes"), key), tx.HMGet(ctx, g.key("others"), key)
 		if _, err := tx.Exec(ctx); err != nil {
 			return nil, err
@@ -88,7 +88,7 @@ func (s *Store) Is(other resume.Store) bool { return other == resume.Store(s) }
 
 // Put adds r or replaces the record with its key.
 func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) error {
-	return s.run(ctx, taskScript, s.taskGroup(id), "put", owner, string(r.Kind), r.Key, encodeRecord(r)).err
+	return s.run(ctx, taskScript, s.keys.task(id), "put", owner, string(r.Kind), r.Key, encodeRecord(r)).err
 }
 
 // Drop removes the records with these keys.
@@ -97,7 +97,7 @@ func (s *Store) Drop(ctx context.Context, id, owner string, keys []string) error
 	for _, key := range keys {
 		args = append(args, key)
 	}
-	return s.run(ctx, taskScript, s.taskGroup(id), args...).err
+	return s.run(ctx, taskScript, s.keys.task(id), args...).err
 }
 
 // A stored record is this line, and then its output.

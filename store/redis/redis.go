@@ -41,7 +41,7 @@ type Config struct {
 type Store struct {
 	client     goredis.UniversalClient
 	ownsClient bool
-	prefix     string
+	keys       keyspace
 	retention  time.Duration
 	acceptLoss bool
 	durableAt  atomic.Pointer[time.Time] // when the server last said that it is durable
@@ -111,7 +111,7 @@ func attach(ctx context.Context, client goredis.UniversalClient, c Config, creat
 	case strings.ContainsAny(c.Prefix, "{}"):
 		return nil, fmt.Errorf("retrywise: Prefix %q contains a brace, which would change its keys' cluster slots", c.Prefix)
 	}
-	s := &Store{client: client, prefix: cmp.Or(c.Prefix, "retrywise"), retention: resume.Retention, acceptLoss: c.AcceptLoss}
+	s := &Store{client: client, keys: keyspace(cmp.Or(c.Prefix, "retrywise")), retention: resume.Retention, acceptLoss: c.AcceptLoss}
 	if err := s.checkFormat(ctx, create); err != nil {
 		return nil, err
 	}

@@ -10,12 +10,12 @@ import (
 // Acquire makes owner the task's owner unless another run holds the lease, and reports whether it did.
 func (s *Store) Acquire(ctx context.Context, id, owner string, lease time.Duration) (bool, error) {
 	s.durableAt.Store(nil) // each run asks afresh
-	return s.run(ctx, taskScript, s.taskGroup(id), "acquire", owner, lease.Microseconds(), s.retention.Microseconds()).bool()
+	return s.run(ctx, taskScript, s.keys.task(id), "acquire", owner, lease.Microseconds(), s.retention.Microseconds()).bool()
 }
 
 // Renew extends the owner's lease, unless it has been released.
 func (s *Store) Renew(ctx context.Context, id, owner string, lease time.Duration) error {
-	return s.run(ctx, taskScript, s.taskGroup(id), "renew", owner, lease.Microseconds(), s.retention.Microseconds()).err
+	return s.run(ctx, taskScript, s.keys.task(id), "renew", owner, lease.Microseconds(), s.retention.Microseconds()).err
 }
 
 // Release ends the owner's lease, and records how the run ended unless end is nil.
@@ -24,11 +24,11 @@ func (s *Store) Release(ctx context.Context, id, owner string, end *resume.Endin
 	if end != nil {
 		args = append(args, end.Outcome, string(end.Stop), string(end.Class), end.ReadyAt.UnixMicro())
 	}
-	return s.run(ctx, taskScript, s.taskGroup(id), args...).err
+	return s.run(ctx, taskScript, s.keys.task(id), args...).err
 }
 
 // Forget removes a task that is not running, with its records and its ledger, and reports whether
 // there was one.
 func (s *Store) Forget(ctx context.Context, id string) (bool, error) {
-	return s.run(ctx, taskScript, s.taskGroup(id), "forget").bool()
+	return s.run(ctx, taskScript, s.keys.task(id), "forget").bool()
 }
