@@ -10,13 +10,13 @@ import (
 // nothing to say. A finish reason that names the model's own failure spoils any output before it.
 
 // unusualFinish reads a finish reason, as JSON, that may say that the model failed.
-func (d *replyReader) unusualFinish(value []byte) {
+func (f *findings) unusualFinish(value []byte) {
 	switch reason := bytes.Trim(value, `"`); string(reason) {
 	case "OTHER", "5", "IMAGE_OTHER", "NO_IMAGE":
-		d.vague = true
+		f.vague = true
 	default:
 		if Spoils(reason) {
-			d.spoiled++
+			f.spoiled++
 		}
 	}
 }
@@ -73,37 +73,4 @@ func (d *replyReader) otherMember() {
 		holdsMore := c == '"' || c == '{' || c == '['
 		d.note(foundForeign, jsonscan.Filled(d.Value()) && holdsMore)
 	}
-}
-
-func (d *replyReader) hasAny(f finding) bool { return d.found&f != 0 }
-
-// hasOutput reports whether the model has produced anything.
-func (d *replyReader) hasOutput() bool { return d.wrote || d.tools || d.has(foundOutput) }
-
-// modelFailed reports whether n choices have all ended in the model's own failure.
-func (d *replyReader) modelFailed(n int64) bool {
-	return d.spoiled >= max(n, 1) || d.vague && !d.hasOutput() && d.choices.done(n)
-}
-
-// answers reports whether the object that was read as a whole reply to r holds an answer.
-func (d *replyReader) answers(r *Request) bool {
-	switch {
-	case d.modelFailed(d.choices.begun):
-		return false
-	case d.hasOutput(), d.hasAny(foundFinish | foundPending), d.emptyTurn():
-		return true
-	case d.format.Embedding(): // Ollama loads a model when it is given nothing to embed.
-		return d.hasAny(foundAnswer|foundForeign) || d.format == OllamaEmbed && r.Input == 0
-	case d.has(foundChoices):
-		return false
-	case d.format == BedrockInvoke: // a model's own reply may have any shape
-		return d.hasAny(foundOther | foundAnswer)
-	}
-	return d.has(foundForeign) && !d.has(foundWhole)
-}
-
-// emptyTurn reports whether the model has finished without producing anything.
-func (d *replyReader) emptyTurn() bool {
-	finished := d.has(foundFinish) || d.choices.finished > 0
-	return finished && !d.hasOutput() && !d.format.Embedding()
 }

@@ -20,10 +20,10 @@ func (r *Request) Bounds(body []byte, editable bool) bound.Request {
 	if r.Format == OpenAICompletions && r.openAIHosted {
 		b.Default = completionsDefault
 	}
-	chat := r.Format == OpenAIChat || r.Format == OpenAICompletions
-	b.CanAskUsage = chat && r.Stream && string(jsonscan.Get(r.outlineOf(body).get("stream_options"), "include_usage")) != "true"
+	b.CanAskUsage = r.Format.isCompletion() && r.Stream && string(jsonscan.Get(r.outlineOf(body).get("stream_options"), "include_usage")) != "true"
 	b.CanCap = !b.Capped && r.Format != BedrockInvoke && slices.ContainsFunc(formats[r.Format].fields, holdsCap)
-	if (b.CanCap || b.CanAskUsage) && (!editable || !isObject(body)) {
+	adds := b.CanCap || b.CanAskUsage
+	if adds && (!editable || !isObject(body)) {
 		b.CanCap, b.CanAskUsage = false, false
 	}
 	return b

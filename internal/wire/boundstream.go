@@ -45,7 +45,10 @@ func (s *Stream) cutBy(p *bound.Plan) error {
 	if !reply.HasUsage {
 		reply.Usage.Output = 0
 	}
-	if s.complete && p.Cuts(reply.Capped, reply.Usage.Output) || !s.complete && p.Overrun(reply.Delivered) {
+	switch {
+	case s.complete && p.Cuts(reply.Capped, reply.Usage.Output):
+		return bound.ErrCut
+	case !s.complete && p.Overrun(reply.Delivered):
 		return bound.ErrCut
 	}
 	return nil

@@ -5,41 +5,11 @@ import (
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
 
-// A finding is something that one document, a plain reply or an event, turned out to hold.
-type finding uint16
-
-const (
-	foundOutput     finding = 1 << iota // text, reasoning, a tool call or media
-	foundFinish                         // the end of a choice, or of the reply
-	foundAnswer                         // a member that only the format's own documents have
-	foundWhole                          // the shape of a plain reply
-	foundLast                           // the format's closing event
-	foundUnfinished                     // a statement that more is to come
-	foundError                          // an error, for certain
-	foundMessage                        // a message, which is an error if there is no answer
-	foundCode                           // a code to go with that message
-	foundOther                          // a member that no reader knows
-	foundForeign                        // such a member that may hold an answer
-	foundChoices                        // a list of choices, even an empty one
-	foundPending                        // a job that has been accepted, and is fetched later
-)
-
 // A replyReader reads the documents of one reply, checking each in the same pass.
 type replyReader struct {
 	jsonscan.Scanner
-	format Format
-	found  finding // in the current document
-
-	meter   meter
-	tools   bool
-	capped  bool
-	choices choiceSet
-	// wrote is set once an earlier document has held output.
-	wrote bool
-	// spoiled counts the choices whose finish reason says that the model failed, and vague is set
-	// by one that does not say how it went.
-	spoiled int64
-	vague   bool
+	findings
+	meter meter
 
 	// measure asks for delivered, which a plain reply with usage has no need of.
 	measure   bool
@@ -124,24 +94,6 @@ func (d *replyReader) embeddingMember() bool {
 		return false
 	}
 	return true
-}
-
-func (d *replyReader) note(f finding, holds bool) {
-	if holds {
-		d.found |= f
-	}
-}
-
-func (d *replyReader) has(f finding) bool { return d.found&f == f }
-
-// failed reports whether the document is an error. Some servers send one as a bare message. Among
-// events that counts only with a code, since an event of an unknown type may have a message too.
-func (d *replyReader) failed(event bool) bool {
-	bare := d.has(foundMessage) && !d.has(foundAnswer)
-	if d.format == BedrockInvoke { // a model's own reply may have any members, a message among them
-		bare = d.found == foundMessage
-	}
-	return d.has(foundError) || bare && (!event || d.has(foundCode))
 }
 
 func (d *replyReader) usage() { d.meter.object(&d.Scanner, formats[d.format].counts) }

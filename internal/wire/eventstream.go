@@ -19,7 +19,10 @@ const (
 
 // startsFrame reports whether b begins like a frame: with a length, which text never does.
 func startsFrame(b []byte) bool {
-	return len(b) > 0 && b[0] <= maxEvent>>24 && (len(b) < preludeSize || checksummed(b[:preludeSize]))
+	if len(b) == 0 || b[0] > maxEvent>>24 {
+		return false
+	}
+	return len(b) < preludeSize || checksummed(b[:preludeSize])
 }
 
 func checksummed(b []byte) bool {

@@ -88,6 +88,9 @@ func (f Format) Operation() string { return formats[f].operation }
 // Embedding reports whether the format returns vectors, and so has no output tokens.
 func (f Format) Embedding() bool { return f.Operation() == opEmbeddings }
 
+// isCompletion reports whether f is OpenAI's chat or its older completions, which stream alike.
+func (f Format) isCompletion() bool { return f == OpenAIChat || f == OpenAICompletions }
+
 // SetCredential puts an API key where the format's providers look for it. An empty key sets nothing.
 func (f Format) SetCredential(h http.Header, key string) {
 	if a := formats[f].api; key != "" {

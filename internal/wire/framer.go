@@ -94,7 +94,7 @@ func (f *framer) sniff(pending []byte) {
 		switch c := pending[f.lead]; {
 		case c == '\n' && !f.inArray:
 			f.kind, f.size = paddingFrame, f.lead+1
-		case c == ' ' || c == '\t' || c == '\r' || c == '\n':
+		case c == ' ', c == '\t', c == '\r', c == '\n':
 			continue
 		case c == '[' && !f.begun:
 			f.begun, f.inArray = true, true

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -102,11 +101,16 @@ func (m *headerMeter) set(field, value string, now func() time.Time) {
 
 // limitCount reads a count. Azure sends -1 for one that it does not know.
 func limitCount(value string) (int64, bool) {
-	n, err := strconv.ParseFloat(value, 64)
-	if err != nil || math.IsNaN(n) || n < 0 || n > 1e15 {
-		return 0, false
+	n, ok := numberUpTo(value, 1e15)
+	return int64(n), ok
+}
+
+// numberUpTo reads a number from 0 to most. For anything else, NaN included, it returns 0 and false.
+func numberUpTo(value string, most float64) (float64, bool) {
+	if n, err := strconv.ParseFloat(value, 64); err == nil && n >= 0 && n <= most {
+		return n, true
 	}
-	return int64(n), true
+	return 0, false
 }
 
 const longestReset = 366 * 24 * time.Hour
@@ -122,9 +126,9 @@ func limitReset(value string, now time.Time) time.Duration {
 		d, _ := time.ParseDuration(value)
 		return d
 	}
-	n, err := strconv.ParseFloat(value, 64)
+	n, ok := numberUpTo(value, 1e14)
 	switch {
-	case err != nil || math.IsNaN(n) || n < 0 || n > 1e14:
+	case !ok:
 		return 0
 	case n > 1e12:
 		return time.UnixMilli(int64(n)).Sub(now)

@@ -51,7 +51,7 @@ var byteOrderMark = []byte("\xEF\xBB\xBF")
 // complete, and otherwise a [*Failed] or one of the errors above.
 func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 	doc := bytes.TrimPrefix(body, byteOrderMark)
-	d := replyReader{format: r.Format, meter: meter{termsAsked: r.termsAsked}}
+	d := replyReader{findings: findings{format: r.Format}, meter: meter{termsAsked: r.termsAsked}}
 	d.Reset(doc)
 	first := d.Peek()
 	d.members()
@@ -71,7 +71,7 @@ func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 	}
 	reply := d.reply()
 	if !reply.HasUsage && d.pieces > 0 {
-		again := replyReader{format: r.Format, measure: true}
+		again := replyReader{findings: findings{format: r.Format}, measure: true}
 		again.read(doc)
 		reply.Delivered = again.reply().Delivered
 	}
@@ -95,7 +95,10 @@ func (f Format) isFreeForm(doc []byte, verdict jsonscan.Verdict) bool {
 	}
 	var s jsonscan.Scanner
 	s.Reset(doc)
-	return f.Embedding() && (verdict == jsonscan.Valid || verdict == jsonscan.Short) && s.Array() && s.Peek() != '{'
+	if verdict != jsonscan.Valid && verdict != jsonscan.Short {
+		return false
+	}
+	return f.Embedding() && s.Array() && s.Peek() != '{'
 }
 
 // readWholeStream judges a body that is not one JSON object, as the stream that it may be.

@@ -59,12 +59,12 @@ func (d *replyReader) responsesMember() bool {
 	return true
 }
 
-func (d *replyReader) responsesEvent(name []byte) {
+func (f *findings) responsesEvent(name []byte) {
 	switch string(name) {
 	case "response.completed", "response.incomplete", "response.done":
-		d.found |= foundLast | foundFinish
+		f.found |= foundLast | foundFinish
 	case "response.failed", "response.error", "error":
-		d.found |= foundError
+		f.found |= foundError
 	}
-	d.note(foundAnswer, bytes.HasPrefix(name, []byte("response.")))
+	f.note(foundAnswer, bytes.HasPrefix(name, []byte("response.")))
 }

@@ -106,7 +106,7 @@ func (f *framer) findBlankLine(pending []byte) {
 	for {
 		f.scanned += lineSize(pending[f.scanned:])
 		ending := lineEndSize(pending[f.scanned:])
-		if ending == 0 && f.scanned < len(pending) && f.scanned > 0 && pending[f.scanned-1] == '\r' {
+		if ending == 0 && f.scanned < len(pending) && bytes.HasSuffix(pending[:f.scanned], []byte("\r")) {
 			ending = 1 // after one lone CR, there is no LF to wait for
 		}
 		if ending == 0 {
@@ -198,7 +198,7 @@ func (s *Stream) serverSent(raw []byte) error {
 		return nil
 	}
 	err := s.document(e.data, raw, true)
-	if err != nil && !e.wantsJSON() && !bytes.Contains(e.name, []byte("error")) && !bytes.Contains(e.name, []byte("fail")) {
+	if err != nil && !e.wantsJSON() && !namesFailure(e.name) {
 		return nil // what reads as an error in an event of an unknown type is that event's own affair
 	}
 	return err
@@ -208,4 +208,8 @@ func (s *Stream) serverSent(raw []byte) error {
 // with no name.
 func (s *Stream) ignoresEvent(e *sseEvent) bool {
 	return s.reader.format == Anthropic && len(e.name) == 0 && e.data[0] != '{'
+}
+
+func namesFailure(event []byte) bool {
+	return bytes.Contains(event, []byte("error")) || bytes.Contains(event, []byte("fail"))
 }

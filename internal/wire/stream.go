@@ -68,7 +68,8 @@ type Stream struct {
 // NewStream reads the decompressed body of a 2xx reply. The framing is taken from the body itself,
 // since servers often send the wrong content type.
 func (r *Request) NewStream(h http.Header, body io.Reader) *Stream {
-	s := &Stream{request: r, body: body, choices: r.Choices, reader: replyReader{format: r.Format, measure: true}}
+	s := &Stream{request: r, body: body, choices: r.Choices}
+	s.reader.format, s.reader.measure = r.Format, true
 	s.reader.meter.termsAsked = r.termsAsked
 	a := formats[r.Format].api
 	s.framer.byLine = a == &ollamaAPI
@@ -106,7 +107,10 @@ func (s *Stream) Buffered() bool {
 	if s.closed {
 		return len(pending) > 0 || s.readErr != nil
 	}
-	return s.err != nil || s.framer.find(pending) || s.readErr != nil || len(pending) > maxEvent
+	if s.err != nil || s.framer.find(pending) {
+		return true
+	}
+	return s.readErr != nil || len(pending) > maxEvent
 }
 
 // Reply returns what the stream has said so far.
@@ -116,7 +120,8 @@ func (s *Stream) Reply() Reply {
 	// A report from before the end is only a running count: the provider may have gone on.
 	_, failed := errors.AsType[*Failed](s.err)
 	ended := failed || errors.Is(s.err, ErrNoAnswer) || s.finished(s.choices)
-	if s.usageBehind || !s.complete && (!ended || r.Usage.Output == 0) {
+	final := s.complete || ended && r.Usage.Output != 0
+	if s.usageBehind || !final {
 		r.HasUsage = false
 	}
 	return r
@@ -206,7 +211,8 @@ func (s *Stream) unterminated(pending []byte) (Event, error) {
 		return Event{}, s.end()
 	}
 	e, err := s.judge(pending[:f.size])
-	if errors.Is(err, ErrMalformed) && s.complete || err == nil && !s.complete {
+	leftOver := s.complete && errors.Is(err, ErrMalformed)
+	if cut := !s.complete && err == nil; cut || leftOver {
 		return Event{}, s.end()
 	}
 	return e, err
@@ -280,7 +286,7 @@ func (s *Stream) sentinel() error {
 // From any other server, the same bytes are a gateway's way to close a dead stream.
 func (s *Stream) endsUnmarked() bool {
 	d := &s.reader
-	if d.format != OpenAIChat && d.format != OpenAICompletions || s.Finishes != nil && s.Finishes.Load() {
+	if !d.format.isCompletion() || s.Finishes != nil && s.Finishes.Load() {
 		return false
 	}
 	return s.usageFinal && d.hasOutput() && d.choices.finished == 0
