@@ -67,7 +67,9 @@ func (d dialect) carries(o *llms.CallOptions) bool {
 	tools := d.tools && (!d.plainTools || !streams(o))
 	jsonMode := o.JSONMode || o.ResponseMIMEType == "application/json"
 	switch {
-	case cached, !tools && len(functionsOf(o)) > 0, !d.toolChoice && choice, !d.jsonMode && jsonMode:
+	case cached, !d.jsonMode && jsonMode:
+		return false
+	case !tools && len(functionsOf(o)) > 0, !d.toolChoice && choice:
 		return false
 	}
 	return true

@@ -81,7 +81,8 @@ func (g *generation) Send(a *loop.Attempt) loop.Result {
 		r = g.accept(a, resp)
 	}
 	r.Reply = &answer[*llms.ContentResponse]{resp, r.Err}
-	if r.Begun = g.relay.begun() || g.relay.refusal() != nil; r.Begun && r.Failed() && !r.Rejected() {
+	r.Begun = g.relay.begun() || g.relay.refusal() != nil
+	if r.Begun && r.Failed() && !r.Rejected() {
 		r.Charge, r.Usage = loop.Unknown, budget.Usage{Input: g.Input, Output: g.relay.tokens()}
 		if r.Failure.Status == 0 && r.Failure.Class == policy.Invalid {
 			r.Failure = cutStream

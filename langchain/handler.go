@@ -105,7 +105,8 @@ func (h *Handler) Receipt() *task.Receipt {
 // reads them. A text agent is then given the stop to parse, and any other a call of no tool.
 func (*Handler) HandleLLMGenerateContentEnd(ctx context.Context, resp *llms.ContentResponse) {
 	calls := callsIn(resp, true)
-	if whole := ctx.Err() == nil && !capped(resp) && !tool.HasCut(calls); whole || len(calls) == 0 {
+	whole := ctx.Err() == nil && !capped(resp) && !tool.HasCut(calls)
+	if whole || len(calls) == 0 {
 		return
 	}
 	none := &llms.FunctionCall{Name: "arguments_were_cut_short", Arguments: "{}"}

@@ -142,7 +142,8 @@ func (t *metered) failed(ctx context.Context, err error) loop.Result {
 	if f.Class == "" {
 		*f = policy.Failure{Class: policy.Invalid, Rule: "unknown error"}
 	}
-	if noReply := f.Status == 0 && !f.Unsent; noReply && (f.Class == policy.Unavailable || f.Class == policy.Truncated) {
+	noReply := f.Status == 0 && !f.Unsent
+	if noReply && (f.Class == policy.Unavailable || f.Class == policy.Truncated) {
 		r.Charge = loop.Unknown
 	}
 	return r

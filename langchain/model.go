@@ -170,7 +170,8 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 		return nil, g.explain(err, last.err, outcome.Covered)
 	}
 	calls := callsIn(resp, slices.Contains(g.resolved.StopWords, turns.ObservationMark))
-	if cut := w.ending().capped || capped(resp); cut && len(calls) > 0 || tool.HasCut(calls) {
+	cut := w.ending().capped || capped(resp)
+	if cut && len(calls) > 0 || tool.HasCut(calls) {
 		return nil, turns.Cut()
 	}
 	if stop := tool.HandOut(ctx, calls, false); stop != nil {

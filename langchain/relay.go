@@ -36,8 +36,7 @@ func (r *relay) attach(live context.Context, a *loop.Attempt, entry *loop.Entry)
 		if r.err != nil || live.Err() != nil {
 			return r.err
 		}
-		// An empty chunk is no output, and must not reach the caller from both sides of a race.
-		if entry != nil && (size == 0 && !entry.Won() || !entry.Win()) {
+		if entry != nil && !mayPass(entry, size) {
 			return nil
 		}
 		if a != nil && size > 0 {
@@ -88,4 +87,13 @@ func (r *relay) refusal() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.err
+}
+
+// mayPass reports whether a chunk of this size, from an attempt in a race, is for the caller. Output claims
+// the call. An empty chunk is no output, and must not reach the caller from both sides.
+func mayPass(entry *loop.Entry, size int) bool {
+	if size == 0 {
+		return entry.Won()
+	}
+	return entry.Win()
 }

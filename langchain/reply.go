@@ -130,7 +130,10 @@ func capped(resp *llms.ContentResponse) bool { return slices.Contains(cappedReas
 func brokeOff(resp *llms.ContentResponse) bool {
 	usage, reports := usageOf(resp)
 	reason := stopReason(resp)
-	return reason == "finishreasonunspecified" || reason == "" && reports && usage.Tokens() == 0
+	if reason != "" {
+		return reason == "finishreasonunspecified"
+	}
+	return reports && usage.Tokens() == 0
 }
 
 // callsIn returns the tool calls in resp, and with text set, the action of a text agent too.

@@ -88,7 +88,8 @@ func (c *call) word(p problem) failure {
 	if f.headerOnly {
 		f.wait = 0
 	}
-	if v.explain != nil && (p.cause == throttled || p.cause == neverFits || p.cause == dailyQuota) {
+	isLimit := p.cause == throttled || p.cause == neverFits || p.cause == dailyQuota
+	if isLimit && v.explain != nil {
 		v.explain(c, &f)
 	}
 	return f

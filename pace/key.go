@@ -47,7 +47,8 @@ func (k Key) String() string {
 
 // word quotes s unless it is one plain word.
 func word(s string) string {
-	if s == "" || strings.ContainsFunc(s, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }) {
+	needsQuotes := func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }
+	if s == "" || strings.ContainsFunc(s, needsQuotes) {
 		return strconv.QuoteToASCII(s)
 	}
 	return s

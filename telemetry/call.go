@@ -176,7 +176,8 @@ func (c *call) end(ctx context.Context, e *task.Event) {
 
 	// A call that neither succeeded nor has a stop was given up by its caller.
 	replayed, errorType := a.Charge == task.Replayed, stopType(e.Blocker)
-	if e.Blocker == nil && !replayed && (a.Class != "" || a.Number == 0) {
+	succeeded := replayed || a.Class == "" && a.Number != 0
+	if e.Blocker == nil && !succeeded {
 		errorType = "cancelled"
 	}
 	var extra attributes

@@ -55,7 +55,10 @@ func timedOut(ctx context.Context, err error) bool {
 	cause := context.Cause(ctx)
 	netErr, ok := errors.AsType[net.Error](err)
 	silent := errors.Is(cause, errSilent) || errors.Is(cause, loop.ErrOvertaken)
-	return silent || errors.Is(cause, context.DeadlineExceeded) || ok && netErr.Timeout()
+	if silent || errors.Is(cause, context.DeadlineExceeded) {
+		return true
+	}
+	return ok && netErr.Timeout()
 }
 
 // suspect notes that req has met silence.

@@ -38,7 +38,9 @@ const (
 
 func wantsColour(w io.Writer) bool {
 	f, ok := w.(*os.File)
-	if !ok || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "" || os.Getenv("TERM") == "dumb" {
+	term := os.Getenv("TERM")
+	plain := term == "" || term == "dumb"
+	if !ok || plain || os.Getenv("NO_COLOR") != "" {
 		return false
 	}
 	info, err := f.Stat()

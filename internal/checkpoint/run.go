@@ -173,7 +173,8 @@ func (r *Run) add(e *entry) {
 	if r.entries == nil {
 		r.entries = map[string]*entry{}
 	}
-	e.indexed = e.indexed || r.Stored() || e.user != nil && e.user.tape != nil
+	taped := e.user != nil && e.user.tape != nil
+	e.indexed = e.indexed || r.Stored() || taped
 	if r.entries[e.Key] = e; e.indexed {
 		r.writes.add(e, 1)
 	}

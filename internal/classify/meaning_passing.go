@@ -31,9 +31,11 @@ var tooManyAtOnce = meaning{
 		if retryable(e.status) && e.says(phrase{"overload|capacity|busy|负载|繁忙"}) {
 			return false // the load is everybody's
 		}
+		if e.limit.Window >= time.Hour || !e.says(pacePhrases...) {
+			return false
+		}
 		// An offer may promise more concurrency, beside a limit of another kind.
-		return e.limit.Window < time.Hour && e.says(pacePhrases...) && !e.says(phrase{money, lacking}) &&
-			slices.ContainsFunc(e.sentences, statesPace)
+		return !e.says(phrase{money, lacking}) && slices.ContainsFunc(e.sentences, statesPace)
 	},
 	unless: "frequency penalty|parallel tool|must be|not support|sample rate|sampling|" + // a bad parameter
 		"fair usage|restore access|suspended|banned|封禁", // a sanction

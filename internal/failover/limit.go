@@ -39,7 +39,8 @@ func (o *Offer) Limit(err error) *Limit {
 		f := policy.Table{}.ClassifyError(err, now)
 		b, why.noModel = f.Blocker(policy.StopTerminal, o.Provider, 1), f.NoModel
 	}
-	wanted := moves.On(b.Class) || why.rejected || why.noModel && moves.MissingModel
+	unfit := why.rejected || why.noModel && moves.MissingModel
+	wanted := moves.On(b.Class) || unfit
 	if !wanted || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
 		return nil
 	}

@@ -43,7 +43,8 @@ func (o *Offer) Committed() bool { return o.delivered.Load() && !o.order.plan.Re
 // taker returns the innermost offer whose alternate could take over after a failure of class c, or nil.
 func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 	for ; o != nil; o = o.outer {
-		moves := !o.order.pinned && o.order.plan.Moves.On(c) || evenIfPinned && c.RateLimit()
+		planned := !o.order.pinned && o.order.plan.Moves.On(c)
+		moves := planned || evenIfPinned && c.RateLimit()
 		if moves && !o.Committed() && o.hasSuccessor() {
 			return o
 		}

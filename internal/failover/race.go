@@ -15,7 +15,10 @@ func (o *Offer) Contested(order *Order, asked bool) bool {
 // AllowsRaces is [Offer.Contested] but for whether another provider could do the work, which takes longer
 // to find out.
 func (o *Order) AllowsRaces(asked bool) bool {
-	return o != nil && !o.pinned && (asked || o.plan.Moves.Outage)
+	if o == nil || o.pinned {
+		return false
+	}
+	return asked || o.plan.Moves.Outage
 }
 
 // Later returns an offer to the provider that is n places after o's, and its place in the plan. The work

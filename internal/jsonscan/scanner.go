@@ -59,7 +59,10 @@ func (s *Scanner) Peek() byte { return at(s.doc, s.pos) }
 // Empty reports whether the next value is null, [] or {}.
 func (s *Scanner) Empty() bool {
 	c := s.Peek()
-	return c == 'n' || (c == '[' || c == '{') && at(s.doc, skipSpace(s.doc, s.pos+1)) == closer(c)
+	if c == '[' || c == '{' {
+		return at(s.doc, skipSpace(s.doc, s.pos+1)) == closer(c)
+	}
+	return c == 'n'
 }
 
 // Value consumes the next value and returns it undecoded.

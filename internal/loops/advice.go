@@ -22,6 +22,7 @@ var cures = map[policy.Class]string{
 func advice(l *Loop) string {
 	cure := cmp.Or(cures[l.Class], "Find the cause before trying again.")
 	own := l.Class == policy.Invalid && l.Status == 0 && l.Host == ""
+	once := l.Repeats == 0 && l.OtherTasks == 0
 	switch {
 	case l.Stop == policy.StopInDoubt:
 		return "Check whether the write happened, and record that with retrywise resolve."
@@ -31,7 +32,7 @@ func advice(l *Loop) string {
 		cure = "Correct the cause of the step's error."
 	case l.Class == policy.Unavailable && l.Unknown+l.Late > 0:
 		cure = "Lost replies may be billed: check timeouts."
-	case l.Class.Transient() && l.Repeats == 0 && l.OtherTasks == 0 && l.Stop == "":
+	case l.Class.Transient() && once && l.Stop == "":
 		cure = "One passing failure needs no action."
 	}
 	switch {

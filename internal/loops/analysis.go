@@ -169,7 +169,8 @@ func (a *Analysis) branch(l *journal.Line) *branch {
 		t.name = a.names.index(l.TaskName)
 	}
 	at := instantOf(l.Time)
-	if tied := at == t.seen && parent != t.parent; at > t.seen || tied && a.idOf(parent) > a.idOf(t.parent) {
+	tied := at == t.seen && parent != t.parent
+	if at > t.seen || tied && a.idOf(parent) > a.idOf(t.parent) {
 		t.parent, t.seen = parent, at
 	}
 	if t.branch == 0 {

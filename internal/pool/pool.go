@@ -148,7 +148,10 @@ func (p *Pool) takeTurn(row []*Seat, inPlay func(int) bool, now time.Time) int {
 	defer p.mu.Unlock()
 	next := -1
 	for i, s := range row {
-		if inPlay(i) && !s.resting(now) && (next < 0 || s.due < row[next].due) {
+		if !inPlay(i) || s.resting(now) {
+			continue
+		}
+		if next < 0 || s.due < row[next].due {
 			next = i
 		}
 	}

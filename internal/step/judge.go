@@ -161,6 +161,7 @@ func (j *judge) Describe(b *policy.Blocker, last *loop.Result) {
 		b.Unchanged = "the step's input"
 	}
 	own := f.Class == policy.Invalid && f.Status == 0
+	askedAgain := own && last.Reason != ""
 	switch {
 	case f.Rule == ruleUnstorable:
 		b.Reason, b.Next = "gave a result that cannot be stored", "return a type that survives JSON unchanged"
@@ -172,10 +173,10 @@ func (j *judge) Describe(b *policy.Blocker, last *loop.Result) {
 		b.Reason = "was interrupted, so the write may or may not have happened"
 	case own && inDoubt:
 		b.Reason = "failed, and may have changed state"
-	case own && last.Reason != "" && last.Final && !j.Effect.Repeatable():
+	case askedAgain && last.Final && !j.Effect.Repeatable():
 		b.Reason = "asked for another try (" + f.Rule + "), but is a write"
 		b.Next = "declare its Effect as task.ReadOnly if it changes nothing"
-	case own && last.Reason != "" && b.Stop == policy.StopAttempts:
+	case askedAgain && b.Stop == policy.StopAttempts:
 		b.Reason, b.Next = "failed on each try ("+f.Rule+")", "change what it asks for, or raise its Attempts"
 	case own:
 		b.Reason, b.Next = "failed ("+f.Rule+")", "correct the cause, and declare that with task.Changed"

@@ -184,7 +184,10 @@ func (t *Tariff) choosePiece() (lacks string) {
 		rate, listed := t.Price.Rate(piece.Unit)
 		// Voices that are priced both ways are billed by the character.
 		preferred := !byTokens || piece.Unit == budget.Characters || piece.Unit == budget.Queries
-		if listed && preferred && (rate > 0 || isFree(&t.Price)) {
+		if !listed || !preferred {
+			continue
+		}
+		if rate > 0 || isFree(&t.Price) {
 			t.piece = &t.order.Pieces[i]
 			return ""
 		}
@@ -225,7 +228,9 @@ func (t *Tariff) lacksForTokens() string {
 		}
 	}
 	service := t.terms(budget.Terms{}).Service
-	if rates := p.Services[service]; !slices.Contains(ordinaryServices, service) && (rates.Input == 0 || rates.Output == 0 && !o.NoOutput) {
+	rates := p.Services[service]
+	lacksRate := rates.Input == 0 || rates.Output == 0 && !o.NoOutput
+	if lacksRate && !slices.Contains(ordinaryServices, service) {
 		return fmt.Sprintf("has no rate for the service tier %.40q", service)
 	}
 	for _, name := range [...]string{o.Speed, o.Region} {

@@ -181,7 +181,8 @@ func testTasks(t *testing.T, s Subject) {
 		t.Helper()
 		got := s.wantTasks(t, "job")[0]
 		got.Ending.ReadyAt = got.Ending.ReadyAt.UTC()
-		if got.Running != running || got.Ending != end || got.LastRun.Before(since.Add(-time.Microsecond)) || got.LastRun.After(s.Now()) {
+		mistimed := got.LastRun.Before(since.Add(-time.Microsecond)) || got.LastRun.After(s.Now())
+		if got.Running != running || got.Ending != end || mistimed {
 			t.Fatalf("got %+v; want it running: %v, since %v, with %+v", got, running, since, end)
 		}
 	}
