@@ -181,11 +181,12 @@ func (x *race) nextRival(again bool) *rival {
 		return nil
 	}
 	offer, provider := own.offer.Later(f.providers + 1)
-	if offer != nil {
+	switch {
+	case offer != nil:
 		f.providers++
-	} else if again {
+	case again:
 		offer, provider = own.offer.Later(f.providers)
-	} else {
+	default:
 		return nil
 	}
 	return x.newRival(&leg{id: newID(), provider: provider, offer: offer, began: time.Now()}, r.Targets.Target(provider))
