@@ -8,7 +8,7 @@ import (
 
 // An account is what the lanes of one host, credential and scope have in common. Their models may
 // share a limit or not, so each lane learns alone, and the account learns too, from the refusals
-// that pass from one lane to another. Where limits are separate those are as rare as strays.
+// that one limit on all its lanes would explain.
 type account struct {
 	mu sync.Mutex // guards its lanes too
 	traffic
@@ -18,6 +18,42 @@ type account struct {
 	throttled *lane    // the lane that was throttled last
 	// waiting holds the lanes whose calls wait for the learner.
 	waiting []*lane
+	// pressedUntil is how long idle room counts as costlier than a refusal.
+	pressedUntil time.Time
+}
+
+// origins tells the refusals of one limit on a whole account from those of its lanes' own limits.
+type origins struct {
+	own   bool    // the latest refusal came from its lane's own limit
+	share float64 // of the runs of refusals that ended in such a one, as a moving average
+}
+
+const (
+	separateShare = 0.1
+	ownSpeedUp    = 0.3
+	longestOwnRun = 8
+)
+
+// separate reports whether the lanes seem to have limits of their own.
+func (o *origins) separate() bool { return o.share > separateShare }
+
+// shared reports whether a refusal should slow the account's pace. A shared limit has room again within
+// the usual time between admissions, so a refusal that comes later, or whose hint points later, is its lane's own.
+func (o *origins) shared(v *verdict, p *pacer, now time.Time) bool {
+	if o.own = false; p.rate == 0 || len(p.minute) == 0 {
+		return true
+	}
+	until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
+	o.own = until.Sub(p.minute[len(p.minute)-1]) > gapAt(p.proven())
+	return !o.own && (!v.pressed || !o.separate())
+}
+
+// endRun takes in that so many refusals in a row have ended. A long run shows that every lane was shut.
+func (o *origins) endRun(run int, p *pacer) {
+	if o.share *= 1 - shareWeight; o.own && run <= longestOwnRun {
+		o.share += shareWeight
+		p.raise(ownSpeedUp, lead)
+	}
 }
 
 // joint returns the account's learner, or nil if that does not bind l. A lane that has not been

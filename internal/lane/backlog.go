@@ -12,33 +12,44 @@ type backlog struct {
 	replies peak[time.Duration]
 	service average // of the seconds between departures from the queue
 	size    average // of the newcomers, in tokens
-	shedAt  time.Time
+	// overloadedUntil is how long the lane keeps its queue short.
+	overloadedUntil time.Time
 }
 
 const (
-	// overloadMemory is how long a lane counts as overloaded after it has shed a call.
+	// overloadMemory is how long a lane counts as overloaded, and its account as pressed, after it has shed a call.
 	overloadMemory = 30 * time.Second
 	// However slow replies are, a call may wait for this share of its time, or for the second
 	// share on an overloaded lane.
 	fairWait, overloadedWait = 1.0 / 3, 1.0 / 10
 	// doubt is the factor by which the estimate of a call's turn may be wrong.
 	doubt = 2.0
+	// departures is how many that estimate follows: enough to span the slow end of a window.
+	departures = 128
 )
 
-func (b *backlog) overloaded(now time.Time) bool {
-	return !b.shedAt.IsZero() && now.Sub(b.shedAt) < overloadMemory
+// pressed reports whether d competes with calls that are running out of time. Care for one call would
+// then cost another.
+func (l *lane) pressed(d *Request, now time.Time) bool {
+	return !d.Deadline.IsZero() && now.Before(l.account.pressedUntil)
 }
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
 func (b *backlog) sendBy(d *Request, since, now time.Time) time.Time {
 	share := fairWait
-	if b.overloaded(now) {
-		if share = overloadedWait; d.Attempt > 1 {
-			share = 0
-		}
+	if now.Before(b.overloadedUntil) {
+		share = overloadedWait
 	}
 	return later(d.Deadline.Add(-b.replies.get()), since.Add(scale(d.Deadline.Sub(since), share)))
+}
+
+// departs notes that w leaves the queue to be sent. One that has used half its time is an early sign of overload.
+func (l *lane) departs(w *waiter, now time.Time) {
+	l.backlog.service.addOver(departures, now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
+	if w.affordable(now.Sub(w.since), w.since) < now.Sub(w.since) {
+		l.account.pressedUntil = now.Add(overloadMemory)
+	}
 }
 
 // turn estimates when a newcomer would leave, and returns how many calls are ahead of it. The
@@ -78,9 +89,10 @@ func (l *lane) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
 	}
 	l.backlog.size.add(float64(d.Input + d.Cap))
 	trust := 1 / doubt
-	if l.backlog.overloaded(now) {
+	if now.Before(l.backlog.overloadedUntil) {
 		// Under a limit on tokens, a large call takes the room of several small ones.
-		trust = doubt * float64(d.Input+d.Cap+1) / (l.backlog.size.mean + 1)
+		size := float64(d.Input+d.Cap+1) / (l.backlog.size.mean + 1)
+		trust = doubt * size * size
 	} else if l.backlog.service.samples < averaged {
 		trust = 0
 	}
@@ -102,7 +114,7 @@ func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
 }
 
 func (l *lane) shed(turn, now time.Time) *policy.Blocker {
-	l.backlog.shedAt = now
+	l.backlog.overloadedUntil, l.account.pressedUntil = now.Add(overloadMemory), now.Add(overloadMemory)
 	return l.health.deadlineStop(turn)
 }
 

@@ -24,7 +24,6 @@ type forecast struct {
 	batches    []batch   // the first is the one of the latest reading
 	readAt     time.Time // when that reading was heard
 	from       time.Time // attempts that left before this are in the reading
-	since      uint64    // attempts after this one were paced by the forecast
 	counting   Counting
 	ignoresCap bool // readings have shown that the output cap is not charged
 	stale      bool // the levels of the gauges must be replayed
@@ -104,18 +103,4 @@ func (f *forecast) delay(size load, now time.Time, longest time.Duration, awaite
 	}
 	f.stale = false
 	return wait
-}
-
-// explains reports whether t, which was throttled, left before there was a forecast, and found a
-// bucket empty. The forecast is then cure enough. It allows a nil f.
-func (f *forecast) explains(t *Ticket) bool {
-	if f == nil || t.number > f.since {
-		return false
-	}
-	for k := range gaugeKinds {
-		if g := &f.gauges[k]; g.limit > 0 && g.reading < max(g.cost(k, f.counting, t.load()), 1)+g.reserve() {
-			return true
-		}
-	}
-	return false
 }

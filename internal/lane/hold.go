@@ -32,12 +32,6 @@ const (
 // on reports whether the next attempt is a test.
 func (h *hold) on() bool { return h.run >= 2 }
 
-// promised reports whether a long hint has run out. A short one proves little: the provider may
-// since have charged for output.
-func (h *hold) promised(now time.Time) bool {
-	return !now.Before(h.cause.ReadyAt) && h.cause.ReadyAt.Sub(h.since) >= longHint
-}
-
 // readyAt returns when calls can expect to go: at the hint, once a test has confirmed it.
 func (h *hold) readyAt() time.Time {
 	if h.tests > 0 {
@@ -72,7 +66,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	if spent {
 		h.run = max(h.run, 2)
 	}
-	if !h.on() || v.eager && h.run == 2 && !spent {
+	if !h.on() || v.pressed && h.run == 2 && !spent {
 		return false
 	}
 	if tested {
@@ -88,8 +82,6 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 			h.belief = min(hintGrowth*h.belief, longestPause)
 		}
 		pause = min(hint.Sub(now), h.belief)
-	case opens.After(now):
-		pause = min(pause, max(opens.Sub(now), least))
 	}
 	h.until = later(h.until, now.Add(pause))
 	return spent || hint.IsZero() && h.tests > 2

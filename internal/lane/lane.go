@@ -123,8 +123,7 @@ func (l *lane) learnedDelay(d *Request, now time.Time) time.Duration {
 	if n == nil {
 		return wait
 	}
-	careful := !l.backlog.overloaded(now) // under overload, saving one call would cost another
-	joint := l.joint()
+	careful, joint := !l.pressed(d, now), l.joint()
 	if wait = max(wait, n.delay(d, l.level(), true, now)); careful && (joint == nil || joint.pacer.rate == 0) {
 		wait = max(wait, n.precaution(d, now))
 	}
@@ -137,10 +136,10 @@ func (l *lane) learnedDelay(d *Request, now time.Time) time.Duration {
 // grant charges d to every part of the lane, and fills in its ticket.
 func (l *lane) grant(d *Request, now time.Time, t *Ticket) {
 	a := l.account
-	eager := l.backlog.overloaded(now)
-	if own, joint := l.health.learner.sent(d, l.level(), eager, now), a.learner.sent(d, a.level(), eager, now); own != nil && joint != nil {
+	pressed := l.pressed(d, now)
+	if own, joint := l.health.learner.sent(d, l.level(), pressed, now), a.learner.sent(d, a.level(), pressed, now); own != nil && joint != nil {
+		own.shielded = !joint.unpaced && !pressed
 		own.excused, joint.excused = own.tests == nil && joint.tests != nil, joint.tests == nil && own.tests != nil
-		own.shielded = !joint.unpaced
 	}
 	l.send(now)
 	a.send(now)
@@ -167,7 +166,7 @@ func (l *lane) dispatch(now time.Time) {
 		}
 		wait := l.delay(&w.Request, now)
 		if wait == 0 {
-			l.backlog.service.add(now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
+			l.departs(w, now)
 			l.grant(&w.Request, now, &w.ticket)
 			l.queue.passTurn(w)
 			l.decide(w, nil)
@@ -200,7 +199,7 @@ func (l *lane) dispatch(now time.Time) {
 func (l *lane) next(now time.Time) *waiter {
 	w, n := l.queue.head(), l.health.learner
 	// Until the limit is found, no pause is sure to leave room, so a last attempt stands aside.
-	aside := w.Last && n != nil && (n.pacer.ramping || n.pacer.rate == 0) && w.affordable(standAside-now.Sub(w.since), now) > 0
+	aside := w.Last && n != nil && n.pacer.searching() && w.affordable(standAside-now.Sub(w.since), now) > 0
 	if aside || l.health.outage.isProbing() || l.health.learner.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now) {
 		w = l.queue.freshest()
 	}

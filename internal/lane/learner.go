@@ -16,6 +16,7 @@ type learner struct {
 
 	refusedAt time.Time
 	refusedOn *lane     // whose attempt was refused last
+	origins   origins   // used only by an account's learner
 	usualSize average   // of a request, in tokens
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
 }
@@ -26,6 +27,8 @@ const (
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle = 30 * time.Second
 	standAside  = 10 * time.Second
+	// longestJourney is the head start with which one attempt surely arrives before another.
+	longestJourney = 100 * time.Millisecond
 )
 
 // newLearner returns a learner that awaits the verdicts on the attempts in flight, one of which
@@ -41,16 +44,16 @@ func newLearner(c *Config, t *traffic, number uint64, sent time.Time) *learner {
 
 // sent counts an attempt that leaves beside so many admitted ones, and returns its verdict to come.
 // It allows a nil n.
-func (n *learner) sent(d *Request, level int, eager bool, now time.Time) *verdict {
+func (n *learner) sent(d *Request, level int, pressed bool, now time.Time) *verdict {
 	if n == nil {
 		return nil
 	}
-	v := verdict{sent: now, level: level, eager: eager, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
+	v := verdict{sent: now, level: level, pressed: pressed, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
 	if v.tests != nil {
 		v.tests.testing = true
 	}
 	if d.Last {
-		n.keptUntil = now.Add(n.verdicts.lag) // nothing may overtake it on the way
+		n.keptUntil = now.Add(n.journey()) // nothing may overtake it on the way
 	}
 	n.verdicts.pending = append(n.verdicts.pending, v)
 	n.usualSize.add(float64(d.Input + d.Cap))
@@ -72,7 +75,7 @@ func (n *learner) refused(number uint64, heard verdict, now time.Time) {
 	n.refusedAt = now
 	n.verdicts.timeRefusal(now.Sub(heard.sent))
 	if v := n.verdicts.of(number); v != nil {
-		v.known, v.refusal, v.blameless, v.lane = true, heard.refusal, heard.blameless, heard.lane
+		v.known, v.refusal, v.lane = true, heard.refusal, heard.lane
 		n.verdicts.pending[len(n.verdicts.pending)-1].overlaps++
 	} else { // it was wrongly taken to be admitted
 		n.learn(&heard, now)
@@ -110,6 +113,9 @@ func (n *learner) learn(v *verdict, now time.Time) {
 			n.levels.add(v.level + 1)
 		}
 		n.perMinute.admit(count, v.tests == &n.perMinute)
+		if n.joint && inARow {
+			n.origins.endRun(n.hold.run, &n.pacer)
+		}
 		n.pacer.admit(v, inARow)
 		n.hold.admit(v)
 	case v.excused:
@@ -118,7 +124,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	case v.tests == &n.perMinute:
 		v.tests.failTest(count, now)
 	case n.joint && v.lane == n.refusedOn && inARow:
-	case v.blameless:
+	case v.refusal.SharedPool:
 		n.hold.refuse(v, &n.pacer, now)
 	default:
 		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && !v.shielded && v.level >= n.levels.get() {
@@ -127,12 +133,14 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		if n.hold.refuse(v, &n.pacer, now) {
 			n.perMinute.refuse(count, now)
 		}
-		if n.refusedOn = v.lane; inARow || !n.joint {
+		if n.refusedOn = v.lane; !n.joint || n.origins.shared(v, &n.pacer, now) {
 			n.pacer.refuse(v, &n.hold)
 		}
 		n.pacer.ramping = n.pacer.ramping && (!n.joint || v.unpaced)
 	}
 }
+
+func (n *learner) journey() time.Duration { return min(n.verdicts.lag, longestJourney) }
 
 // roomAt returns when the attempts of the last minute will be under their cap.
 func (n *learner) roomAt() time.Time {
@@ -161,7 +169,7 @@ func (n *learner) reached(level int, now time.Time) *levelCap {
 
 // doubtful reports whether the next attempt is likely to be refused. It allows a nil n.
 func (n *learner) doubtful(level int, now time.Time) bool {
-	return n != nil && (n.reached(level, now) != nil || n.hold.run > 0 && !n.hold.promised(now))
+	return n != nil && (n.reached(level, now) != nil || n.hold.run > 0)
 }
 
 // delay returns how long d must wait if it is next, beside so many admitted attempts. Tests go one
@@ -172,7 +180,7 @@ func (n *learner) delay(d *Request, level int, held bool, now time.Time) time.Du
 		gaps = afterRefusal // the refused attempt has left its room unused
 	}
 	at := n.pacer.last.Add(scale(n.pacer.gap(), gaps))
-	if held {
+	if held && !n.origins.separate() {
 		if at = later(at, n.hold.until); n.hold.tests > 0 || n.hold.on() && n.pacer.rate == 0 {
 			at = later(at, due)
 		}
@@ -186,7 +194,7 @@ func (n *learner) delay(d *Request, level int, held bool, now time.Time) time.Du
 		if d.Last || n.inFlight.testing {
 			return untilWoken
 		}
-		at = later(later(at, n.inFlight.nextTest), n.pacer.last.Add(n.verdicts.lag)) // it must overtake nothing
+		at = later(later(at, n.inFlight.nextTest), n.pacer.last.Add(n.journey())) // it must overtake nothing
 	}
 	return max(at.Sub(now), 0)
 }
@@ -199,10 +207,13 @@ func (n *learner) precaution(d *Request, now time.Time) time.Duration {
 	switch {
 	case d.Last:
 		gap := n.pacer.safeGap(n.hold.cause.ReadyAt.Sub(n.hold.since))
+		if n.inFlight.limit > 0 && n.pacer.searching() {
+			gap = n.pacer.gap() // the cap, not the pace, has kept admissions apart
+		}
 		if n.pacer.share > startShare {
 			gap = max(gap, gapAt(startRate)) // the pace is still far off
 		}
-		at = n.pacer.last.Add(min(max(scale(gap, beforeLast*size), n.verdicts.lag), longestIdle))
+		at = n.pacer.last.Add(min(max(scale(gap, beforeLast*size), n.journey()), longestIdle))
 		if n.joint && d.affordable(at.Sub(now), now) > 0 {
 			n.keptUntil = at.Add(time.Millisecond)
 		}

@@ -24,14 +24,14 @@ const (
 	startShare, stopShare = 0.2, 0.02
 	startRate             = 2.0
 	slowDown              = 0.92
-	eagerSlowDown         = 0.97
 	speedUp, topSpeedUp   = 0.002, 0.03
 	rampUp                = 0.15
 	// The rate stays within these multiples of what was admitted in the last minute.
 	floor, lead = 0.8, 3
-	// shortStreak is the most admissions between two refusals that show the limit to be found.
-	shortStreak = 2
-	headroom    = 1.2
+	// Two refusals within a short streak of admissions show the limit to be found, and a long streak
+	// shows it to be lost.
+	shortStreak, longStreak = 2, 16
+	headroom                = 1.2
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -55,14 +55,8 @@ func (p *pacer) proven() float64 {
 	return float64(len(p.minute)) / (p.last.Sub(p.minute[0]).Seconds() + 1)
 }
 
-// lately is proven for only the latest admissions, if that is higher.
-func (p *pacer) lately() float64 {
-	const latest = 64
-	if i := len(p.minute) - latest; i >= 0 {
-		return max(p.proven(), latest/p.last.Sub(p.minute[i]).Seconds())
-	}
-	return p.proven()
-}
+// searching reports whether no refusal has yet shown the limit on the rate.
+func (p *pacer) searching() bool { return p.ramping || p.rate == 0 }
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
 func (p *pacer) gap() time.Duration { return gapAt(p.rate) }
@@ -91,11 +85,17 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
 	switch {
 	case !v.paced:
-	case p.ramping && p.rate < 2*lead*p.proven()+startRate:
-		p.rate *= 1 + rampUp
-	case p.rate > lead*p.proven()+startRate:
+	case p.ramping, v.pressed && p.streak > longStreak:
+		p.raise(rampUp, 2*lead)
 	default:
-		p.rate *= 1 + min(speedUp*float64(p.streak), topSpeedUp)
+		p.raise(min(speedUp*float64(p.streak), topSpeedUp), lead)
+	}
+}
+
+// raise speeds the pace up by a share, unless it is already so many times what has been proven.
+func (p *pacer) raise(share, most float64) {
+	if p.rate < most*p.proven()+startRate {
+		p.rate *= 1 + share
 	}
 }
 
@@ -114,15 +114,11 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 			p.rate = float64(p.named.Amount) / min(p.named.Window, time.Minute).Seconds()
 		}
 	case p.rate == 0 || v.unpaced || p.streak == 0:
-	case h.run == 1 && !v.shielded, h.run == 2 && (v.shielded || v.eager):
-		factor := slowDown
-		if v.eager {
-			factor = eagerSlowDown
-		}
-		p.rate = max(factor*p.rate, floor*float64(len(p.minute))/60)
+	case h.run == 1 && !v.shielded, h.run == 2 && (v.shielded || v.pressed):
+		p.rate = max(slowDown*p.rate, floor*float64(len(p.minute))/60)
 		p.ramping = p.ramping && p.streak > shortStreak
 	case h.run == 2:
-		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.lately())), false
+		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.proven())), false
 	}
 }
 

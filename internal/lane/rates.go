@@ -44,7 +44,7 @@ func (r *rates) observe(t *Ticket, seen *Observed, now time.Time) {
 	switch {
 	case max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) > 0:
 		if r.forecast == nil {
-			r.forecast = &forecast{since: r.sent, batches: []batch{{r.lastSent, r.unheard}}}
+			r.forecast = &forecast{batches: []batch{{r.lastSent, r.unheard}}}
 		}
 		r.forecast.read(t, seen, now)
 		r.counting = r.forecast.counting
@@ -140,7 +140,9 @@ type average struct {
 	samples int
 }
 
-func (a *average) add(x float64) {
-	a.samples = min(a.samples+1, averaged)
+func (a *average) add(x float64) { a.addOver(averaged, x) }
+
+func (a *average) addOver(span int, x float64) {
+	a.samples = min(a.samples+1, span)
 	a.mean += (x - a.mean) / float64(a.samples)
 }

@@ -107,12 +107,8 @@ func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
 		l.health.reopen(t) // a provider with no quota left would have said so
 	}
 	n, before := l.health.learnFrom(t), l.health.heldUntil()
-	v := verdict{
-		sent: t.sent, level: l.level(), refusal: &f, lane: l,
-		blameless: f.SharedPool || l.rates.forecast.explains(t),
-	}
+	v := verdict{sent: t.sent, level: l.level(), refusal: &f, lane: l}
 	n.refused(t.number, v, now)
-	v.blameless = f.SharedPool // a forecast knows only its own lane's attempts
 	l.account.refused(t, v, now)
 	if n.advance(now, true); n.hold.tests > 1 && now.Sub(n.hold.since) >= l.config.MaxWait {
 		l.health.giveUp(&f, now)

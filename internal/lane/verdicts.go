@@ -14,7 +14,7 @@ type verdict struct {
 	paced   bool      // it left as soon as the pace allowed
 	tests   *levelCap // the cap that it tested, or nil
 	unpaced bool      // the lane had no pace
-	eager   bool      // the lane was overloaded, so idle room cost more than a refusal
+	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	// excused says that it tested a cap of the other learner, its lane's or its account's.
 	excused bool
@@ -23,9 +23,8 @@ type verdict struct {
 
 	known, unsent bool
 	// The rest is set if it was refused.
-	refusal   *policy.Failure
-	lane      *lane
-	blameless bool // the refusal says nothing of the caller's own traffic
+	refusal *policy.Failure
+	lane    *lane
 	// overlaps counts the refused attempts that were last in flight when this one left.
 	overlaps int
 }

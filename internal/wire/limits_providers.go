@@ -84,7 +84,8 @@ var bedrockWeights = [...]struct {
 	weight lane.Counting
 }{
 	{"3-7", 5}, {"3", 1}, {"v2", 1}, {"instant", 1},
-	{"opus-4-8", 15}, {"opus-4", 5}, {"sonnet-4", 5}, {"haiku-4", 5},
+	{"opus-4-8", 15}, {"sonnet-4-8", 15}, {"haiku-4-8", 15},
+	{"opus-4", 5}, {"sonnet-4", 5}, {"haiku-4", 5},
 	{"", 10},
 }
 
