@@ -40,9 +40,10 @@ type modelExchange struct {
 	class   policy.Class
 	stream  *guard // resp's body, if it is a stream
 
-	// These save an allocation each.
-	plain  plainBody
-	limits lane.Observed
+	// header is the provider's response's, or nil if there was none.
+	header http.Header
+
+	plain plainBody // saves an allocation
 }
 
 func (x *modelExchange) info() *wire.Request { return &x.target.call.info }
@@ -56,9 +57,7 @@ func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 		x.watchdog.release(resp, nil)
 		return
 	}
-	x.limits = wire.ReadLimits(x.target.Host, resp.Header, time.Now)
-	x.limits.Counting |= wire.ModelCounting(x.target.Key.Model)
-	r.Limits = &x.limits
+	x.header = resp.Header
 	gzipped, readable := encodingOf(resp.Header)
 	switch status := resp.StatusCode; {
 	case status >= 400:
@@ -73,6 +72,15 @@ func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 	default:
 		x.receivePlain(resp, gzipped, r)
 	}
+}
+
+// Limits tells the lane what the response has said of the provider's limits.
+func (x *modelExchange) Limits() (seen lane.Observed) {
+	if x.header != nil {
+		seen = wire.ReadLimits(x.target.Host, x.header, time.Now)
+		seen.Counting |= wire.ModelCounting(x.target.Key.Model)
+	}
+	return seen
 }
 
 // encodingOf reads the encoding that remains when the caller has set Accept-Encoding itself.

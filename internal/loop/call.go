@@ -109,6 +109,11 @@ type Reply interface {
 	Discard()
 }
 
+// A LimitsReply is a [Reply] that may tell of the provider's limits. It is asked before the caller has it.
+type LimitsReply interface {
+	Limits() lane.Observed
+}
+
 // A Result is how an attempt went. The zero Result is a success that cost nothing.
 type Result struct {
 	// Reply may be nil, and a failure may have one.
@@ -146,8 +151,6 @@ type Result struct {
 	// that is more or the caller gave up reading its output.
 	Charge Charge
 	Usage  budget.Usage
-	// Limits is what the reply said of the provider's limits, or nil.
-	Limits *lane.Observed
 
 	// Output is the result to checkpoint, if [Attempt.Saves].
 	Output []byte

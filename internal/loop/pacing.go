@@ -77,8 +77,8 @@ func (a *Attempt) report() {
 		return
 	}
 	news := lane.Result{Now: l.run.now}
-	if result.Limits != nil {
-		news.Limits = *result.Limits
+	if reply, ok := result.Reply.(LimitsReply); ok {
+		news.Limits = reply.Limits()
 	}
 	// A reply that has begun shows that the provider took the attempt, however it ends.
 	if result.Failed() && !result.Begun {
