@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -23,6 +24,10 @@ type modelCall struct {
 	own       modelTarget
 	turn      *agentTurn // nil unless it offers tools, in a task
 	routing   *routing   // nil unless a route could take it
+
+	// first is the exchange of the attempt that sets sent. It saves an allocation.
+	first modelExchange
+	sent  atomic.Bool
 }
 
 // read reads the request, and reports whether it is a model call.
@@ -113,7 +118,11 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 }
 
 func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
-	x := &modelExchange{target: t}
+	x := &t.call.first
+	if t.call.sent.Swap(true) {
+		x = new(modelExchange)
+	}
+	x.target = t
 	x.watchdog.start(a, t.call.options.FirstOutputTimeout)
 	x.enter()
 	resp := x.send(a, &t.call.transport.connections, t.bounded(a), &r)

@@ -19,7 +19,11 @@ func (l *leg) admit(t *Target) (*Attempt, error) {
 		return nil, err
 	}
 	r := l.run
-	a := &Attempt{leg: l, Target: t, ID: l.id + budget.AttemptID(l.attempts+1)} // as random as the leg's
+	a := r.unused
+	if r.unused = nil; a == nil {
+		a = new(Attempt)
+	}
+	a.leg, a.Target, a.ID = l, t, l.id+budget.AttemptID(l.attempts+1) // as random as the leg's
 	err := a.reserve()
 	if _, refused := err.(*policy.Blocker); refused && r.wrapper == nil && r.saving.wasCovered() {
 		err = nil // the layer below may replay it free, and will otherwise refuse it too

@@ -19,7 +19,12 @@ import (
 // Run makes a call, inside the task of ctx or outside any. The error holds a policy.Blocker, unless
 // the context was cancelled or it is a [HandBack].
 func Run(ctx context.Context, call Call) (Outcome, error) {
-	r := &run{Call: call}
+	memory := new(struct {
+		run   run
+		first Attempt
+	})
+	r := &memory.run
+	r.Call, r.unused = call, &memory.first
 	r.begin(ctx)
 	for {
 		l, err := r.leg.pursue()
@@ -105,7 +110,9 @@ type run struct {
 	saving  saving
 	writing writing
 
-	first leg // saves an allocation
+	// These save an allocation each. unused is memory for the first attempt, until that takes it.
+	first  leg
+	unused *Attempt
 }
 
 // begin places the call in its task, and on its first provider.

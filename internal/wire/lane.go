@@ -19,7 +19,9 @@ func Lane(req *http.Request, model string) pace.Key {
 	var h laneHeaders
 	h.read(req.Header)
 	var p lanePath
-	p.read(req.URL.Path)
+	if path := req.URL.Path; strings.Contains(path, "s/") { // each name that it looks for is a plural
+		p.read(path)
+	}
 	key := pace.Key{Host: req.URL.Host, Model: model, Scope: cmp.Or(p.deployment, p.location, h.project, h.organization)}
 	key.Scope = withCapacity(key.Scope, h.capacity)
 	if p.location != "" && p.project != "" { // Vertex
