@@ -13,13 +13,18 @@ import (
 	"time"
 
 	"github.com/tmc/langchaingo/chains"
+	"github.com/tmc/langchaingo/llms"
 	"github.com/tmc/langchaingo/llms/openai"
 	"github.com/tmc/langchaingo/prompts"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/conformance/clients"
 	"github.com/retrywise-go/retrywise/langchain"
 	"github.com/retrywise-go/retrywise/task"
+	"github.com/retrywise-go/retrywise/telemetry"
 	"github.com/retrywise-go/retrywise/transport"
 )
 
@@ -71,16 +76,23 @@ func BenchmarkLatency(b *testing.B) {
 				return a.Text, err
 			}
 		}
-		compareLatency(b, variant{"bare", over(bare)}, variant{"transport", over(swapped)})
+		traced := transport.New(transport.Config{Base: base, Observers: []task.Observer{telemetry.New(telemetry.Config{
+			TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(tracetest.NewNoopExporter())),
+			MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader())),
+		})}})
+		compareLatency(b, variant{"bare", over(bare)}, variant{"transport", over(swapped)}, variant{"otel", over(traced.Client())})
 	})
 
 	b.Run("langchaingo", func(b *testing.B) {
-		over := func(client *http.Client, options ...openai.Option) chains.Chain {
+		over := func(client *http.Client, options ...openai.Option) llms.Model {
 			llm, err := openai.New(append(options,
 				openai.WithToken(apiKey), openai.WithModel("gpt-4o-mini"), openai.WithBaseURL(server.URL+"/v1"), openai.WithHTTPClient(client))...)
 			if err != nil {
 				b.Fatal(err)
 			}
+			return llm
+		}
+		chain := func(llm llms.Model) chains.Chain {
 			return chains.NewLLMChain(llm, prompts.NewPromptTemplate("{{.question}}", []string{"question"}))
 		}
 		running := func(c chains.Chain) func(context.Context) (string, error) {
@@ -88,10 +100,11 @@ func BenchmarkLatency(b *testing.B) {
 		}
 		h := langchain.NewHandler(rt, roomyJob)
 		compareLatency(b,
-			variant{"bare", running(over(bare))},
-			variant{"transport", running(over(swapped))},
-			variant{"handler", running(over(h.Client(), openai.WithCallback(h)))},
-			variant{"chain", running(langchain.Chain(over(swapped), roomyJob))},
+			variant{"bare", running(chain(over(bare)))},
+			variant{"transport", running(chain(over(swapped)))},
+			variant{"model", running(chain(langchain.Model(over(bare), langchain.ModelConfig{})))},
+			variant{"handler", running(chain(over(h.Client(), openai.WithCallback(h))))},
+			variant{"chain", running(langchain.Chain(chain(over(swapped)), roomyJob))},
 		)
 		if r := h.Receipt(); r.Attempts != b.N {
 			b.Fatalf("the handler saw %d of %d calls", r.Attempts, b.N)
