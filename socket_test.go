@@ -62,7 +62,7 @@ func serverProcess(b *testing.B) string {
 // BenchmarkSocket times an agent's 1 KB call over HTTP/1.1. It reports the bare client's median, and what
 // each other's adds to that. They take turns call by call, in random order.
 func BenchmarkSocket(b *testing.B) {
-	url, body, base := serverProcess(b), agent(1<<10), new(http.Transport)
+	url, body, base := serverProcess(b), agent(1<<10), http.DefaultTransport.(*http.Transport).Clone()
 	defer base.CloseIdleConnections()
 	rt := ours(base, transport.Config{})
 	_, err := task.Run(context.Background(), task.Spec{Budget: roomy}, func(budgeted context.Context) error {

@@ -101,7 +101,7 @@ const guardrailHeader = "X-Amzn-Bedrock-Guardrailidentifier"
 // are none.
 func (c *modelCall) plan() *failover.Plan {
 	t, own := c.transport, &c.own
-	var routes []*route
+	routes := make([]*route, 0, 4)
 	for i := range t.routes {
 		if t.routes[i].standsInFor(c) {
 			routes = append(routes, &t.routes[i])
@@ -116,10 +116,11 @@ func (c *modelCall) plan() *failover.Plan {
 		return nil
 	}
 	config := &t.config
-	c.routing = &routing{routes: routes}
+	c.routing = new(routing)
+	c.routing.routes = append(c.routing.routeRoom[:0], routes...)
 	plan := &c.routing.plan
 	*plan = failover.Plan{
-		Providers: append(make([]failover.Provider, 0, 1+len(routes)), failover.Provider{Name: own.provider}),
+		Providers: append(c.routing.providerRoom[:0], failover.Provider{Name: own.provider}),
 		Work:      c,
 		Moves: failover.Moves{
 			Outage: config.FallbackOnOutage, Overflow: config.FallbackOnOverflow,
@@ -147,6 +148,9 @@ type routing struct {
 	// plan names the call's own provider, and then each of routes.
 	plan   failover.Plan
 	routes []*route
+	// These save a call with one route two allocations.
+	routeRoom    [1]*route
+	providerRoom [2]failover.Provider
 
 	mu      sync.Mutex     // the attempts of a race ask for targets at once
 	targets []*modelTarget // by route, each made when the call first needs it
