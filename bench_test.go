@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -153,16 +154,16 @@ func (f feature) round(b *testing.B, body []byte) func() {
 		for range round {
 			got.Reset()
 			if status := post(ctx, b, rt, chattest.URL, body, got); status != f.reply.status || got.Len() != len(f.reply.body) {
-				b.Fatalf("got %d, %s", status, got)
+				return fmt.Errorf("got %d, %s", status, got)
 			}
 		}
 		return nil
 	}
 	return func() {
-		if f.spec == nil {
-			_ = calls(context.Background())
-		} else {
+		if f.spec != nil {
 			inTask(b, f.spec(), calls)
+		} else if err := calls(context.Background()); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

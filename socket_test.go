@@ -46,7 +46,7 @@ func serverProcess(b *testing.B) string {
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	check(err)
-	defer listener.Close()
+	defer func() { check(listener.Close()) }()
 	file, err := listener.File()
 	check(err)
 	defer file.Close()

@@ -131,7 +131,7 @@ func TestLastAndText(t *testing.T) {
 		if err := errors.Join(json.Unmarshal(array, &elements), json.Unmarshal(text, &decoded)); err != nil {
 			t.Fatal(err)
 		}
-		if n := len(elements); n > 0 && strings.Contains("[{", string(elements[n-1][:1])) {
+		if n := len(elements); n > 0 && bytes.ContainsAny(elements[n-1][:1], "[{") {
 			last = elements[n-1]
 		}
 		if got := Last(array); !bytes.Equal(got, last) {
