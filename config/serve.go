@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/baseurl"
 )
 
 // Serve holds the settings of "retrywise serve". A zero field keeps the command's default.
@@ -83,7 +84,7 @@ func (b *builder) serve(s *serve) error {
 			return b.fault(fmt.Sprintf("serve.upstreams[%d]", i), errors.New("needs a path that no other upstream has"))
 		}
 		taken[u.Path] = true
-		parsed, _ := ParseURL(string(u.URL)) // it was checked when it was read
+		parsed, _ := baseurl.Parse(string(u.URL)) // it was checked when it was read
 		b.Serve.Upstreams = append(b.Serve.Upstreams, Upstream{Path: string(u.Path), URL: parsed, APIKey: string(u.APIKey)})
 	}
 	t := s.TaskBudget

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"regexp"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/baseurl"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -62,20 +62,8 @@ type baseURL string
 
 func (b *baseURL) UnmarshalText(text []byte) error {
 	*b = baseURL(text)
-	_, err := ParseURL(string(text))
+	_, err := baseurl.Parse(string(text))
 	return err
-}
-
-// ParseURL reads a provider's base URL as a file's are read. Its error does not quote the URL.
-func ParseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Hostname() == "", u.Scheme != "http" && u.Scheme != "https":
-		return nil, errors.New("must be an http or https URL")
-	case u.User != nil || redact.Credentials("?"+u.RawQuery) != "?"+u.RawQuery:
-		return nil, errors.New("must hold no credential; name its variable in api_key_env")
-	}
-	return u, nil
 }
 
 type host string

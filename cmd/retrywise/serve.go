@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/retrywise-go/retrywise/config"
+	"github.com/retrywise-go/retrywise/internal/baseurl"
 	"github.com/retrywise-go/retrywise/internal/gateway"
 	"github.com/retrywise-go/retrywise/telemetry"
 )
@@ -105,7 +106,7 @@ func (f *serveFlags) override(s *config.Serve) error {
 	case len(f.upstreams) == 0:
 		return nil
 	}
-	url, err := config.ParseURL(f.upstreams[0])
+	url, err := baseurl.Parse(f.upstreams[0])
 	if err != nil {
 		return usageError(fmt.Sprintf("-upstream %v", err))
 	}
