@@ -94,7 +94,8 @@ func withoutEchoes(text string, request []byte) string {
 			blankRuns(out, text, &index, s)
 			continue
 		}
-		if len(s) < shortestEcho || len(s) >= len(text) || !textindex.MayHold(&index, s) || !bytes.ContainsAny(s, " _-") {
+		fits := len(s) >= shortestEcho && len(s) < len(text)
+		if !fits || !textindex.MayHold(&index, s) || !bytes.ContainsAny(s, " _-") {
 			continue
 		}
 		if at, _ := index.Find(s); at >= 0 {

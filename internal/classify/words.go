@@ -40,7 +40,9 @@ func (t terms) has(s string) bool {
 			return false
 		}
 		before, after := rest[:i], rest[i+len(s):]
-		if (i == 0 || before[i-1] == '|') && (after == "" || after[0] == '|') {
+		startsTerm := i == 0 || before[i-1] == '|'
+		endsTerm := after == "" || after[0] == '|'
+		if startsTerm && endsTerm {
 			return !strings.Contains(s, "|")
 		}
 		_, rest, _ = strings.Cut(rest[i:], "|")
