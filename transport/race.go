@@ -8,7 +8,10 @@ import (
 
 // contested reports whether the call changes nothing, and could be served by another target.
 func (c *modelCall) contested() bool {
-	return c.routing != nil || c.own.Pool != nil && !c.info.Write && c.own.body.whole
+	if c.routing != nil {
+		return true
+	}
+	return c.own.Pool != nil && !c.info.Write && c.own.body.whole
 }
 
 // enter lets another target race the exchange, whose watchdog has started.
