@@ -12,7 +12,10 @@ import (
 // write, and counts it. After an error, nothing is held.
 func (l *leg) admit(t *Target) (*Attempt, error) {
 	if t.Pool != nil {
-		return l.admitMember(t)
+		if l.visit == nil {
+			l.visit = &visit{Visit: t.Pool.Visit(l.run.at.Scope), leg: l, members: t.Pool.Members}
+		}
+		return l.visit.admit(t)
 	}
 	l.target = t
 	if err := l.interrupted(); err != nil {
@@ -24,12 +27,12 @@ func (l *leg) admit(t *Target) (*Attempt, error) {
 		a = new(Attempt)
 	}
 	a.leg, a.Target, a.ID = l, t, l.id+budget.AttemptID(l.attempts+1) // as random as the leg's
-	err := a.reserve()
+	err := a.Bill.reserve(a)
 	if _, refused := err.(*policy.Blocker); refused && r.wrapper == nil && r.saving.wasCovered() {
 		err = nil // the layer below may replay it free, and will otherwise refuse it too
 	}
 	if err == nil {
-		err = a.takeTurn()
+		err = r.Lapse.takeTurn(a)
 	}
 	if err == nil {
 		err = r.saving.intend(r.ctx)

@@ -99,7 +99,7 @@ func (a *Attempt) send() {
 	}
 	l.attempts, l.last = l.attempts+1, a
 	a.Number, a.Start, a.Waited = l.attempts, r.now, r.now.Sub(waitedFrom)
-	a.Reason, a.Change, l.change = l.reason, l.change, ""
+	a.Reason, a.Change, l.retries.change = l.retries.reason, l.retries.change, ""
 	if try := r.at.try; try != nil && a.Reason == "" {
 		a.Reason = try.reason // the step's retry is why this call is made again
 	}
@@ -115,17 +115,17 @@ func (a *Attempt) send() {
 	r.noteSent(a.Start)
 	result := a.Target.Sender.Send(a)
 	returned = true
-	a.closeClaim()
+	a.handoff.close(a)
 	a.Result = result
 	if r.noteSent(time.Time{}); l.entry != nil || r.wrapper != nil {
-		a.decide()
+		l.entry.decide(a)
 	}
 	r.tick()
 }
 
 func (a *Attempt) abandon() {
 	l, r := a.leg, a.leg.run
-	a.closeClaim()
+	a.handoff.close(a)
 	if e := l.entry; e != nil && !e.isRival() {
 		e.race.finish(false).drop()
 	}
@@ -139,24 +139,21 @@ func (a *Attempt) abandon() {
 		return
 	}
 	a.settle()
-	_ = r.end(l.end(l.backOff()))
+	_ = r.end(l.end(l.retries.backOff(l)))
 }
 
 // settle ends the attempt: it charges what was used, frees what was held, and records it.
 func (a *Attempt) settle() {
 	l, r, result := a.leg, a.leg.run, &a.Result
 	a.Took = r.now.Sub(a.Start)
-	a.judgeBounds()
+	a.Bill.judgeBounds(result, r.Effect)
 	r.writing.doubt = result.Doubt || r.writing.doubt && !result.Cleared
 	if result.Failed() {
 		if l.identify(Finite); result.Doubt {
 			l.identify(AnyBody)
 		}
 		a.fingerprint()
-		if l.failures == nil {
-			l.failures = map[policy.Class]int{}
-		}
-		l.failures[result.Failure.Class]++
+		l.retries.note(result.Failure.Class)
 	}
 	a.ticket.Done(result.Usage, result.Charge != Unknown)
 	a.Bill.charge(r.ctx, result)

@@ -58,14 +58,14 @@ func (a *Attempt) ledgers() (all []*budget.Ledger) {
 }
 
 // reserve sets aside the attempt's estimate in each of its budgets.
-func (a *Attempt) reserve() error {
-	r, t, bill := a.leg.run, a.Target, &a.Bill
+func (b *Bill) reserve(a *Attempt) error {
+	r, t := a.leg.run, a.Target
 	if t.Model == "" {
 		return nil
 	}
 	all := ledger.WithTenant(a.ledgers(), r.at.Party().Tenant, r.now)
 	defer ledger.Release(all)
-	ledgers, refusal := bill.findTariff(all, t)
+	ledgers, refusal := b.findTariff(all, t)
 	if refusal != nil {
 		return refusal
 	}
@@ -73,25 +73,25 @@ func (a *Attempt) reserve() error {
 	if t.Cap == 0 && !t.NoOutput {
 		least, most = bound.LeastOutput, uncappedOutput
 	}
-	bill.Estimate = bill.most(t.Input, most)
+	b.Estimate = b.most(t.Input, most)
 	if len(ledgers) == 0 {
 		return nil
 	}
 	need := ledger.Need{
-		Attempt: a.ID, Least: bill.most(t.likelyInput(), least), Most: bill.most(t.safeInput(), most),
+		Attempt: a.ID, Least: b.most(t.likelyInput(), least), Most: b.most(t.safeInput(), most),
 		Repair: r.at.Scope != nil && r.at.Scope.Repairing(), Now: r.now, Party: r.at.Party(),
 	}
-	limited := slices.ContainsFunc(ledgers, bill.limitedBy)
-	if bill.ceiling = limited && !t.NoOutput; bill.ceiling {
-		bill.plan = a.newPlan()
+	limited := slices.ContainsFunc(ledgers, b.limitedBy)
+	if b.ceiling = limited && !t.NoOutput; b.ceiling {
+		b.plan = b.newPlan(a)
 	}
-	if p := bill.plan; p != nil {
+	if p := b.plan; p != nil {
 		need.Least, need.Most = p.Range()
 		need.Unsized = p.Open()
 	}
 	var extra spare
 	if limited {
-		extra = a.newSpare(most)
+		extra = b.newSpare(t, most)
 		need.Unsized = need.Unsized || !extra.amount().Within(need.Most)
 	}
 	need.Until = scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline)
@@ -99,27 +99,28 @@ func (a *Attempt) reserve() error {
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
-	held, err := a.hold(ledgers, need, extra)
-	if bill.Estimate = lesser(bill.Estimate, held); bill.ceiling && err == nil {
-		bill.Estimate = held.Plus(extra.kept(held))
+	held, err := b.hold(r, ledgers, need, extra)
+	if b.Estimate = lesser(b.Estimate, held); b.ceiling && err == nil {
+		b.Estimate = held.Plus(extra.kept(held))
 	}
-	if bill.plan != nil && err == nil {
-		bill.plan.Hold(held)
+	if b.plan != nil && err == nil {
+		b.plan.Hold(held)
 	}
 	return err
 }
 
 // hold reserves need and extra in each ledger, and returns as much of need as all of them have set aside.
-func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need, extra spare) (budget.Amount, error) {
-	r, bill, everywhere := a.leg.run, &a.Bill, need.Most
+func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra spare) (budget.Amount, error) {
+	everywhere := need.Most
 	for _, l := range ledgers {
-		if bill.plan != nil && !bill.plan.Unbounded() {
+		if b.plan != nil && !b.plan.Unbounded() {
 			need.Most = everywhere // it will keep within the smallest reservation
 		}
-		own, lent := need, r.lender.lent(l)
-		own.Nested, own.Least, own.Most = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing(), beyond(need.Least, lent), beyond(need.Most.Plus(extra.amount()), lent)
+		own, lent := need, r.borrowed(l)
+		own.Nested = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing()
+		own.Least, own.Most = beyond(need.Least, lent), beyond(need.Most.Plus(extra.amount()), lent)
 		sized := need.Most
-		if p, limit := bill.plan, need.Most; p != nil {
+		if p, limit := b.plan, need.Most; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
 				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)
 				sized = lesser(most, limit)
@@ -130,7 +131,8 @@ func (a *Attempt) hold(ledgers []*budget.Ledger, need ledger.Need, extra spare) 
 		if err != nil {
 			return everywhere, err
 		}
-		bill.reservations, everywhere = append(bill.reservations, reservation{held, l}), lesser(everywhere, lesser(sized, held.Amount.Plus(lent)))
+		b.reservations = append(b.reservations, reservation{held, l})
+		everywhere = lesser(everywhere, lesser(sized, held.Amount.Plus(lent)))
 	}
 	return everywhere, nil
 }
@@ -175,7 +177,8 @@ func (b *Bill) charge(ctx context.Context, r *Result) {
 		r.Charge = Unknown
 	}
 	// With no ceiling to keep, what was delivered is the best guess at a reply whose reader has left.
-	if left := r.Begun && errors.Is(r.Err, context.Canceled); r.Charge == Unknown && (b.ceiling || !left) {
+	left := r.Begun && errors.Is(r.Err, context.Canceled)
+	if r.Charge == Unknown && (b.ceiling || !left) {
 		b.Charged = b.Charged.Plus(beyond(b.Estimate, b.Charged))
 	}
 	b.settle(ctx, b.Charged, r.Charge != Unknown)

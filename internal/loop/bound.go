@@ -40,7 +40,7 @@ func (a *Attempt) Wraps(inner *Target) bool {
 }
 
 // newPlan returns the bounds of an attempt under a budget, or nil if it needs none.
-func (a *Attempt) newPlan() *bound.Plan {
+func (b *Bill) newPlan(a *Attempt) *bound.Plan {
 	l, t := a.leg, a.Target
 	sender, ok := t.Sender.(Bounder)
 	if !ok {
@@ -52,9 +52,9 @@ func (a *Attempt) newPlan() *bound.Plan {
 	}
 	size := bound.Size{
 		Input: t.Input, LikelyInput: t.likelyInput(), SafeInput: t.safeInput(), Output: t.Cap,
-		Final: t.Streams || l.run.Effect != writes.ReadOnly, Price: a.Bill.most,
+		Final: t.Streams || l.run.Effect != writes.ReadOnly, Price: b.most,
 	}
-	size.MaxInput, size.MaxOutput = a.Bill.tariff.Limits()
+	size.MaxInput, size.MaxOutput = b.tariff.Limits()
 	var last *bound.Plan
 	if l.last != nil {
 		last = l.last.Plan()
@@ -63,17 +63,19 @@ func (a *Attempt) newPlan() *bound.Plan {
 }
 
 // CutByBudget reports whether the cap that a budget added is what ended the reply of r.
-func (a *Attempt) CutByBudget(r *Result) bool {
+func (a *Attempt) CutByBudget(r *Result) bool { return a.Bill.cuts(r) }
+
+func (b *Bill) cuts(r *Result) bool {
 	var output int64
 	if r.Charge == Reported {
 		output = r.Usage.Output
 	}
-	return a.Plan() != nil && a.Plan().Cuts(r.Capped, output)
+	return b.plan != nil && b.plan.Cuts(r.Capped, output)
 }
 
 // judgeBounds learns from an attempt that has ended, and fails it if the budget has cut its answer.
-func (a *Attempt) judgeBounds() {
-	p, r := a.Plan(), &a.Result
+func (b *Bill) judgeBounds(r *Result, effect writes.Effect) {
+	p := b.plan
 	if p == nil {
 		return
 	}
@@ -81,25 +83,11 @@ func (a *Attempt) judgeBounds() {
 	if r.Failed() && !cut || r.Charge == Free {
 		return
 	}
-	if p.Learn(r.Usage, reported); cut || a.CutByBudget(r) {
+	if p.Learn(r.Usage, reported); cut || b.cuts(r) {
 		p.Cut()
 		r.Failure, r.Err, r.Capped = policy.Failure{Class: policy.Truncated, Rule: "budget"}, bound.ErrCut, true
-		r.Doubt = a.leg.run.Effect != writes.ReadOnly // so that a rerun does not make the write again
+		r.Doubt = effect != writes.ReadOnly // so that a rerun does not make the write again
 	}
-}
-
-// next readies the attempt after one that failed, or returns why there is none. A failure that the
-// attempt's own bounds caused is not the provider's, and is not for the decision table.
-func (l *leg) next() error {
-	p, result := l.last.Plan(), l.result()
-	switch {
-	case p != nil && p.Again() && !result.Begun:
-		l.reason = Correction
-		return nil
-	case errors.Is(result.Err, bound.ErrCut):
-		return CutStop(l.target.Op, l.attempts)
-	}
-	return l.backOff()
 }
 
 // CutStop returns the stop for an answer that the budget has cut.

@@ -97,7 +97,7 @@ func (r *run) takeClaim(t *Target) {
 	if match != Same || !h.state.CompareAndSwap(unclaimed, claimed) && !a.Covered() {
 		return
 	}
-	a.giveWay(true)
+	h.giveWay(a, true)
 	if p := a.Plan(); p != nil {
 		p.HandedDown()
 	}
@@ -109,8 +109,8 @@ func (r *run) takeClaim(t *Target) {
 }
 
 // giveWay frees what the attempt holds, and its reservations too if release is set.
-func (a *Attempt) giveWay(release bool) {
-	a.handoff.gaveWay.Do(func() {
+func (h *handoff) giveWay(a *Attempt, release bool) {
+	h.gaveWay.Do(func() {
 		l, r := a.leg, a.leg.run
 		a.ticket.Done(budget.Usage{Input: a.Target.Input}, false) // its turn in the lane stays used
 		if release {
@@ -125,10 +125,10 @@ func (a *Attempt) giveWay(release bool) {
 	})
 }
 
-// closeClaim notes that the Sender has returned, after which no call can take the attempt's place.
-func (a *Attempt) closeClaim() {
-	if !a.handoff.state.CompareAndSwap(unclaimed, closed) {
-		a.giveWay(true) // the inner call may be on another goroutine, and only half-way through it
+// close notes that the Sender has returned, after which no call can take the attempt's place.
+func (h *handoff) close(a *Attempt) {
+	if !h.state.CompareAndSwap(unclaimed, closed) {
+		h.giveWay(a, true) // the inner call may be on another goroutine, and only half-way through it
 	}
 }
 
@@ -148,8 +148,8 @@ func (a *Attempt) innerError() error {
 }
 
 // innerContext returns the context in which the call that took the attempt's place was recorded.
-func (a *Attempt) innerContext(ctx context.Context) context.Context {
-	in := a.handoff.inside()
+func (h *handoff) innerContext(ctx context.Context) context.Context {
+	in := h.inside()
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.recorder == nil {

@@ -110,7 +110,7 @@ func (l *leg) recordEnd(err error) {
 func (l *leg) recordMove(move failover.Move) {
 	ctx := l.run.ctx
 	if l.covered() {
-		ctx = l.last.innerContext(ctx)
+		ctx = l.last.handoff.innerContext(ctx)
 	}
 	RecordMove(ctx, move)
 }

@@ -22,16 +22,16 @@ func (*HandBack) Error() string { return "retrywise: the request was handed back
 
 // handBack turns the leg's error into a HandBack if only its client's timeout has ended it, and leaves
 // the call's progress at the desk.
-func (l *leg) handBack(err error) error {
-	r, lapse := l.run, l.run.Lapse
+func (lapse *Lapse) handBack(l *leg, err error) error {
+	r := l.run
 	if lapse == nil {
 		return err
 	}
 	lapse.earlier.turn.release()
 	back, ok := err.(*HandBack)
 	if b, stopped := err.(*policy.Blocker); stopped && !l.covered() {
-		b.Attempts += l.earlierAttempts()
-		back, ok = l.afterTimeout(b)
+		b.Attempts += lapse.earlierAttempts(l)
+		back, ok = lapse.afterTimeout(l, b)
 	}
 	if !ok {
 		return err
@@ -40,7 +40,7 @@ func (l *leg) handBack(err error) error {
 		back.Stop.Op = l.target.Op
 	}
 	left := &lapse.left
-	left.attempts, left.failures = l.earlierAttempts()+l.attempts, l.failures
+	left.attempts, left.failures = lapse.earlierAttempts(l)+l.attempts, l.retries.failures
 	left.deadline, _ = r.ctx.Deadline()
 	left.timeout = lapse.Timeout
 	if l == &r.first {
@@ -55,8 +55,8 @@ func (l *leg) handBack(err error) error {
 }
 
 // afterTimeout returns the HandBack that takes the place of b, if there is one.
-func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
-	r, lapse, table := l.run, l.run.Lapse, l.target.Policy
+func (lapse *Lapse) afterTimeout(l *leg, b *policy.Blocker) (*HandBack, bool) {
+	r, table := l.run, l.target.Policy
 	if b.Stop != policy.StopDeadline || lapse.Timeout == 0 || l.offer.MovesOn(b.Class) {
 		return nil, false
 	}
@@ -64,7 +64,7 @@ func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
 		return nil, false
 	}
 	ready, pause := b.ReadyAt, lapse.left.notBefore
-	status := l.laneStatus()
+	status := l.target.laneStatus()
 	if status.HeldUntil.After(pause) {
 		pause = status.HeldUntil
 	}
@@ -79,7 +79,8 @@ func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
 			comeBack = early // it queues for the rest
 		}
 	}
-	if s := r.at.Scope; s != nil && !s.Deadline.IsZero() && (ready.After(s.Deadline) || pause.After(s.Deadline)) {
+	waitsPast := func(end time.Time) bool { return ready.After(end) || pause.After(end) }
+	if s := r.at.Scope; s != nil && !s.Deadline.IsZero() && waitsPast(s.Deadline) {
 		return nil, false
 	}
 	if lapse.Sleeps {
@@ -87,17 +88,17 @@ func (l *leg) afterTimeout(b *policy.Blocker) (*HandBack, bool) {
 	}
 	// The wait must fit in what is left of this timeout and in the next, with room to spare in each.
 	room := lapse.Timeout / 10
-	if end := r.deadline.Add(lapse.Timeout - 2*room); ready.After(end) || pause.After(end) {
+	if waitsPast(r.deadline.Add(lapse.Timeout - 2*room)) {
 		return nil, false
 	}
 	_ = l.sleep(r.deadline.Sub(r.now) - room) // the client sees for itself if it is cancelled
 	return &HandBack{Stop: b}, true
 }
 
-func (l *leg) laneStatus() pace.Status {
-	if lanes := l.target.Lanes; lanes != nil {
+func (t *Target) laneStatus() pace.Status {
+	if lanes := t.Lanes; lanes != nil {
 		for _, status := range lanes.Snapshot() {
-			if status.Key == l.target.Key {
+			if status.Key == t.Key {
 				return status
 			}
 		}

@@ -82,12 +82,12 @@ func (request) allowance(l *leg) (allowed int, spent bool) {
 	table, last := l.target.Policy, &l.result().Failure
 	allowed = table.Attempts(*last)
 	most := allowed
-	for class := range l.failures {
+	for class := range l.retries.failures {
 		if class != last.Class {
 			most = max(most, table.Row(class).Attempts)
 		}
 	}
-	return allowed, l.failures[last.Class] >= allowed || l.attempts >= most
+	return allowed, l.retries.failures[last.Class] >= allowed || l.attempts >= most
 }
 
 func (request) prepare(*Attempt)                  {}

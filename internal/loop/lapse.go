@@ -10,6 +10,7 @@ import (
 // A Lapse says how a request goes stale while its call waits. An SDK signs a request, and starts its
 // timeout, for what it takes to be one attempt. A call that outlasts either ends in a [HandBack], so
 // that the SDK makes the request anew. The new call takes up, from the [Desk], where the old left off.
+// A nil Lapse is that of a request which stays fresh.
 type Lapse struct {
 	Desk *Desk
 	// Resent is set if the client has made this request before.
@@ -34,8 +35,8 @@ type Lapse struct {
 const expiryMargin = 5 * time.Second
 
 // resume takes up what the call left when it was last handed back, and waits out its backoff.
-func (l *leg) resume() error {
-	r, lapse := l.run, l.run.Lapse
+func (lapse *Lapse) resume(l *leg) error {
+	r := l.run
 	if lapse == nil || l != &r.first {
 		return nil
 	}
@@ -60,28 +61,28 @@ func (l *leg) resume() error {
 		s.Count(-1, 0) // it is the same call
 	}
 	lapse.Renews = lapse.Renews && lapse.Expires.After(r.now) // or it has just failed to
-	if l.failures = lapse.earlier.failures; len(l.failures) > 0 {
-		l.reason = Backoff
+	if l.retries.failures = lapse.earlier.failures; len(l.retries.failures) > 0 {
+		l.retries.reason = Backoff
 	}
 	return l.sleep(lapse.earlier.notBefore.Sub(r.now))
 }
 
 // Earlier returns how many attempts the call made before its client was last handed it back.
-func (a *Attempt) Earlier() int { return a.leg.earlierAttempts() }
+func (a *Attempt) Earlier() int { return a.leg.run.Lapse.earlierAttempts(a.leg) }
 
-func (l *leg) earlierAttempts() int {
-	if lapse := l.run.Lapse; lapse != nil && l == &l.run.first {
+func (lapse *Lapse) earlierAttempts(l *leg) int {
+	if lapse != nil && l == &l.run.first {
 		return lapse.earlier.attempts
 	}
 	return 0
 }
 
-// expires returns when the leg's credential does, or zero. A route has a key of its own.
-func (l *leg) expires() time.Time {
-	if l.run.Lapse == nil || l.provider != 0 {
+// expiry returns when the leg's credential does, or zero. A route has a key of its own.
+func (lapse *Lapse) expiry(l *leg) time.Time {
+	if lapse == nil || l.provider != 0 {
 		return time.Time{}
 	}
-	return l.run.Lapse.Expires
+	return lapse.Expires
 }
 
 // sendBy returns the time after which waiting is of no use, or zero.
@@ -89,30 +90,31 @@ func (l *leg) sendBy() time.Time {
 	if r := l.run; r.Lapse == nil || r.Lapse.Renews {
 		return r.deadline
 	}
-	return scope.Earlier(l.run.deadline, l.expires())
+	return scope.Earlier(l.run.deadline, l.run.Lapse.expiry(l))
 }
 
 // takeTurn waits for the attempt's turn in its lane, and checks that its request is still fit to send.
 // If the client is to make it anew, the turn is kept for it.
-func (a *Attempt) takeTurn() error {
-	l, r, lapse := a.leg, a.leg.run, a.leg.run.Lapse
+func (lapse *Lapse) takeTurn(a *Attempt) error {
+	l, r := a.leg, a.leg.run
 	if lapse == nil {
 		return a.enterLane()
 	}
 	if !lapse.earlier.turn.moveTo(a) {
 		if err := a.enterLane(); err != nil {
-			return l.blameCredential(err)
+			return lapse.blameCredential(l, err)
 		}
 	}
 	r.tick()
-	expired := !l.expires().IsZero() && r.now.After(l.expires())
+	expiry := lapse.expiry(l)
+	expired := !expiry.IsZero() && r.now.After(expiry)
 	var back *HandBack
 	switch {
 	case expired && !lapse.Renews:
-		return l.expiredStop(r.now)
+		return expiredStop(l, r.now)
 	case expired:
-		back = &HandBack{Stop: l.expiredStop(r.now), Expired: true}
-	case l.shortOfTime():
+		back = &HandBack{Stop: expiredStop(l, r.now), Expired: true}
+	case lapse.shortOfTime(l):
 		back = &HandBack{Stop: l.blocker(policy.StopDeadline)}
 	default:
 		return nil
@@ -123,24 +125,24 @@ func (a *Attempt) takeTurn() error {
 
 // shortOfTime reports whether an attempt would probably be cut by the client's timeout, and billed
 // for nothing. It needs a twentieth of that timeout, and as long as the last reply took.
-func (l *leg) shortOfTime() bool {
+func (lapse *Lapse) shortOfTime(l *leg) bool {
 	r := l.run
-	need := r.Lapse.Timeout / 20
+	need := lapse.Timeout / 20
 	if last := l.last; last != nil && !last.Result.Failure.Silent {
 		need = max(need, last.Took)
 	}
-	return r.Lapse.Timeout > 0 && r.deadline.Sub(r.now) < need
+	return lapse.Timeout > 0 && r.deadline.Sub(r.now) < need
 }
 
 // blameCredential rewords a stop at a deadline, if that was only the end of the credential.
-func (l *leg) blameCredential(err error) error {
+func (*Lapse) blameCredential(l *leg, err error) error {
 	if b, ok := err.(*policy.Blocker); ok && b.Stop == policy.StopDeadline && !l.sendBy().Equal(l.run.deadline) {
-		return l.expiredStop(b.ReadyAt)
+		return expiredStop(l, b.ReadyAt)
 	}
 	return err
 }
 
-func (l *leg) expiredStop(ready time.Time) *policy.Blocker {
+func expiredStop(l *leg, ready time.Time) *policy.Blocker {
 	b := &policy.Blocker{
 		Stop: policy.StopWait, Class: policy.Throttled, Op: l.target.Op, Attempts: l.attempts, ReadyAt: ready,
 		Reason: "was not sent, since its credential expires while it waits",

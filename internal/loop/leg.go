@@ -15,6 +15,9 @@ import (
 
 // A leg is a call's stay with one provider. It has a full allowance of attempts, and since it asks
 // another model, receipts and traces show it as a call.
+//
+// The leg holds the attempts and words their stop. Its parts decide the rest: its [precedent] whether it
+// may start, its [retries] whether and when it tries again, and its [visit] on which member of a pool.
 type leg struct {
 	id       budget.AttemptID
 	run      *run
@@ -26,20 +29,16 @@ type leg struct {
 	began time.Time
 
 	// identity is nil until something needs it.
-	identity *writes.Identity
-	// earlier is the failure of an identical call, which has used up this one's attempts.
-	earlier *writes.Failure
+	identity  *writes.Identity
+	precedent precedent
 
 	attempts int
-	failures map[policy.Class]int
 	last     *Attempt
+	retries  retries
 	// entry is nil unless the attempt in flight is in a race, or the leg is a rival.
 	entry *Entry
 	// visit is nil unless a pool serves it.
 	visit *visit
-	// reason and change say what will be different about the next attempt.
-	reason Reason
-	change string
 
 	// stop is set once the leg has ended in one.
 	stop *blame.Stop
@@ -88,67 +87,6 @@ func (l *leg) takeOffer() {
 		l.offer = r.order.Offer(r.ctx, l.offer)
 	}
 	l.offer.NoteGeneration()
-}
-
-// arrive refuses a call that its task must not make, and replays one that an earlier run has finished.
-func (l *leg) arrive() (replayed bool, err error) {
-	r := l.run
-	if r.at.Scope == nil {
-		return false, nil
-	}
-	if b := r.at.Scope.Book.Refusal(r.standing.writes, l.began); b != nil {
-		return false, b
-	}
-	if b := l.checkLost(); b != nil {
-		return false, b
-	}
-	if b := l.checkRepeat(); b != nil {
-		return false, b
-	}
-	return l.recall()
-}
-
-// checkRepeat refuses a call that is identical to one that has failed, or allows it one attempt.
-func (l *leg) checkRepeat() *policy.Blocker {
-	r, keeper := l.run, l.run.standing.keeper
-	if keeper == nil || !keeper.HasFailures() {
-		return nil
-	}
-	id := l.identify(AtHand)
-	if !id.Known() && keeper.FailedAt(id.Address) {
-		id = l.identify(AnyBody)
-	}
-	standing := keeper.Consult(id, r.standing.polling, r.now, l.target.Policy.WaitLimit())
-	if l.earlier = standing.Earlier; l.earlier != nil {
-		l.reason = Backoff
-	} else if standing.Changed {
-		l.reason, l.change = Declared, standing.Change
-	}
-	return standing.Refusal
-}
-
-// checkLost refuses a write that is identical to one which the same try of a step has left in doubt,
-// as when a tool has a retry loop of its own.
-func (l *leg) checkLost() *policy.Blocker {
-	r, try := l.run, l.run.standing.answersTo
-	if try == nil || !r.standing.writes || !try.hasLost() {
-		return nil
-	}
-	if r.Effect.Repeatable() || try.effect.Repeatable() {
-		return nil
-	}
-	id := l.identify(AtHand)
-	if !try.lostOne(func(lost *writes.Identity) bool { return lost.Address == id.Address }) {
-		return nil
-	}
-	if id = l.identify(AnyBody); !id.Known() || !try.lostOne(sameAs(id)) {
-		return nil
-	}
-	return &policy.Blocker{
-		Stop: policy.StopInDoubt, Class: policy.Unavailable, Unchanged: "the input",
-		Reason: "was not sent again, since the first may or may not have happened",
-		Next:   "check whether it happened before running it again",
-	}
 }
 
 func (l *leg) identify(effort Effort) *writes.Identity {
@@ -210,6 +148,16 @@ func (l *leg) blocker(stop policy.Stop) *policy.Blocker {
 	return b
 }
 
+// cutOff returns the error of a reply that failed after its output had begun.
+func (l *leg) cutOff(result *Result) error {
+	if errors.Is(result.Err, context.Canceled) {
+		return result.Err
+	}
+	b := l.blocker(policy.StopTerminal)
+	b.Reason += " after its output had begun"
+	return b
+}
+
 // end completes the leg's stop, if err is one, and keeps identical calls from starting afresh.
 func (l *leg) end(err error) error {
 	b, stopped := err.(*policy.Blocker)
@@ -236,22 +184,22 @@ func (l *leg) end(err error) error {
 	if r.at.Scope == nil {
 		return b
 	}
-	if id := l.identify(AtHand); r.standing.keeper != nil && l.failedByItself(b) {
-		failure := writes.Failure{Blocker: *b, Fingerprint: l.last.Fingerprint, Attempts: b.Attempts}
-		if l.earlier != nil {
-			failure.Attempts += l.earlier.Attempts
-		}
-		r.at.Scope.Book.Remember(r.standing.keeper, id, failure, l.target.Policy, r.now)
-	}
+	l.precedent.set(l, b)
 	return b
 }
 
-// failedByItself reports whether b says anything of an identical call. It does not if the leg was
-// only cut short: by a deadline, for an alternate's sake, or with its attempts unused after output.
-func (l *leg) failedByItself(b *policy.Blocker) bool {
-	madeWay := b.Stop == policy.StopWait && l.offer.MovesOn(b.Class)
-	cutShort := b.Class == "" || madeWay || l.result().Begun
-	// A refused repeat would not move on as these do, and the next reply may pass its check.
-	unfit := l.result().Rejected() || l.result().Failure.NoModel && l.offer != nil
-	return l.attempts > 0 && !cutShort && !unfit
+func (l *leg) sleep(d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	r := l.run
+	l.waiting(WaitBackoff, r.now.Add(d))
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-r.ctx.Done():
+	}
+	r.now = time.Now()
+	return l.interrupted()
 }

@@ -32,7 +32,7 @@ func Run(ctx context.Context, call Call) (Outcome, error) {
 			r.tellEnclosing()
 			return r.outcome(), nil
 		}
-		moved, err := r.moveOn(l.end(l.handBack(err)))
+		moved, err := r.moveOn(l.end(r.Lapse.handBack(l, err)))
 		if !moved && !r.sitOut(err) {
 			err = r.end(err)
 			return r.outcome(), err
@@ -46,7 +46,7 @@ func (l *leg) pursue() (*leg, error) {
 	if replayed, err := l.arrive(); replayed || err != nil {
 		return l, err
 	}
-	if err := l.resume(); err != nil {
+	if err := l.run.Lapse.resume(l); err != nil {
 		return l, err
 	}
 	for target := l.target; ; target = l.run.Targets.Target(l.provider) {
@@ -55,7 +55,7 @@ func (l *leg) pursue() (*leg, error) {
 			return l, err
 		}
 		if a.carryOut(); l.entry != nil {
-			l = l.afterRace()
+			l = l.entry.race.conclude(l)
 		}
 		if over, err := l.over(); over {
 			return l, err
@@ -68,11 +68,11 @@ func (l *leg) over() (bool, error) {
 	switch a := l.last; {
 	case a.Covered():
 		err := a.innerError()
-		return !l.passesOverCovered(), err
+		return !l.visit.passesOverCovered(), err
 	case !a.Result.Failed():
 		return true, nil
 	}
-	err := l.next()
+	err := l.retries.next(l)
 	return err != nil, err
 }
 
@@ -84,7 +84,7 @@ func (a *Attempt) Finish(result Result) error {
 	a.Result, l.run.now = result, time.Now()
 	var err error
 	if a.settle(); result.Failed() {
-		err = l.next()
+		err = l.retries.next(l)
 	}
 	return l.run.end(l.end(err))
 }

@@ -39,20 +39,20 @@ func (a *Attempt) Adopt(isOwn func(Inner) bool) {
 			continue
 		}
 		in.stops.Note(inner.Stop)
-		if a.giveWay(false); inner.open {
+		if a.handoff.giveWay(a, false); inner.open {
 			in.heir = inner.run // its stream is still spending what it has borrowed
 		} else {
-			a.settleAdopted(&inner)
+			a.Bill.settleAdopted(&inner)
 		}
 		return
 	}
 }
 
 // settleAdopted ends the attempt's reservations. It charges the budgets that only the wrapper has.
-func (a *Attempt) settleAdopted(inner *Inner) {
-	ctx, own := inner.run.ctx, a.Bill
+func (b *Bill) settleAdopted(inner *Inner) {
+	ctx, own := inner.run.ctx, *b
 	own.reservations = nil
-	for _, held := range a.Bill.reservations {
+	for _, held := range b.reservations {
 		if slices.Contains(inner.ledgers, ledger.Whole(held.in)) {
 			held.Settle(ctx, budget.Amount{}, true)
 		} else {
@@ -77,43 +77,54 @@ func (r *run) tellEnclosing() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.heir == r {
-		a.settleAdopted(&inner)
+		a.Bill.settleAdopted(&inner)
 	}
 	in.others = append(in.others[max(len(in.others)+1-maxInsiders, 0):], inner)
 }
 
-// lent returns what a, which may be nil, has reserved in l.
-func (a *Attempt) lent(l *budget.Ledger) (amount budget.Amount) {
+// borrowed returns what the call's lender, if it has one, has reserved in l.
+func (r *run) borrowed(l *budget.Ledger) (amount budget.Amount) {
+	a := r.lender
 	if a == nil {
 		return amount
 	}
-	if i := slices.IndexFunc(a.Bill.reservations, func(r reservation) bool { return r.in == l }); i >= 0 {
+	if i := slices.IndexFunc(a.Bill.reservations, func(held reservation) bool { return held.in == l }); i >= 0 {
 		amount = a.Bill.reservations[i].Amount
 	}
 	return amount
 }
 
-// enclosing returns the attempt that is waiting for the call to end, and is not its own wrapper, or nil.
-func (r *run) enclosing() *Attempt {
+// An enclosure is the attempts that are waiting for a call to end, other than its own wrappers. To wait for
+// what one of them holds would be to wait for itself.
+type enclosure struct {
+	// innermost is nil if there are none.
+	innermost *Attempt
+}
+
+func (r *run) enclosing() enclosure {
 	if r.wrapper != nil {
 		return r.wrapper.leg.run.enclosing()
 	}
-	return r.at.within
+	return enclosure{r.at.within}
 }
 
-// holdsLane reports whether a, which may be nil, or an attempt that waits for it may have a place in
-// flight in t's lane. Waiting for that place would be waiting for itself.
-func (a *Attempt) holdsLane(t *Target) bool {
-	return a.holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key == t.Key })
+// holdsLane reports whether one of the attempts may have a place in flight in t's lane.
+func (e enclosure) holdsLane(t *Target) bool {
+	return e.holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key == t.Key })
+}
+
+// holdsAccount is holdsLane for any lane of t's account.
+func (e enclosure) holdsAccount(t *Target) bool {
+	return e.holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account })
 }
 
 // holdsBudget is holdsLane for a reservation.
-func (a *Attempt) holdsBudget(l *budget.Ledger) bool {
-	return a.holds(func(a *Attempt) bool { return a.Target.Model != "" && slices.Contains(a.ledgers(), l) })
+func (e enclosure) holdsBudget(l *budget.Ledger) bool {
+	return e.holds(func(a *Attempt) bool { return a.Target.Model != "" && slices.Contains(a.ledgers(), l) })
 }
 
-func (a *Attempt) holds(test func(*Attempt) bool) bool {
-	for ; a != nil; a = a.leg.run.enclosing() {
+func (e enclosure) holds(test func(*Attempt) bool) bool {
+	for a := e.innermost; a != nil; a = a.leg.run.enclosing().innermost {
 		// What a covered attempt's inner call holds is not known here.
 		if state := a.handoff.state.Load(); state == claimed || state == unclaimed && test(a) {
 			return true

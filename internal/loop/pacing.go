@@ -13,8 +13,8 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 	r := l.run
 	request := lane.Request{
 		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: l.sendBy(),
-		Attempt: l.attempts + 1, Last: l.onLastAttempt(), Nested: r.enclosing().holdsLane(t),
-		NestedInAccount: r.enclosing().holds(func(a *Attempt) bool { return a.Target.Lanes == t.Lanes && a.Target.Key.Account == t.Key.Account }),
+		Attempt: l.attempts + 1, Last: l.retries.onLast(l), Nested: r.enclosing().holdsLane(t),
+		NestedInAccount: r.enclosing().holdsAccount(t),
 	}
 	if s := r.at.Scope; s != nil {
 		request.Party, request.Turn = r.at.Party(), s.Turn
@@ -36,7 +36,7 @@ func (a *Attempt) enterLane() (err error) {
 		r.tick() // the budget may have made it wait
 	}
 	request := l.laneRequest(t)
-	request.Cap = a.outputCap()
+	request.Cap = a.Bill.outputCap(t)
 	if r.observed() {
 		request.OnWait = func(until time.Time, held bool) {
 			if held {
@@ -47,7 +47,7 @@ func (a *Attempt) enterLane() (err error) {
 		}
 	}
 	if l.offer != nil {
-		request.FindPatience = func() time.Time { return l.patience(policy.Throttled) }
+		request.FindPatience = func() time.Time { return l.retries.patience(l, policy.Throttled) }
 	}
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
@@ -67,7 +67,10 @@ func (a *Attempt) cutShort() bool {
 	if f.Rule == LostRace {
 		return !f.Silent
 	}
-	return f.Status == 0 && l.interrupted() != nil && (!f.Silent || !l.entry.overdue())
+	if f.Status != 0 || l.interrupted() == nil {
+		return false
+	}
+	return !f.Silent || !l.entry.overdue()
 }
 
 // report tells the lane how the attempt fared, unless the caller or its deadline cut it short.

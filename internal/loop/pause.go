@@ -15,7 +15,10 @@ func (r *run) sitOut(err error) bool {
 		return false
 	}
 	b, stopped := err.(*policy.Blocker)
-	if !stopped || !r.canStartAgain(b) || s.Pauser.Rerunnable() && !r.inUnfinishedWrite() {
+	if !stopped || !r.canStartAgain(b) {
+		return false
+	}
+	if s.Pauser.Rerunnable() && !r.inUnfinishedWrite() {
 		return false
 	}
 	if !s.Pauser.SitOut(r.caller, b, r.deadline) {

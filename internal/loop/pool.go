@@ -30,7 +30,7 @@ type Members interface {
 	Rewinds() bool
 }
 
-// A visit is a leg's way through its pool.
+// A visit is a leg's way through its pool. A leg with no pool has a nil visit, which passes over nothing.
 //
 // A member that fails the call backs off or drops out by itself, and the leg goes on with the others. Each
 // has its own allowance of throttles, since members that share a quota refuse more often. Outages have one
@@ -38,6 +38,7 @@ type Members interface {
 // nothing.
 type visit struct {
 	pool.Visit
+	leg     *leg
 	members Members
 	// excused counts those free failures.
 	excused int
@@ -50,18 +51,15 @@ type visit struct {
 // errElsewhere ends a wait in one member's lane, once another member is the better choice.
 var errElsewhere = errors.New("retrywise: another member is ready sooner")
 
-// admitMember is admit for the member of t's pool that can answer soonest.
-func (l *leg) admitMember(t *Target) (*Attempt, error) {
-	r := l.run
-	if l.visit == nil {
-		l.visit = &visit{Visit: t.Pool.Visit(r.at.Scope), members: t.Pool.Members}
-	}
-	for v := l.visit; ; {
+// admit is the leg's, for the member of t's pool that can answer soonest.
+func (v *visit) admit(t *Target) (*Attempt, error) {
+	l, r := v.leg, v.leg.run
+	for {
 		request := l.laneRequest(t)
 		if !v.Choose(&request) {
-			return nil, l.soonestStop()
+			return nil, v.soonestStop()
 		}
-		if ready := v.With(v.Member).NotBefore; ready.After(r.now) && l.inTimeAt(ready) {
+		if ready := v.With(v.Member).NotBefore; ready.After(r.now) && v.inTimeAt(ready) {
 			if err := l.sleep(ready.Sub(r.now)); err != nil {
 				return nil, err
 			}
@@ -79,8 +77,8 @@ func (l *leg) admitMember(t *Target) (*Attempt, error) {
 
 // inTimeAt reports whether the leg could still send an attempt then. Its own backoff never ends later, but
 // the time for which it keeps away from a member that has throttled other calls may.
-func (l *leg) inTimeAt(at time.Time) bool {
-	sendBy := l.sendBy()
+func (v *visit) inTimeAt(at time.Time) bool {
+	sendBy := v.leg.sendBy()
 	return sendBy.IsZero() || at.Before(sendBy)
 }
 
@@ -160,11 +158,11 @@ func (w *watch) stop() (left bool) {
 
 // passOver is backOff for a failure that another member may not share. It sets the member's backoff or
 // its stop, and returns an error only if no member may have another attempt.
-func (l *leg) passOver() error {
-	v, result := l.visit, l.result()
+func (v *visit) passOver() error {
+	l, result := v.leg, v.leg.result()
 	f, table := &result.Failure, l.target.Policy
 	stay := v.noteFailure(l.last)
-	l.reason = Backoff
+	l.retries.reason = Backoff
 	if err := cmp.Or(l.interrupted(), l.takeAttempts(0)); err != nil {
 		return err
 	}
@@ -176,16 +174,17 @@ func (l *leg) passOver() error {
 	if outage && unbilledFirst && v.Others() {
 		v.excused++
 	}
-	switch spent := stay.Failures[f.Class] >= allowed || result.Final || l.earlier != nil; {
-	case outage && l.failures[policy.Unavailable]+l.failures[policy.Truncated]-v.excused >= allowed:
-		return l.onMember(l.blocker(policy.StopAttempts))
+	outages := l.retries.failures[policy.Unavailable] + l.retries.failures[policy.Truncated] - v.excused
+	switch spent := stay.Failures[f.Class] >= allowed || result.Final || l.precedent.earlier != nil; {
+	case outage && outages >= allowed:
+		return v.onMember(l.blocker(policy.StopAttempts))
 	case spent && !f.Class.Transient():
 		stay.Stop = l.blocker(policy.StopTerminal)
 	case spent:
 		stay.Stop = l.blocker(policy.StopAttempts)
 	default:
 		var wait time.Duration
-		wait, stay.Stop = l.pause(stay.Attempts)
+		wait, stay.Stop = l.retries.pause(l, stay.Attempts)
 		stay.NotBefore = l.run.now.Add(wait)
 	}
 	return nil
@@ -203,11 +202,11 @@ func (v *visit) noteFailure(a *Attempt) *pool.Stay {
 
 // passesOver reports whether the leg has a pool, and its latest failure may be one member's alone. A write
 // in doubt stays where it is, since only that member would know its idempotency key.
-func (l *leg) passesOver() bool {
-	v, result := l.visit, l.result()
+func (v *visit) passesOver() bool {
 	if v == nil {
 		return false
 	}
+	result := v.leg.result()
 	if result.Doubt || !v.members.Rewinds() {
 		v.Order = []int{v.Member}
 		return false
@@ -231,9 +230,12 @@ func (v *visit) blames(f *policy.Failure) bool {
 
 // passesOverCovered reports whether the leg goes on with another member, after the call that took its
 // attempt's place has stopped.
-func (l *leg) passesOverCovered() bool {
-	v, stop := l.visit, l.stop
-	if v == nil || stop == nil || stop.Doubt {
+func (v *visit) passesOverCovered() bool {
+	if v == nil {
+		return false
+	}
+	l, stop := v.leg, v.leg.stop
+	if stop == nil || stop.Doubt {
 		return false
 	}
 	f := stop.Failure
@@ -246,8 +248,8 @@ func (l *leg) passesOverCovered() bool {
 }
 
 // soonestStop ends a leg that has no member left, with the stop of the one that is ready first.
-func (l *leg) soonestStop() error {
-	v := l.visit
+func (v *visit) soonestStop() error {
+	l := v.leg
 	b := v.Soonest(l.run.now)
 	l.target = v.members.Member(v.Member)
 	if a := v.last[v.Member]; a != l.last {
@@ -258,13 +260,13 @@ func (l *leg) soonestStop() error {
 		return l.last.innerError()
 	}
 	b.Attempts = l.attempts
-	return l.onMember(b)
+	return v.onMember(b)
 }
 
 // onMember names the current member in its stop.
-func (l *leg) onMember(b *policy.Blocker) *policy.Blocker {
-	if v := l.visit; v.Member != pool.Own {
-		b.Op = l.target.Op + " on " + v.members.Name(v.Member)
+func (v *visit) onMember(b *policy.Blocker) *policy.Blocker {
+	if v.Member != pool.Own {
+		b.Op = v.leg.target.Op + " on " + v.members.Name(v.Member)
 	}
 	return b
 }
@@ -273,8 +275,8 @@ func (l *leg) onMember(b *policy.Blocker) *policy.Blocker {
 func (v *visit) spreads() bool { return v != nil && v.Order == nil && v.Others() }
 
 // beside returns the best member that is none of busy, or nil. It is called while those are sending.
-func (l *leg) beside(busy []*Target) *Target {
-	v, t := l.visit, busy[0]
+func (v *visit) beside(busy []*Target) *Target {
+	t := busy[0]
 	if !v.spreads() {
 		return nil
 	}

@@ -189,8 +189,8 @@ func cancelAll(losers []Entry) {
 }
 
 // decide settles the attempt's place in its race or its wrapper's, now that its Sender has returned.
-func (a *Attempt) decide() {
-	e, defeat := a.leg.entry, context.Cause(a.Context)
+func (e *Entry) decide(a *Attempt) {
+	defeat := context.Cause(a.Context)
 	if a.answered() && e.Win() {
 		return
 	}
@@ -252,10 +252,9 @@ func (x *race) finish(hopeful bool) *rival {
 	return nil
 }
 
-// afterRace ends the race of the leg's latest attempt, and returns the leg that has the call from now on.
-func (l *leg) afterRace() *leg {
-	x := l.entry.race
-	winner := x.finish(l.mayBeRescued())
+// conclude ends the race of the leg's latest attempt, and returns the leg that has the call from now on.
+func (x *race) conclude(l *leg) *leg {
+	winner := x.finish(mayBeRescued(l))
 	if l.entry = nil; x.field == nil {
 		return l
 	}
@@ -275,7 +274,7 @@ func (l *leg) afterRace() *leg {
 
 // mayBeRescued reports whether the leg's attempt has failed in a way that another target's answer would
 // make good, and not hide.
-func (l *leg) mayBeRescued() bool {
+func mayBeRescued(l *leg) bool {
 	class := l.result().Failure.Class
 	if l.covered() && l.stop != nil {
 		class = l.stop.Blocker.Class

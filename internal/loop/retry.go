@@ -2,44 +2,74 @@ package loop
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"strings"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// backOff waits for the next attempt after one that failed, or returns why there is none.
-func (l *leg) backOff() error {
-	if l.passesOver() {
-		return l.passOver()
+// retries is a leg's record of its failures, by which it decides whether and when to try again.
+type retries struct {
+	failures map[policy.Class]int
+	// reason and change say what will be different about the next attempt.
+	reason Reason
+	change string
+}
+
+// note counts a failed attempt.
+func (rs *retries) note(c policy.Class) {
+	if rs.failures == nil {
+		rs.failures = map[policy.Class]int{}
 	}
-	if err := l.stopAfter(l.result()); err != nil {
+	rs.failures[c]++
+}
+
+// next readies the attempt after one that failed, or returns why there is none. A failure that the
+// attempt's own bounds caused is not the provider's, and is not for the decision table.
+func (rs *retries) next(l *leg) error {
+	p, result := l.last.Plan(), l.result()
+	switch {
+	case p != nil && p.Again() && !result.Begun:
+		rs.reason = Correction
+		return nil
+	case errors.Is(result.Err, bound.ErrCut):
+		return CutStop(l.target.Op, l.attempts)
+	}
+	return rs.backOff(l)
+}
+
+// backOff waits for the next attempt after one that failed, or returns why there is none.
+func (rs *retries) backOff(l *leg) error {
+	if l.visit.passesOver() {
+		return l.visit.passOver()
+	}
+	if err := rs.stopAfter(l, l.result()); err != nil {
 		return err
 	}
 	result := l.result()
-	l.reason = cmp.Or(result.Reason, Backoff)
+	rs.reason = cmp.Or(result.Reason, Backoff)
 	if !result.Failure.Class.Transient() && result.Reason != "" {
 		return nil // what changes is not the time
 	}
-	wait, stop := l.pause(l.attempts)
+	wait, stop := rs.pause(l, l.attempts)
 	if stop != nil {
-		return l.blameCredential(stop)
+		return l.run.Lapse.blameCredential(l, stop)
 	}
 	return l.sleep(wait)
 }
 
 // pause returns the wait after the latest failure, which is its target's nth, or the stop if that is too long.
-func (l *leg) pause(n int) (time.Duration, *policy.Blocker) {
+func (rs *retries) pause(l *leg, n int) (time.Duration, *policy.Blocker) {
 	r, result := l.run, l.result()
 	least, jitter := l.target.Policy.Wait(result.Failure, n, r.now)
 	if n <= promptRetries && toldToRetryNow(&result.Failure, r.now) {
 		least, jitter = 0, 0
 	}
 	limit := r.now.Add(l.target.Policy.WaitLimit())
-	limit = scope.Earlier(limit, l.patience(result.Failure.Class))
+	limit = scope.Earlier(limit, rs.patience(l, result.Failure.Class))
 	ready := r.now.Add(least)
 	if r.Lapse != nil {
 		r.Lapse.left.notBefore = ready
@@ -61,14 +91,14 @@ const hintGrace = 750 * time.Millisecond
 
 // patience returns until when the leg waits for a failure of class c, or zero if that would not move it.
 // Its first failure of a class is waited out, if the provider has said that it will soon pass.
-func (l *leg) patience(c policy.Class) time.Time {
+func (rs *retries) patience(l *leg, c policy.Class) time.Time {
 	moves := l.offer.MovesFor(c)
 	if moves == nil {
 		return time.Time{}
 	}
 	wait, hint := moves.Waits()
 	until, f := l.began.Add(wait), &l.result().Failure
-	if f.ReadyAt.IsZero() || l.failures[f.Class] != 1 || hint == 0 {
+	if f.ReadyAt.IsZero() || rs.failures[f.Class] != 1 || hint == 0 {
 		return until
 	}
 	if soon := f.ReadyAt.Sub(l.last.Start.Add(l.last.Took)) <= hint; soon && until.Before(f.ReadyAt.Add(hintGrace)) {
@@ -86,7 +116,7 @@ func toldToRetryNow(f *policy.Failure, now time.Time) bool {
 }
 
 // stopAfter returns why no attempt may follow this result, however long the call waited, or nil.
-func (l *leg) stopAfter(result *Result) error {
+func (*retries) stopAfter(l *leg, result *Result) error {
 	interruption := l.interrupted()
 	allowed, spent := l.run.Kind.allowance(l)
 	switch {
@@ -104,43 +134,17 @@ func (l *leg) stopAfter(result *Result) error {
 		return interruption
 	case (allowed == 1 || result.Final) && !result.Failure.Class.Transient():
 		return l.blocker(policy.StopTerminal)
-	case result.Final, spent, l.earlier != nil:
+	case result.Final, spent, l.precedent.earlier != nil:
 		return l.blocker(policy.StopAttempts)
 	}
 	return l.takeAttempts(0)
 }
 
-// cutOff returns the error of a reply that failed after its output had begun.
-func (l *leg) cutOff(result *Result) error {
-	if errors.Is(result.Err, context.Canceled) {
-		return result.Err
-	}
-	b := l.blocker(policy.StopTerminal)
-	b.Reason += " after its output had begun"
-	return b
-}
-
-// onLastAttempt reports whether one more failure like the last would end the leg.
-func (l *leg) onLastAttempt() bool {
+// onLast reports whether one more failure like the last would end the leg.
+func (rs *retries) onLast(l *leg) bool {
 	if l.last == nil {
-		return l.earlier != nil
+		return l.precedent.earlier != nil
 	}
 	allowed, _ := l.run.Kind.allowance(l)
-	return l.failures[l.last.Result.Failure.Class]+1 >= allowed
-}
-
-func (l *leg) sleep(d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	r := l.run
-	l.waiting(WaitBackoff, r.now.Add(d))
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-r.ctx.Done():
-	}
-	r.now = time.Now()
-	return l.interrupted()
+	return rs.failures[l.last.Result.Failure.Class]+1 >= allowed
 }

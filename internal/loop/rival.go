@@ -116,7 +116,7 @@ func (x *race) untilDue() time.Duration {
 		}
 		return max(time.Until(f.latest.Add(gap)), 0)
 	}
-	since := a.silentSince()
+	since := x.silentSince()
 	if since.IsZero() {
 		return lookAgain
 	}
@@ -137,9 +137,10 @@ func (x *race) untilDue() time.Duration {
 	return 0
 }
 
-// silentSince returns when the attempt was sent. If a call inside has taken its place, it is when that
+// silentSince returns when the first attempt was sent. If a call inside has taken its place, it is when that
 // call's attempt was, or zero while it has none in flight.
-func (a *Attempt) silentSince() (since time.Time) {
+func (x *race) silentSince() (since time.Time) {
+	a := x.first.attempt
 	if !a.Covered() {
 		return a.Start
 	}
@@ -202,10 +203,10 @@ func (x *race) nextMember(again bool) *Target {
 	for _, v := range x.field.rivals {
 		busy = append(busy, v.target)
 	}
-	if member := a.leg.beside(busy); member != nil || !again {
+	if member := a.leg.visit.beside(busy); member != nil || !again {
 		return member
 	}
-	return a.leg.beside(busy[:1])
+	return a.leg.visit.beside(busy[:1])
 }
 
 // newRival gives l a copy of all in the run that does not change while an attempt is sent.
@@ -216,7 +217,7 @@ func (x *race) newRival(l *leg, t *Target) *rival {
 		standing: r.standing, now: time.Now(), deadline: r.deadline, wrapper: r.wrapper, leg: l,
 	}
 	v := &rival{Entry: Entry{race: x}, leg: l, target: t, running: true}
-	l.target, l.entry, l.reason = t, &v.Entry, Race
+	l.target, l.entry, l.retries.reason = t, &v.Entry, Race
 	v.waiting, v.stopWaiting = context.WithCancelCause(r.caller)
 	x.field.rivals = append(x.field.rivals, v)
 	return v
@@ -250,7 +251,7 @@ func (x *race) run(v *rival) {
 func (v *rival) pursue() (won bool, err error) {
 	l, r := v.leg, v.leg.run
 	if r.at.Scope != nil && !v.member {
-		if b := l.checkRepeat(); b != nil {
+		if b := l.precedent.check(l); b != nil {
 			return false, b
 		}
 	}
@@ -315,7 +316,7 @@ func (v *rival) takeOver(loser *leg) *leg {
 	b.Class, b.Reason, b.Next = policy.Unavailable, "had no answer before another provider did", ""
 	loser.recordEnd(b)
 	loser.recordMove(r.order.Overtake(r.caller, l.offer))
-	if l.claimCheckpoint(); l.covered() {
+	if r.saving.claim(l); l.covered() {
 		r.saving.handDown(r)
 	}
 	return l

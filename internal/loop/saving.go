@@ -23,9 +23,9 @@ type saving struct {
 func (s *saving) stored() bool     { return s.slot != nil && s.slot.Stored() }
 func (s *saving) wasCovered() bool { return s.slot != nil && s.slot.WasCovered() }
 
-// claimCheckpoint takes the place of the leg's checkpoint, and reports whether that is new to the call.
-func (l *leg) claimCheckpoint() bool {
-	r, s, of := l.run, &l.run.saving, l.target.Checkpoint
+// claim takes the place of the leg's checkpoint, and reports whether that is new to the call.
+func (s *saving) claim(l *leg) bool {
+	r, of := l.run, l.target.Checkpoint
 	if r.standing.recordKind == "" || of == nil || of == s.of {
 		return false
 	}
@@ -39,14 +39,14 @@ func (l *leg) claimCheckpoint() bool {
 
 // recall finds the call's checkpoint, and replays it if it can. It refuses a write that an earlier
 // run has left in doubt, or that is not the one on record.
-func (l *leg) recall() (replayed bool, err error) {
-	r, s := l.run, &l.run.saving
-	if !l.claimCheckpoint() {
+func (s *saving) recall(l *leg) (replayed bool, err error) {
+	r := l.run
+	if !s.claim(l) {
 		return false, nil
 	}
 	output, saved := s.slot.Saved()
 	switch {
-	case saved && l.replay(output):
+	case saved && replay(l, output):
 		return true, nil
 	case s.slot.Err() != nil:
 		return false, storeStop("cannot read its checkpoint", s.slot.Err())
@@ -78,7 +78,7 @@ func (l *leg) recall() (replayed bool, err error) {
 }
 
 // replay makes a saved output the leg's result, and reports whether it could.
-func (l *leg) replay(output []byte) bool {
+func replay(l *leg, output []byte) bool {
 	r := l.run
 	result, ok := l.target.Checkpoint.Replay(output)
 	if ok {

@@ -20,13 +20,13 @@ type spare struct {
 	input, output int64
 }
 
-// newSpare returns the spare of an attempt that reserves this output.
-func (a *Attempt) newSpare(output int64) spare {
-	s := spare{bill: &a.Bill, input: a.Target.safeInput(), output: output}
-	if m, ok := a.Target.Sender.(Measurer); ok {
+// newSpare returns the spare of an attempt on t that reserves this output.
+func (b *Bill) newSpare(t *Target, output int64) spare {
+	s := spare{bill: b, input: t.safeInput(), output: output}
+	if m, ok := t.Sender.(Measurer); ok {
 		s.content = m.Content()
 	}
-	if a.Target.Counted {
+	if t.Counted {
 		s.content.Text = s.input
 	}
 	return s
@@ -70,9 +70,9 @@ func (s spare) kept(sized budget.Amount) budget.Amount {
 }
 
 // outputCap returns the cap that the attempt is sent with, for all choices together, or 0.
-func (a *Attempt) outputCap() int64 {
-	if p := a.Plan(); p != nil && p.Cap > 0 {
+func (b *Bill) outputCap(t *Target) int64 {
+	if p := b.plan; p != nil && p.Cap > 0 {
 		return p.Cap * p.Choices
 	}
-	return a.Target.Cap
+	return t.Cap
 }

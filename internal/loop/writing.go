@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/retrywise-go/retrywise/internal/writes"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
 // writing is a call's account of the state that it changes. Its methods are for a call in a scope.
@@ -91,4 +92,28 @@ func (w *writing) made(r *run) {
 		}
 	}
 	w.count(r, 1, 0)
+}
+
+// checkLost refuses a write that is identical to one which the same try of a step has left in doubt,
+// as when a tool has a retry loop of its own.
+func (*writing) checkLost(l *leg) *policy.Blocker {
+	r, try := l.run, l.run.standing.answersTo
+	if try == nil || !r.standing.writes || !try.hasLost() {
+		return nil
+	}
+	if r.Effect.Repeatable() || try.effect.Repeatable() {
+		return nil
+	}
+	id := l.identify(AtHand)
+	if !try.lostOne(func(lost *writes.Identity) bool { return lost.Address == id.Address }) {
+		return nil
+	}
+	if id = l.identify(AnyBody); !id.Known() || !try.lostOne(sameAs(id)) {
+		return nil
+	}
+	return &policy.Blocker{
+		Stop: policy.StopInDoubt, Class: policy.Unavailable, Unchanged: "the input",
+		Reason: "was not sent again, since the first may or may not have happened",
+		Next:   "check whether it happened before running it again",
+	}
 }
