@@ -203,6 +203,9 @@ func (l *lane) next(now time.Time) *waiter {
 	if aside || l.health.outage.isProbing() || l.health.learner.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now) {
 		w = l.queue.freshest()
 	}
+	if now.Before(l.backlog.overloadedUntil) && !w.Deadline.IsZero() {
+		w = w.smallestNear() // under a limit on tokens, that answers more calls
+	}
 	// A last attempt gives way for at most MaxWait, so a flow of urgent calls cannot starve it.
 	if !w.Last || now.Sub(w.since) > l.config.MaxWait {
 		return w

@@ -132,10 +132,12 @@ func (q *queue) passTurn(w *waiter) {
 // head returns the next waiter of a queue that is not empty.
 func (q *queue) head() *waiter { return q.parties.Next().head() }
 
+// sight is how far into a line a search looks.
+const sight = 16
+
 // dueBefore returns the waiter with the earliest deadline before the given time, or nil. It looks
 // only at those that are near their turn: in the next parties, the first last attempts and tasks' heads.
 func (q *queue) dueBefore(at time.Time) (due *waiter) {
-	const sight = 16
 	weigh := func(w *waiter) {
 		if !w.Deadline.IsZero() && w.Deadline.Before(at) {
 			due, at = w, w.Deadline
@@ -154,6 +156,16 @@ func (q *queue) dueBefore(at time.Time) (due *waiter) {
 		}
 	}
 	return due
+}
+
+// smallestNear returns the smallest in tokens of w and the next few in its line.
+func (w *waiter) smallestNear() *waiter {
+	for e, n := w.place, 0; e != nil && n < sight; e, n = e.Next(), n+1 {
+		if x := e.Value.(*waiter); x.Input+x.Cap < w.Input+w.Cap {
+			w = x
+		}
+	}
+	return w
 }
 
 // freshest returns the waiter that has made the fewest attempts, in a queue that is not empty.
