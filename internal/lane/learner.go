@@ -50,7 +50,7 @@ func (n *learner) sent(d *Request, level int, pressed bool, now time.Time) *verd
 	}
 	v := verdict{sent: now, level: level, pressed: pressed, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
 	if v.tests != nil {
-		v.tests.testing = true
+		v.tests.testing, v.tests.spare = true, 1
 	}
 	if d.Last {
 		n.keptUntil = now.Add(n.journey()) // nothing may overtake it on the way
@@ -61,12 +61,13 @@ func (n *learner) sent(d *Request, level int, pressed bool, now time.Time) *verd
 }
 
 // settled notes that the numbered attempt was not refused. It allows a nil n.
-func (n *learner) settled(number uint64, unsent bool) {
+func (n *learner) settled(number uint64, moot bool) {
 	if n == nil {
 		return
 	}
 	if v := n.verdicts.of(number); v != nil && !v.known {
-		v.known, v.unsent = true, unsent
+		v.close()
+		v.moot = moot
 	}
 }
 
@@ -75,7 +76,8 @@ func (n *learner) refused(number uint64, heard verdict, now time.Time) {
 	n.refusedAt = now
 	n.verdicts.timeRefusal(now.Sub(heard.sent))
 	if v := n.verdicts.of(number); v != nil {
-		v.known, v.refusal, v.lane = true, heard.refusal, heard.lane
+		v.close()
+		v.refusal, v.lane = heard.refusal, heard.lane
 		n.verdicts.pending[len(n.verdicts.pending)-1].overlaps++
 	} else { // it was wrongly taken to be admitted
 		n.learn(&heard, now)
@@ -107,10 +109,10 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		v.tests.testing = false
 	}
 	switch {
-	case v.unsent:
+	case v.moot:
 	case v.refusal == nil:
 		if n.inFlight.admit(v.level, v.tests == &n.inFlight); !n.inFlight.reached(v.level) {
-			n.levels.add(v.level + 1)
+			n.levels.add(levelSpan, v.level+1)
 		}
 		n.perMinute.admit(count, v.tests == &n.perMinute)
 		if n.joint && inARow {

@@ -13,6 +13,7 @@ type levelCap struct {
 	suspect int // the lowest level that was refused, and has not been admitted since
 
 	testing  bool // an attempt over the limit awaits its verdict
+	spare    int  // 1 while it is unanswered: it is likely to hold no place, so it keeps no other attempt out
 	passed   bool // the latest such attempt was admitted
 	gap      time.Duration
 	nextTest time.Time
@@ -20,7 +21,7 @@ type levelCap struct {
 
 const firstCapGap, longestCapGap = 250 * time.Millisecond, 30 * time.Second
 
-func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit }
+func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
 
 func (c *levelCap) admit(level int, test bool) {
 	switch {
@@ -48,14 +49,17 @@ func (c *levelCap) failTest(level int, now time.Time) {
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }
 
-// A peak follows the largest of the latest 32 to 64 values.
+// These are the spans of the peaks of levels and of reply times.
+const levelSpan, replySpan = 16, 32
+
+// A peak follows the largest value of the latest one to two spans.
 type peak[T int | time.Duration] struct {
 	current, earlier T
 	count            int
 }
 
-func (p *peak[T]) add(value T) {
-	if p.count++; p.count%32 == 0 {
+func (p *peak[T]) add(span int, value T) {
+	if p.count++; p.count%span == 0 {
 		p.current, p.earlier = 0, p.current
 	}
 	p.current = max(p.current, value)

@@ -119,10 +119,10 @@ func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
 	return Hold{Until: n.hold.until}
 }
 
-// settled tells the learners that t was not throttled, unless they know better.
-func (l *lane) settled(t *Ticket, unsent bool) {
-	l.health.learner.settled(t.number, unsent)
-	l.account.learner.settled(t.jointNumber, unsent)
+// settled tells the learners that t was not throttled, unless they know better, or that its fate is moot.
+func (l *lane) settled(t *Ticket, moot bool) {
+	l.health.learner.settled(t.number, moot)
+	l.account.learner.settled(t.jointNumber, moot)
 }
 
 // Done ends the attempt, whether or not it was reported. It frees its place in flight and, if
@@ -145,9 +145,10 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 		now = l.advance(time.Now())
 	}
 	if !t.refused {
-		l.backlog.replies.add(now.Sub(t.sent))
+		l.backlog.replies.add(replySpan, now.Sub(t.sent))
 	}
 	if !t.reported {
+		l.settled(t, !known) // a refusal may have been on its way
 		l.rates.observe(t, &Observed{}, now)
 		l.health.endProbe(t, now)
 	}

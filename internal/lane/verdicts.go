@@ -21,12 +21,20 @@ type verdict struct {
 	// shielded says that it left at the account's pace, which is then the likelier cause of a refusal.
 	shielded bool
 
-	known, unsent bool
+	known bool
+	moot  bool // its fate says nothing of the limits
 	// The rest is set if it was refused.
 	refusal *policy.Failure
 	lane    *lane
 	// overlaps counts the refused attempts that were last in flight when this one left.
 	overlaps int
+}
+
+// close notes that the attempt's fate is no longer awaited.
+func (v *verdict) close() {
+	if v.known = true; v.tests != nil {
+		v.tests.spare = 0
+	}
 }
 
 // verdicts hands out the fates of attempts in the order of sending. A refusal is quicker than a
@@ -53,7 +61,7 @@ func (vs *verdicts) of(number uint64) *verdict {
 
 // timeRefusal takes in how long a refusal took.
 func (vs *verdicts) timeRefusal(took time.Duration) {
-	vs.lag = min(max(took*3/2, vs.lag*9/10, shortestLag), longestLag)
+	vs.lag = min(max(took*3/2, vs.lag*49/50, shortestLag), longestLag)
 }
 
 // due returns when the next verdict is known at the latest, or the zero time if none is pending.
@@ -68,6 +76,9 @@ func (vs *verdicts) due() time.Time {
 func (vs *verdicts) next(now time.Time) (v verdict, ok bool) {
 	if len(vs.pending) == 0 || !vs.pending[0].known && now.Before(vs.due()) {
 		return v, false
+	}
+	if !vs.pending[0].known {
+		vs.pending[0].close()
 	}
 	v, vs.pending, vs.first = vs.pending[0], vs.pending[1:], vs.first+1
 	if v.level -= vs.doomed; v.refusal != nil {

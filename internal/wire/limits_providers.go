@@ -78,7 +78,8 @@ func limitProviderOf(host string) (limitProvider, bool) {
 }
 
 // bedrockWeights says how many times Bedrock counts a token of Claude's output against its quota.
-// The first row whose text follows "anthropic.claude-" applies.
+// The first row whose text follows "anthropic.claude-" applies. The weights are those of
+// https://docs.aws.amazon.com/bedrock/latest/userguide/quotas-token-burndown.html.
 var bedrockWeights = [...]struct {
 	prefix string
 	weight lane.Counting

@@ -13,6 +13,8 @@ func TestBedrockWeighsClaudesOutput(t *testing.T) {
 		"us.anthropic.claude-3-7-sonnet-20250219-v1:0": 5,
 		"global.anthropic.claude-sonnet-4-5":           5,
 		"eu.anthropic.claude-opus-4-8":                 15,
+		"us.anthropic.claude-opus-4-7":                 5,
+		"us.anthropic.claude-sonnet-4-8":               15,
 		"global.anthropic.claude-sonnet-5":             10,
 		"amazon.nova-pro-v1:0":                         0,
 		"claude-sonnet-4-5":                            0,
