@@ -64,6 +64,19 @@ func TestWorlds(t *testing.T) {
 	}
 }
 
+// Each of these worlds can mislead a learner into a pace or a cap well under the limit.
+func TestMisleadingWorlds(t *testing.T) {
+	for seed, trap := range map[uint64]string{
+		1055: "separate limits look like a shared one",
+		1267: "a spent window looks like a cap in flight",
+		2185: "slow refusals make a cap in flight look like a rate",
+	} {
+		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.85 {
+			t.Errorf("%s: %v", trap, c)
+		}
+	}
+}
+
 // plainWorld has a limit of 300 a minute, which its calls exceed by a fifth.
 var plainWorld = world{
 	lasts: 10 * time.Minute, limit: smallBucket, capacity: 5, says: saysRetryAfter, refusal: 50 * time.Millisecond,

@@ -21,7 +21,7 @@ const (
 	overloadMemory = 30 * time.Second
 	// However slow replies are, a call may wait for this share of its time, or for the second
 	// share on an overloaded lane.
-	fairWait, overloadedWait = 1.0 / 3, 1.0 / 10
+	fairWait, overloadedWait = 1.0 / 3, 1.0 / 5
 	// doubt is the factor by which the estimate of a call's turn may be wrong.
 	doubt = 2.0
 	// departures is how many that estimate follows: enough to span the slow end of a window.
@@ -44,10 +44,11 @@ func (b *backlog) sendBy(d *Request, since, now time.Time) time.Time {
 	return later(d.Deadline.Add(-b.replies.get()), since.Add(scale(d.Deadline.Sub(since), share)))
 }
 
-// departs notes that w leaves the queue to be sent. One that has used half its time is an early sign of overload.
+// departs notes that w leaves the queue to be sent. One that has used half of the time that it may
+// wait is an early sign of overload.
 func (l *lane) departs(w *waiter, now time.Time) {
 	l.backlog.service.addOver(departures, now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
-	if w.affordable(now.Sub(w.since), w.since) < now.Sub(w.since) {
+	if !w.Deadline.IsZero() && now.Sub(w.since) > l.backlog.sendBy(&w.Request, w.since, now).Sub(now) {
 		l.account.pressedUntil = now.Add(overloadMemory)
 	}
 }

@@ -13,6 +13,7 @@ type pacer struct {
 	rate    float64 // attempts a second, or 0 while the lane is unpaced
 	ramping bool    // the limit has not been found since pacing began
 	last    time.Time
+	slowed  time.Time    // when the last attempt before the latest slowing left
 	share   float64      // of attempts that are refused, as a moving average
 	streak  int          // admissions before the latest refusal, or since
 	named   policy.Limit // the limit that the latest refusal named
@@ -25,12 +26,13 @@ const (
 	startRate             = 2.0
 	slowDown              = 0.92
 	speedUp, topSpeedUp   = 0.002, 0.03
+	pressedSpeedUp        = 2 * speedUp
 	rampUp                = 0.15
 	// The rate stays within these multiples of what was admitted in the last minute.
 	floor, lead = 0.8, 3
 	// Two refusals within a short streak of admissions show the limit to be found, and a long streak
-	// shows it to be lost.
-	shortStreak, longStreak = 2, 16
+	// under pressure shows it to be lost.
+	shortStreak, longStreak = 2, 8
 	headroom                = 1.2
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
@@ -53,6 +55,15 @@ func (p *pacer) proven() float64 {
 		return 0
 	}
 	return float64(len(p.minute)) / (p.last.Sub(p.minute[0]).Seconds() + 1)
+}
+
+// lately is proven for only the latest admissions, if that is higher, as it is in a burst.
+func (p *pacer) lately() float64 {
+	const latest = 64
+	if i := len(p.minute) - latest; i >= 0 {
+		return max(p.proven(), latest/(p.last.Sub(p.minute[i]).Seconds()+1))
+	}
+	return p.proven()
 }
 
 // searching reports whether no refusal has yet shown the limit on the rate.
@@ -87,6 +98,8 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 	case !v.paced:
 	case p.ramping, v.pressed && p.streak > longStreak:
 		p.raise(rampUp, 2*lead)
+	case v.pressed:
+		p.raise(min(pressedSpeedUp*float64(p.streak), topSpeedUp), lead)
 	default:
 		p.raise(min(speedUp*float64(p.streak), topSpeedUp), lead)
 	}
@@ -106,7 +119,7 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 	p.named = v.refusal.Limit
 	switch {
 	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
-		p.rate, p.ramping = max(p.proven(), startRate), true
+		p.rate, p.ramping = max(p.lately(), startRate), true
 		if h.run <= 2 && len(p.minute) < v.level { // a wave was mostly admitted, too lately to be proven
 			p.rate = max(p.rate, float64(v.level)/2)
 		}
@@ -114,11 +127,12 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 			p.rate = float64(p.named.Amount) / min(p.named.Window, time.Minute).Seconds()
 		}
 	case p.rate == 0 || v.unpaced || p.streak == 0:
+	case v.pressed && v.sent.Before(p.slowed): // it left at a pace that has been corrected since
 	case h.run == 1 && !v.shielded, h.run == 2 && (v.shielded || v.pressed):
-		p.rate = max(slowDown*p.rate, floor*float64(len(p.minute))/60)
+		p.rate, p.slowed = max(slowDown*p.rate, floor*float64(len(p.minute))/60), p.last
 		p.ramping = p.ramping && p.streak > shortStreak
 	case h.run == 2:
-		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.proven())), false
+		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.lately())), false
 	}
 }
 
