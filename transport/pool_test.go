@@ -292,4 +292,3 @@ func TestPoolOverASecondTransport(t *testing.T) {
 		}
 	})
 }
-
