@@ -151,7 +151,7 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 		if err := call.Plan.Validate(); err != nil {
 			return nil, invalid("langchain.ModelConfig: " + err.Error())
 		}
-		call.Memo = loop.PositionOf(ctx).Memo("provider", messages) // each client has its own checkpoints
+		call.Memo = new(loop.PositionOf(ctx).Memo("provider", messages)) // each client has its own checkpoints
 		_, cached := o.Metadata[cacheKey]
 		if !cached && !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
 			c.terms = &loop.Terms{After: m.config.HedgeAfter, Silences: &m.silences}

@@ -86,14 +86,15 @@ func fate(f *policy.Failure, resp *http.Response) writes.Fate {
 	return writes.Lost
 }
 
-// quote returns what a task needs in order to recognise this error reply in a client's error.
-func quote(ctx context.Context, req *http.Request, request, reply []byte) blame.Quote {
+// quote returns what a task needs in order to recognise this error reply in a client's error, or nil
+// outside any task.
+func quote(ctx context.Context, req *http.Request, request, reply []byte) *blame.Quote {
 	if loop.PositionOf(ctx).Scope == nil {
-		return blame.Quote{}
+		return nil
 	}
 	var message string
 	for _, r := range gjson.GetManyBytes(reply, "error.message", "0.error.message", "message", "error") {
 		message = cmp.Or(message, r.Str)
 	}
-	return blame.Quote{Message: message, Private: redact.Quotes(reply, request, wire.Secrets(req))}
+	return &blame.Quote{Message: message, Private: redact.Quotes(reply, request, wire.Secrets(req))}
 }

@@ -124,6 +124,6 @@ func (c *otherCall) receive(x *exchange, r *loop.Result) *policy.Reply {
 	if resp.StatusCode == http.StatusTooManyRequests || c.toProvider {
 		reply.Body = peekAt(resp)
 	}
-	r.Failure, r.Quote = c.target.Policy.Classify(*reply, time.Now()), blame.Quote{Secrets: wire.Secrets(c.req)}
+	r.Failure, r.Quote = c.target.Policy.Classify(*reply, time.Now()), &blame.Quote{Secrets: wire.Secrets(c.req)}
 	return reply
 }

@@ -177,7 +177,9 @@ func (t *memberTarget) Send(a *loop.Attempt) loop.Result {
 		t.member.concealBody(x.resp)
 	} else if r.Failed() {
 		x.err = t.member.conceal(x.err)
-		r.Err, r.Quote.Message = t.member.conceal(r.Err), string(redact.Secrets([]byte(r.Quote.Message), t.member.secrets))
+		if r.Err = t.member.conceal(r.Err); r.Quote != nil {
+			r.Quote.Message = string(redact.Secrets([]byte(r.Quote.Message), t.member.secrets))
+		}
 	}
 	t.judgeMember(x, &r.Failure)
 	return r

@@ -21,8 +21,8 @@ type Call struct {
 	Targets Targets
 	// Plan lists the providers that could serve it. It is valid, or nil if there is only one.
 	Plan *failover.Plan
-	// Memo, if the call's checkpoints differ by provider, remembers the provider for a rerun.
-	Memo scope.Memo
+	// Memo remembers the provider for a rerun. It is nil unless the call's checkpoints differ by provider.
+	Memo *scope.Memo
 	// Lapse is nil unless the request goes stale while the call waits.
 	Lapse *Lapse
 }
@@ -122,7 +122,7 @@ type Result struct {
 	// Failure has a Class if the attempt failed, and Err is then the underlying error, or nil.
 	Failure policy.Failure
 	Err     error
-	Quote   blame.Quote
+	Quote   *blame.Quote // nil if there is none
 	// Inner is the stop of a call inside the attempt that has had its own retries, if that is why it
 	// failed. Relayed is set whenever the failure is an inner call's, and so is on the receipt already.
 	Inner   *blame.Stop

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -176,7 +177,7 @@ func (l *leg) end(err error) error {
 		}
 		l.offer.NameAlternate(b)
 		l.offer.NoteInvalid(b, result.Failure.NoModel, result.Rejected())
-		l.stop = &blame.Stop{Blocker: b, Failure: result.Failure, Quote: result.Quote, Generation: r.standing.generation}
+		l.stop = &blame.Stop{Blocker: b, Failure: result.Failure, Quote: *cmp.Or(result.Quote, &blame.Quote{}), Generation: r.standing.generation}
 		l.stop.Cut = result.Begun && b.Stop == policy.StopTerminal && b.Class.Transient()
 		r.Kind.complete(l.stop, l)
 	}

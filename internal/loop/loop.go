@@ -9,6 +9,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -128,7 +129,7 @@ func (r *run) begin(ctx context.Context) {
 	}
 	var resumed *failover.Move
 	if r.Plan != nil {
-		r.order, resumed = failover.Start(ctx, r.Plan, r.Memo, r)
+		r.order, resumed = failover.Start(ctx, r.Plan, *cmp.Or(r.Memo, &scope.Memo{}), r)
 	}
 	r.leg = &r.first
 	r.leg.choose(r)

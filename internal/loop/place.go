@@ -13,14 +13,13 @@ type place struct {
 	recorder Recorder
 	// offer is that of the innermost pipeline.
 	offer *failover.Offer
-	// try is the innermost try of a step. checking is set inside its Verify or Check, which only read.
-	try      *Try
-	checking bool
-	// within is the innermost attempt of a request or a model call. aside is set if its claim is out
-	// of reach.
+	// try is the innermost try of a step, and within the innermost attempt of a request or a model call.
+	try    *Try
 	within *Attempt
-	aside  bool
 	label  string
+	// checking is set inside try's Verify or Check, which only read. aside is set if within's claim is out
+	// of reach.
+	checking, aside bool
 }
 
 // A context holds either a *place or an *Attempt under placeKey.

@@ -50,7 +50,7 @@ func (j *judge) failed(a *loop.Attempt, err error) loop.Result {
 	inner := innerStop(a.Try, err)
 	r := j.classify(a, inner, err)
 	if inner != nil {
-		r.Quote = inner.Quote
+		r.Quote = &inner.Quote
 	}
 	r.Judge(j.Effect.After(fate(a.Try, inner, &r, err)))
 	r.Final = r.Final || a.Try.RepeatsAWrite()
