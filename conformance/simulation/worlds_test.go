@@ -71,7 +71,7 @@ func TestMisleadingWorlds(t *testing.T) {
 		1267: "a spent window looks like a cap in flight",
 		2185: "slow refusals make a cap in flight look like a rate",
 	} {
-		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.85 {
+		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {
 			t.Errorf("%s: %v", trap, c)
 		}
 	}

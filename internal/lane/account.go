@@ -83,7 +83,8 @@ func (l *lane) jointDelay(d *Request, careful bool, now time.Time) time.Duration
 
 // refused passes on the throttle that t met.
 func (a *account) refused(t *Ticket, v verdict, now time.Time) {
-	if other := a.throttled; a.learner == nil && other != nil && other != t.lane && other.health.learner != nil {
+	second := a.throttled != nil && a.throttled != t.lane && a.throttled.health.learner != nil
+	if second && a.learner == nil {
 		a.learner = newLearner(t.lane.config, &a.traffic, t.jointNumber, t.sent)
 		a.learner.joint = true
 	}

@@ -110,14 +110,14 @@ func (l *lane) admit(ctx context.Context, d *Request, again bool, t *Ticket) err
 		return nil
 	}
 	if stop == nil && !again {
-		stop = cmp.Or(l.impatientStop(d, d, now), l.shedNewcomer(d, now))
+		stop = cmp.Or(l.impatientStop(d, d, now), l.backlog.shedNewcomer(d, now))
 	}
 	if stop != nil {
 		l.mu.Unlock()
 		return stop
 	}
 
-	until, _, _ := l.turn(d, now)
+	until, _, _ := l.backlog.turn(d, now)
 	// The waiter takes no pointer from the request, so that a call that does not wait allocates nothing.
 	w := &waiter{since: now, decided: make(chan struct{})}
 	w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
@@ -157,13 +157,14 @@ func (l *lane) reconsider(w *waiter, cancelled bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.advance(time.Now())
-	if late := !w.Deadline.IsZero() && !now.Before(w.Deadline); w.queued() && (cancelled || late) {
+	expired := !w.Deadline.IsZero() && !now.Before(w.Deadline)
+	if w.queued() && (cancelled || expired) {
 		l.decide(w, l.health.deadlineStop(l.wakeAt))
 	}
 	if l.dispatch(now); !w.queued() {
 		return
 	}
-	if stop := cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request, now), l.shedWaiter(w, now)); stop != nil {
+	if stop := cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request, now), l.backlog.shedWaiter(w, now)); stop != nil {
 		l.decide(w, stop)
 		l.dispatch(now)
 	}

@@ -9,6 +9,7 @@ import (
 
 // A backlog judges which waiting calls can still be answered in time.
 type backlog struct {
+	lane    *lane
 	replies peak[time.Duration]
 	service average // of the seconds between departures from the queue
 	size    average // of the newcomers, in tokens
@@ -44,18 +45,24 @@ func (b *backlog) sendBy(d *Request, since, now time.Time) time.Time {
 	return later(d.Deadline.Add(-b.replies.get()), since.Add(scale(d.Deadline.Sub(since), share)))
 }
 
+func (b *backlog) late(w *waiter, now time.Time) bool {
+	return !w.Deadline.IsZero() && now.After(b.sendBy(&w.Request, w.since, now))
+}
+
 // departs notes that w leaves the queue to be sent. One that has used half of the time that it may
 // wait is an early sign of overload.
-func (l *lane) departs(w *waiter, now time.Time) {
-	l.backlog.service.addOver(departures, now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
-	if !w.Deadline.IsZero() && now.Sub(w.since) > l.backlog.sendBy(&w.Request, w.since, now).Sub(now) {
+func (b *backlog) departs(w *waiter, now time.Time) {
+	l := b.lane
+	b.service.addOver(departures, now.Sub(later(later(l.lastSent, w.since), l.health.heldUntil())).Seconds())
+	if !w.Deadline.IsZero() && now.Sub(w.since) > b.sendBy(&w.Request, w.since, now).Sub(now) {
 		l.account.pressedUntil = now.Add(overloadMemory)
 	}
 }
 
 // turn estimates when a newcomer would leave, and returns how many calls are ahead of it. The
 // certain time counts only the hold and the set request limit.
-func (l *lane) turn(d *Request, now time.Time) (likely, certain time.Time, ahead int) {
+func (b *backlog) turn(d *Request, now time.Time) (likely, certain time.Time, ahead int) {
+	l := b.lane
 	if !d.Nested && d.Attempt <= 1 {
 		ahead = l.queue.ahead(d)
 	}
@@ -64,21 +71,23 @@ func (l *lane) turn(d *Request, now time.Time) (likely, certain time.Time, ahead
 	if b := l.rates.set.requests; b != nil {
 		certain = later(open, now.Add(seconds((float64(ahead+1)-b.level(now))/b.perSecond)))
 	}
-	return later(certain, open.Add(seconds(float64(ahead)*l.backlog.service.mean))), certain, ahead
+	return later(certain, open.Add(seconds(float64(ahead)*b.service.mean))), certain, ahead
 }
 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
 // of the doubt, unless the lane is overloaded: some calls must fail then, and a shorter queue makes
 // both the answers and the refusals quicker. In a full queue, it takes the place of a call that it outranks.
-func (l *lane) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
-	likely, certain, ahead := l.turn(d, now)
-	if most := l.rates.set.limits.MaxQueue; most > 0 && l.queue.len >= most && d.Attempt <= 1 && !d.Nested {
+func (b *backlog) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
+	l := b.lane
+	likely, certain, ahead := b.turn(d, now)
+	fresh := d.Attempt <= 1 && !d.Nested
+	if most := l.rates.set.limits.MaxQueue; fresh && most > 0 && l.queue.len >= most {
 		const full = "has as many calls waiting as MaxQueue allows"
 		w := l.queue.parties.Outranked(d.Party).newest()
 		if w == nil {
 			return paceStop(later(likely, l.wakeAt), full)
 		}
-		its, _, _ := l.turn(&w.Request, now)
+		its, _, _ := b.turn(&w.Request, now)
 		defer func() {
 			if stop == nil {
 				l.decide(w, paceStop(later(its, l.wakeAt), full))
@@ -88,34 +97,36 @@ func (l *lane) shedNewcomer(d *Request, now time.Time) (stop *policy.Blocker) {
 	if d.Deadline.IsZero() {
 		return nil
 	}
-	l.backlog.size.add(float64(d.Input + d.Cap))
+	b.size.add(float64(d.Input + d.Cap))
 	trust := 1 / doubt
-	if now.Before(l.backlog.overloadedUntil) {
+	if now.Before(b.overloadedUntil) {
 		// Under a limit on tokens, a large call takes the room of several small ones.
-		size := float64(d.Input+d.Cap+1) / (l.backlog.size.mean + 1)
+		size := float64(d.Input+d.Cap+1) / (b.size.mean + 1)
 		trust = doubt * size * size
-	} else if l.backlog.service.samples < averaged {
+	} else if b.service.samples < averaged {
 		trust = 0
 	}
-	at := later(certain, now.Add(seconds(trust*float64(ahead)*l.backlog.service.mean)))
-	if certain.After(d.Deadline) || ahead > 1 && at.After(l.backlog.sendBy(d, now, now)) {
-		return l.shed(likely, now)
+	at := later(certain, now.Add(seconds(trust*float64(ahead)*b.service.mean)))
+	if certain.After(d.Deadline) || ahead > 1 && at.After(b.sendBy(d, now, now)) {
+		return b.shed(likely, now)
 	}
 	return nil
 }
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
-func (l *lane) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
+func (b *backlog) shedWaiter(w *waiter, now time.Time) *policy.Blocker {
+	l := b.lane
 	lone := l.queue.len == 1 && (l.joint() == nil || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
-	if w.Deadline.IsZero() || lone || !now.After(l.backlog.sendBy(&w.Request, w.since, now)) {
+	if lone || !b.late(w, now) {
 		return nil
 	}
-	likely, _, _ := l.turn(&Request{Party: w.Party, Turn: w.Turn}, now)
-	return l.shed(later(likely, l.wakeAt), now)
+	likely, _, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn}, now)
+	return b.shed(later(likely, l.wakeAt), now)
 }
 
-func (l *lane) shed(turn, now time.Time) *policy.Blocker {
-	l.backlog.overloadedUntil, l.account.pressedUntil = now.Add(overloadMemory), now.Add(overloadMemory)
+func (b *backlog) shed(turn, now time.Time) *policy.Blocker {
+	l := b.lane
+	b.overloadedUntil, l.account.pressedUntil = now.Add(overloadMemory), now.Add(overloadMemory)
 	return l.health.deadlineStop(turn)
 }
 

@@ -23,6 +23,22 @@ func TestMaxQueueRefusesNewCallsOnly(t *testing.T) {
 	})
 }
 
+func TestOverloadedLaneSendsSmallCallsFirst(t *testing.T) {
+	for overloaded, want := range map[bool]time.Duration{false: 3 * time.Second, true: time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes, deadline := limited(pace.Limits{RequestsPerMinute: 60}), time.Now().Add(time.Hour)
+			admit(t, lanes, lane.Request{})
+			enqueue(t, lanes, 2, lane.Request{Input: 1000, Deadline: deadline})
+			if overloaded {
+				stopped(t, lanes, lane.Request{Deadline: time.Now().Add(time.Second)}, policy.StopDeadline, policy.Throttled)
+			}
+			if _, waited := admit(t, lanes, lane.Request{Input: 10, Deadline: deadline}); waited.Round(time.Second) != want {
+				t.Errorf("overloaded %t: the small call waited %v", overloaded, waited)
+			}
+		})
+	}
+}
+
 func TestOnlyALoneCallIsSentWithoutTimeForItsReply(t *testing.T) {
 	for _, behind := range []int{0, 1} {
 		synctest.Test(t, func(t *testing.T) {

@@ -71,7 +71,8 @@ func (g *gauge) read(m Meter, charged float64, batch int) {
 	g.mostUsed = max(g.mostUsed, g.mostLeft-remaining)
 	// Resets may be rounded up to a second, so only what exceeds that is certain.
 	reset := max(m.Reset-time.Second, 0).Seconds()
-	if batch > 0 || batch == 0 && remaining <= g.reading || g.limit != m.Limit {
+	newer := batch > 0 || batch == 0 && remaining <= g.reading
+	if newer || g.limit != m.Limit {
 		g.limit, g.window, g.reading = m.Limit, m.Window, remaining
 		g.perSecond = float64(m.Limit) / cmp.Or(m.Window, time.Minute).Seconds()
 		if used := float64(m.Limit) - remaining; m.Window == 0 && reset > 0 && used > 0 {

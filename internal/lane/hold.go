@@ -66,7 +66,8 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	if spent {
 		h.run = max(h.run, 2)
 	}
-	if !h.on() || v.pressed && h.run == 2 && !spent {
+	skipped := v.pressed && h.run == 2 && !spent
+	if !h.on() || skipped {
 		return false
 	}
 	if tested {

@@ -54,6 +54,7 @@ func (t *traffic) send(now time.Time) { t.sent, t.inFlight, t.lastSent = t.sent+
 func newLane(c *Config, key pace.Key, now time.Time) *lane {
 	l := &lane{config: c, key: key}
 	l.rates.traffic, l.health = &l.traffic, health{config: c, traffic: &l.traffic}
+	l.backlog.lane = l
 	l.setLimits(c.limitsOf(key), now)
 	return l
 }
@@ -160,13 +161,13 @@ func (l *lane) dispatch(now time.Time) {
 		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.Request, now) {
 			w = first(&l.queue.nested)
 		}
-		if stop := cmp.Or(l.refusal(&w.Request, now), l.shedWaiter(w, now)); stop != nil {
+		if stop := cmp.Or(l.refusal(&w.Request, now), l.backlog.shedWaiter(w, now)); stop != nil {
 			l.decide(w, stop)
 			continue
 		}
 		wait := l.delay(&w.Request, now)
 		if wait == 0 {
-			l.departs(w, now)
+			l.backlog.departs(w, now)
 			l.grant(&w.Request, now, &w.ticket)
 			l.queue.passTurn(w)
 			l.decide(w, nil)
@@ -182,7 +183,7 @@ func (l *lane) dispatch(now time.Time) {
 		}
 		// A reply that is still to come could shorten the wait.
 		if at := now.Add(wait); l.inFlight == 0 && !w.Deadline.IsZero() && at.After(w.Deadline) {
-			l.decide(w, l.shed(at, now))
+			l.decide(w, l.backlog.shed(at, now))
 			continue
 		}
 		l.wake(now, wait)
@@ -199,12 +200,15 @@ func (l *lane) dispatch(now time.Time) {
 func (l *lane) next(now time.Time) *waiter {
 	w, n := l.queue.head(), l.health.learner
 	// Until the limit is found, no pause is sure to leave room, so a last attempt stands aside.
-	aside := w.Last && n != nil && n.pacer.searching() && w.affordable(standAside-now.Sub(w.since), now) > 0
-	if aside || l.health.outage.isProbing() || l.health.learner.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now) {
+	searching := n != nil && n.pacer.searching()
+	aside := w.Last && searching && w.affordable(standAside-now.Sub(w.since), now) > 0
+	testing := l.health.outage.isProbing() || n.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now)
+	if aside || testing {
 		w = l.queue.freshest()
 	}
-	if now.Before(l.backlog.overloadedUntil) && !w.Deadline.IsZero() {
-		w = w.smallestNear() // under a limit on tokens, that answers more calls
+	// Under a limit on tokens, small calls first means more answers. A late call must come up, to be shed.
+	if now.Before(l.backlog.overloadedUntil) && !w.Deadline.IsZero() && !l.backlog.late(w, now) {
+		w = w.smallestNear()
 	}
 	// A last attempt gives way for at most MaxWait, so a flow of urgent calls cannot starve it.
 	if !w.Last || now.Sub(w.since) > l.config.MaxWait {

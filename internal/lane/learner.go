@@ -192,7 +192,8 @@ func (n *learner) delay(d *Request, level int, held bool, now time.Time) time.Du
 	} else {
 		at = later(at, earlier(room, n.perMinute.nextTest))
 	}
-	if untried := d.Last && n.inFlight.limit > 0 && level >= max(n.levels.get(), 1); !d.NestedInAccount && (untried || n.inFlight.reached(level)) {
+	untried := d.Last && n.inFlight.limit > 0 && level >= max(n.levels.get(), 1)
+	if !d.NestedInAccount && (untried || n.inFlight.reached(level)) {
 		if d.Last || n.inFlight.testing {
 			return untilWoken
 		}

@@ -21,6 +21,7 @@ const (
 // A link is what a lane knows of its Store. Every call to a store is made without the lane's
 // lock, and if it fails the lane goes on by itself.
 type link struct {
+	lane    *lane
 	name    string
 	readAt  time.Time // when to read the record again
 	retryAt time.Time // when to try a failed store again
@@ -38,8 +39,8 @@ func (k *link) stale(now time.Time) bool { return k == nil || !now.Before(k.read
 
 // ask runs one exchange with the store, and reports whether it worked. It unlocks the lane
 // meanwhile.
-func (l *lane) ask(ctx context.Context, exchange func(ctx context.Context, name string) error) bool {
-	k := l.link
+func (k *link) ask(ctx context.Context, exchange func(ctx context.Context, name string) error) bool {
+	l := k.lane
 	if l.now.Before(k.retryAt) {
 		return false
 	}
@@ -62,7 +63,7 @@ func (l *lane) ask(ctx context.Context, exchange func(ctx context.Context, name 
 // caller makes its own, so that none slips into a lane that was closed before a restart.
 func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if l.link == nil {
-		l.link = &link{name: l.key.String()}
+		l.link = &link{lane: l, name: l.key.String()}
 		l.health.unsaved = l.health.closure != nil
 	}
 	k := l.link
@@ -71,7 +72,7 @@ func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	}
 	edition := l.health.edition
 	var record string
-	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
+	ok := l.link.ask(ctx, func(ctx context.Context, name string) (err error) {
 		record, err = s.Closure(ctx, name)
 		return err
 	})
@@ -85,7 +86,7 @@ func (l *lane) refresh(ctx context.Context, s pace.Store) {
 		l.turnAway(l.now)
 		l.dispatch(l.now)
 	}
-	l.save(ctx, s)
+	l.link.save(ctx, s)
 }
 
 // parseClosure returns nil for a record that it cannot read. The provider will say again if the
@@ -103,16 +104,17 @@ func parseClosure(record string) *closure {
 // unlockAndSave unlocks the lane, having first saved any change to its closure.
 func (l *lane) unlockAndSave(s pace.Store) {
 	if s != nil {
-		l.save(context.Background(), s)
+		l.link.save(context.Background(), s)
 	}
 	l.mu.Unlock()
 }
 
 // save writes the lane's closure over whatever the store holds.
-func (l *lane) save(ctx context.Context, s pace.Store) {
+func (k *link) save(ctx context.Context, s pace.Store) {
+	l := k.lane
 	const tries = 3
-	for k, try := l.link, 0; l.health.unsaved && !k.saving && try < tries; try++ {
-		if _, ok := l.swap(ctx, s); !ok {
+	for try := 0; l.health.unsaved && !k.saving && try < tries; try++ {
+		if _, ok := k.swap(ctx, s); !ok {
 			return
 		}
 	}
@@ -120,8 +122,8 @@ func (l *lane) save(ctx context.Context, s pace.Store) {
 
 // swap writes the lane's closure if no other process has changed the record. Otherwise it reads
 // what that process wrote.
-func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
-	k := l.link
+func (k *link) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
+	l := k.lane
 	old, record, keep := k.record, "", closureKeep
 	if c := l.health.closure; c != nil {
 		text, err := json.Marshal(c)
@@ -132,7 +134,7 @@ func (l *lane) swap(ctx context.Context, s pace.Store) (swapped, ok bool) {
 		keep += seconds(max(later(c.NextProbe, c.ReadyAt).Sub(l.now).Seconds(), 0))
 	}
 	l.health.unsaved, k.saving = false, true
-	ok = l.ask(ctx, func(ctx context.Context, name string) (err error) {
+	ok = k.ask(ctx, func(ctx context.Context, name string) (err error) {
 		if swapped, err = s.SwapClosure(ctx, name, old, record, keep); err == nil && !swapped {
 			record, err = s.Closure(ctx, name)
 		}
@@ -153,12 +155,12 @@ func (t *Ticket) confirm(ctx context.Context, s pace.Store, nested bool) bool {
 	l := t.lane
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	allowed := l.countDay(ctx, t) && l.takePlace(ctx, t, nested)
-	if allowed && l.claimProbe(ctx, s, t) && l.drawShared(ctx, t) {
+	allowed := t.countDay(ctx) && t.takePlace(ctx, nested)
+	if allowed && t.claimProbe(ctx, s) && t.drawShared(ctx) {
 		return true
 	}
-	l.leavePlace(t)
-	l.takeBack(t, l.now)
+	t.leavePlace()
+	t.takeBack(l.now)
 	l.turnAway(l.now)
 	// The queue is left for the caller to dispatch, when it has returned to its place.
 	if l.queue.len > 0 {
@@ -168,12 +170,13 @@ func (t *Ticket) confirm(ctx context.Context, s pace.Store, nested bool) bool {
 }
 
 // claimProbe reports whether t is no probe, or the one among all processes that is due.
-func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
+func (t *Ticket) claimProbe(ctx context.Context, s pace.Store) bool {
+	l := t.lane
 	due := t.probe && l.health.closure != nil
 	if !due || l.health.closure.reopening(l.now) || l.link.saving {
 		return true
 	}
-	if swapped, ok := l.swap(ctx, s); swapped || !ok {
+	if swapped, ok := l.link.swap(ctx, s); swapped || !ok {
 		return true
 	}
 	t.probe, l.health.unsaved, l.health.closure = false, false, parseClosure(l.link.record)
@@ -181,13 +184,14 @@ func (l *lane) claimProbe(ctx context.Context, s pace.Store, t *Ticket) bool {
 }
 
 // drawShared reports whether the limits and holds that are shared between machines let t go.
-func (l *lane) drawShared(ctx context.Context, t *Ticket) bool {
+func (t *Ticket) drawShared(ctx context.Context) bool {
+	l := t.lane
 	p, shared := t.store.(pace.Pacer)
 	if !shared {
 		return true
 	}
 	var delay pace.Delay
-	ok := l.ask(ctx, func(ctx context.Context, name string) (err error) {
+	ok := l.link.ask(ctx, func(ctx context.Context, name string) (err error) {
 		delay, err = p.Pace(ctx, name, drawFor(l.rates.set.limits, 1, t.charged, false))
 		return err
 	})
@@ -212,7 +216,7 @@ func (l *lane) tell(s pace.Store, d pace.Draw) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.ask(context.Background(), func(ctx context.Context, name string) error {
+	l.link.ask(context.Background(), func(ctx context.Context, name string) error {
 		_, err := p.Pace(ctx, name, d)
 		return err
 	})

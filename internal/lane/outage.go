@@ -63,7 +63,8 @@ func (h *health) failed(t *Ticket, r *Result, now time.Time) Hold {
 
 	before := o.nextProbe
 	// Attempts that are still unanswered may be succeeding, so most must have failed.
-	if !o.probing && o.varied && o.failures >= outageFailures && 2*uint64(o.failures) > h.sent-o.first {
+	enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.sent-o.first
+	if !o.probing && o.varied && enough {
 		o.probing = true
 		o.probe(now, h.config.OutageBackoff)
 	}

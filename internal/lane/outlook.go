@@ -29,7 +29,7 @@ func (ls *Lanes) Outlook(d *Request) Outlook {
 	if o.Least = least; least == untilWoken {
 		o.Least, least = 0, gap
 	}
-	_, _, ahead := l.turn(d, now)
+	_, _, ahead := l.backlog.turn(d, now)
 	o.Wait = max(least+scale(gap, float64(ahead)), time.Millisecond)
 	return o
 }

@@ -39,7 +39,8 @@ func (k *link) askAgain(at time.Time) {
 func (p *places) id(t *Ticket) string { return p.process + strconv.FormatUint(t.number, 10) }
 
 // takePlace reports whether the InFlight that is shared between machines lets t go.
-func (l *lane) takePlace(ctx context.Context, t *Ticket, nested bool) bool {
+func (t *Ticket) takePlace(ctx context.Context, nested bool) bool {
+	l := t.lane
 	p, limit := &l.link.places, l.rates.set.limits.InFlight
 	gate, shared := t.store.(pace.Gate)
 	if !shared || limit <= 0 {
@@ -58,7 +59,7 @@ func (l *lane) takePlace(ctx context.Context, t *Ticket, nested bool) bool {
 		entered, err = gate.Enter(ctx, name, place)
 		return err
 	}
-	if l.ask(ctx, enter) && !entered {
+	if l.link.ask(ctx, enter) && !entered {
 		p.askAt = l.now.Add(placePoll)
 		return false
 	}
@@ -69,7 +70,7 @@ func (l *lane) takePlace(ctx context.Context, t *Ticket, nested bool) bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.advance(time.Now())
-		if l.ask(context.Background(), enter); p.held[number] != nil {
+		if l.link.ask(context.Background(), enter); p.held[number] != nil {
 			p.held[number].Reset(placeRenewal)
 		}
 	})
@@ -81,7 +82,8 @@ func (l *lane) takePlace(ctx context.Context, t *Ticket, nested bool) bool {
 }
 
 // leavePlace frees t's place in a Gate, if it has one. It unlocks the lane meanwhile.
-func (l *lane) leavePlace(t *Ticket) {
+func (t *Ticket) leavePlace() {
+	l := t.lane
 	if l.link == nil || l.link.places.held[t.number] == nil {
 		return
 	}
@@ -90,6 +92,6 @@ func (l *lane) leavePlace(t *Ticket) {
 	delete(p.held, t.number)
 	id, gate := p.id(t), t.store.(pace.Gate)
 	l.advance(time.Now())
-	l.ask(context.Background(), func(ctx context.Context, name string) error { return gate.Leave(ctx, name, id) })
+	l.link.ask(context.Background(), func(ctx context.Context, name string) error { return gate.Leave(ctx, name, id) })
 	l.link.askAgain(l.now)
 }

@@ -20,7 +20,8 @@ type tally struct {
 }
 
 // countDay reports whether the count in the store lets t go. It unlocks the lane meanwhile.
-func (l *lane) countDay(ctx context.Context, t *Ticket) bool {
+func (t *Ticket) countDay(ctx context.Context) bool {
+	l := t.lane
 	y, set := &l.link.tally, &l.rates.set
 	if set.day == nil {
 		return true
@@ -32,7 +33,7 @@ func (l *lane) countDay(ctx context.Context, t *Ticket) bool {
 		case l.now.Before(set.spentUntil):
 			return false
 		case written == nil:
-			working = l.writeDay(ctx, t.store)
+			working = l.link.writeDay(ctx, t.store)
 		default:
 			l.mu.Unlock()
 			select {
@@ -48,13 +49,14 @@ func (l *lane) countDay(ctx context.Context, t *Ticket) bool {
 }
 
 // writeDay adds to the store's count what is owed, and as many of those who wait as the limit allows.
-func (l *lane) writeDay(ctx context.Context, s pace.Store) (ok bool) {
-	y, limit := &l.link.tally, l.rates.set.day.limit
+func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
+	l := k.lane
+	y, limit := &k.tally, l.rates.set.day.limit
 	record, owed, wanted := y.record, -y.credit, y.waiting
 	var counted *window
 	var added int64
 	y.written = make(chan struct{})
-	ok = l.ask(ctx, func(ctx context.Context, name string) (err error) {
+	ok = k.ask(ctx, func(ctx context.Context, name string) (err error) {
 		name = "day " + name // no host has a space in it
 		for err == nil {
 			now := time.Now()

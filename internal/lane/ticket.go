@@ -77,14 +77,14 @@ func (t *Ticket) Report(r Result) Hold {
 		l.health.succeeded(t)
 	case f.Narrow:
 	case f.Class == policy.Throttled:
-		h = l.throttled(t, *f, now)
+		h = t.throttled(*f, now)
 	case f.Class == policy.Unavailable:
 		h = l.health.failed(t, &r, now)
 	case f.Class == policy.Quota, f.Class == policy.Billing:
 		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
 		h = l.health.close(t, f, now)
 	}
-	l.settled(t, f.Narrow)
+	t.settled(f.Narrow)
 	if now = l.advance(now); f.Class != "" {
 		l.retries.cause = f.Class
 		l.health.endProbe(t, now)
@@ -102,7 +102,8 @@ func (t *Ticket) Report(r Result) Hold {
 }
 
 // throttled learns from the throttle that t met, and returns the hold if that makes it longer.
-func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
+func (t *Ticket) throttled(f policy.Failure, now time.Time) Hold {
+	l := t.lane
 	if t.probe {
 		l.health.reopen(t) // a provider with no quota left would have said so
 	}
@@ -120,9 +121,9 @@ func (l *lane) throttled(t *Ticket, f policy.Failure, now time.Time) Hold {
 }
 
 // settled tells the learners that t was not throttled, unless they know better, or that its fate is moot.
-func (l *lane) settled(t *Ticket, moot bool) {
-	l.health.learner.settled(t.number, moot)
-	l.account.learner.settled(t.jointNumber, moot)
+func (t *Ticket) settled(moot bool) {
+	t.lane.health.learner.settled(t.number, moot)
+	t.lane.account.learner.settled(t.jointNumber, moot)
 }
 
 // Done ends the attempt, whether or not it was reported. It frees its place in flight and, if
@@ -133,8 +134,8 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 		return
 	}
 	l.mu.Lock()
-	l.leavePlace(t)
-	l.release(t)
+	t.leavePlace()
+	t.release()
 	var extra int64
 	if l.rates.set.tokens != nil && (known || t.refused) {
 		extra = l.rates.tokensUsed(t, used) - t.charged
@@ -148,11 +149,11 @@ func (t *Ticket) Done(used budget.Usage, known bool) {
 		l.backlog.replies.add(replySpan, now.Sub(t.sent))
 	}
 	if !t.reported {
-		l.settled(t, !known) // a refusal may have been on its way
+		t.settled(!known) // a refusal may have been on its way
 		l.rates.observe(t, &Observed{}, now)
 		l.health.endProbe(t, now)
 	}
-	if extra != 0 {
+	if t.lane = nil; extra != 0 {
 		l.rates.set.correct(extra, t.sent, now)
 	}
 	if l.rates.forecast != nil && known && !t.refused {
@@ -174,9 +175,9 @@ func (t *Ticket) Unused() {
 		return
 	}
 	l.mu.Lock()
-	l.leavePlace(t)
+	t.leavePlace()
 	now := l.advance(time.Now())
-	l.takeBack(t, now)
+	t.takeBack(now)
 	l.dispatchAll(now)
 	l.unlockAndSave(t.store)
 
@@ -186,8 +187,8 @@ func (t *Ticket) Unused() {
 }
 
 // release frees t's place in flight.
-func (l *lane) release(t *Ticket) {
-	t.lane = nil
+func (t *Ticket) release() {
+	l := t.lane
 	for _, count := range [...]*traffic{&l.traffic, &l.account.traffic} {
 		if count.inFlight--; t.refused {
 			count.refusedOpen--
@@ -198,14 +199,16 @@ func (l *lane) release(t *Ticket) {
 	}
 }
 
-func (l *lane) takeBack(t *Ticket, now time.Time) {
-	l.release(t)
+func (t *Ticket) takeBack(now time.Time) {
+	l := t.lane
+	t.release()
 	if t.refused = true; !t.reported {
 		l.rates.observe(t, &Observed{}, now)
 	}
 	l.health.endProbe(t, now)
 	l.rates.set.correct(-t.charged, t.sent, now)
-	l.settled(t, true)
+	t.settled(true)
+	t.lane = nil
 	l.rates.set.returnRequest(t.sent, now)
 	if t.tallied {
 		l.link.tally.credit, l.rates.set.spentUntil = l.link.tally.credit+1, time.Time{}
