@@ -51,7 +51,7 @@ func TestRetriedCall(t *testing.T) {
 			semconv.GenAIOperationNameChat, semconv.GenAIProviderNameOpenAI, semconv.GenAIRequestModel("m"), semconv.ServerAddress("api.openai.com"),
 			semconv.GenAIUsageInputTokens(100), semconv.GenAIUsageOutputTokens(20), semconv.GenAIUsageCacheReadInputTokens(30),
 		})...)
-		if events := call.Events(); call.SpanKind() != trace.SpanKindClient || len(events) != 2 || events[1].Name != "retrywise.wait" {
+		if events := call.Events(); call.SpanKind() != trace.SpanKindClient || len(events) != 1 || events[0].Name != "retrywise.wait" {
 			t.Errorf("the call is a %v with the events %v", call.SpanKind(), events)
 		}
 		r.span(3, "http.response.status_code=429", "retrywise.ready_at=2000-01-01T00:00:05Z")

@@ -98,8 +98,8 @@ func inbox() []ticket {
 }
 
 func fakeProvider() *llmtest.Provider {
-	// The fake's day is short: it ends two seconds after its quota has run out.
-	reset := sync.OnceValue(func() time.Time { return time.Now().Add(2 * time.Second) })
+	// The fake's day is short: it ends five seconds after its quota has run out.
+	reset := sync.OnceValue(func() time.Time { return time.Now().Add(5 * time.Second) })
 	return llmtest.New(llmtest.Config{
 		Latency: 20 * time.Millisecond,
 		Answer: func(llmtest.Request) llmtest.Answer {

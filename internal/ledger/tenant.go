@@ -52,7 +52,7 @@ func ofTenant(of *budget.Ledger, tenant string, now time.Time) *budget.Ledger {
 	case err != nil:
 		return refusing(fmt.Sprintf("is for tenant %s, whose %v", tenant, err), "correct the budget's PerTenant")
 	case !isCapped(limits) && tenant == "":
-		return refusing("has no tenant, and "+title(&c)+" needs one", "make the call in a task with a Tenant")
+		return refusing("has no tenant, and "+title(&c)+" needs one", "make the call in a task with a Tenant, or send retrywise serve a Retrywise-Tenant header")
 	case !isCapped(limits):
 		return refusing(fmt.Sprintf("is for tenant %s, which has no limits in %s", tenant, title(&c)), "give it a cap in PerTenant")
 	}

@@ -113,7 +113,7 @@ func wantUnknownOutcome(t *testing.T, o order, passTime func()) {
 		t.Fatalf("got %v, after %d requests", err, provider.Requests())
 	}
 	st.Is(t, budget.Balance{Unknown: before.Reserved})(ledger.Balance(ctx))
-	o.Model.MaxTokens = 300
+	o.Model.MaxTokens = 200
 	_, err = o.Model.Ask(ctx, "A smaller call", false)
 	st.OK(t, err)
 }
