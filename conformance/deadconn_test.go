@@ -43,7 +43,7 @@ func (n *network) dial(context.Context, string, string) (net.Conn, error) {
 	relay := func(to, from net.Conn) {
 		packets := make(chan []byte, 1024) // a sender never waits for its peer
 		go func() {
-			defer to.Close()
+			defer func() { _ = to.Close() }()
 			for packet := range packets {
 				_, _ = to.Write(packet)
 			}

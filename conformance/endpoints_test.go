@@ -198,6 +198,7 @@ func compareEndpoint(t *testing.T, name string, client *http.Client, call method
 		server := &anyEndpoint{script: script}
 		client.Transport = wrap(server)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer synctest.Wait() // the streams of one Bedrock client share a decoder, so they must not overlap
 		defer cancel()
 		return server, call(ctx)
 	}

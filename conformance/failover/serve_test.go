@@ -223,7 +223,8 @@ func (w *wall) verdict(sc scenario, routed bool) string {
 			failed, rescued = failed || next.hung, rescued && next.whole()
 			back = back || next.Model == model && time.Since(w.began) <= sc.lasts+30*time.Second
 		}
-		failed = failed || routed && !(rescued && back)
+		recovered := rescued && back
+		failed = failed || routed && !recovered
 	}
 	alive := w.call("small", 10*time.Second)
 	switch {

@@ -53,7 +53,7 @@ func (s setup) connect(p *provider) client {
 			return err
 		}
 		stream := sdk.Chat.Completions.NewStreaming(ctx, params, header)
-		defer stream.Close()
+		defer func() { _ = stream.Close() }()
 		for more := true; more; {
 			more = stream.Next()
 		}
@@ -101,7 +101,7 @@ type service struct {
 }
 
 func (w world) serve(t *testing.T, s setup) (got service) {
-	synctest.Test(t, func(t *testing.T) {
+	synctest.Test(t, func(*testing.T) {
 		p := newProvider(w)
 		call := s.connect(p)
 		var mu sync.Mutex

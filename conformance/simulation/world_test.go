@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 )
 
@@ -99,8 +100,8 @@ func randomWorld(seed uint64) world {
 }
 
 func (w world) String() string {
-	s := fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
-		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)
+	parts := []string{fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
+		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)}
 	for _, trait := range []struct {
 		has  bool
 		name string
@@ -111,10 +112,10 @@ func (w world) String() string {
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"},
 	} {
 		if trait.has {
-			s += ", " + trait.name
+			parts = append(parts, trait.name)
 		}
 	}
-	return s
+	return strings.Join(parts, ", ")
 }
 
 // An arrival is one call.
