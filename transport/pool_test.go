@@ -118,6 +118,16 @@ func TestPoolWithNoMemberLeft(t *testing.T) {
 			t.Errorf("%d requests, want at most one and a probe for each member", n)
 		}
 	})
+	bubble(t, "the one that is ready first had no attempt", func(t *testing.T) {
+		r := newPoolRig(byMember{"a": llmtest.DailyQuota(time.Hour)}, func(c *transport.Config) { c.Pools[0] = poolOf(poolHost, "a", "b") })
+		r.ask(t.Context(), t, 1)
+		r.set("b", llmtest.DailyQuota(5*time.Hour))
+		_, _, err := inTask(t, task.Spec{}, r, chat{})
+		if b := wantStop(t, err, policy.StopTerminal, policy.Quota); !strings.Contains(b.Error(), " on a") {
+			t.Errorf("got %v, want a's stop", err)
+		}
+		r.wantOrder(t, "abb")
+	})
 	bubble(t, "every key is revoked", func(t *testing.T) {
 		r := newPoolRig(byMember{"a": llmtest.BadKey(), "b": llmtest.BadKey(), "c": llmtest.BadKey()})
 		for range 2 {

@@ -55,7 +55,10 @@ func (p *precedent) set(l *leg, b *policy.Blocker) {
 	if r.standing.keeper == nil || !failedByItself(l, b) {
 		return
 	}
-	failure := writes.Failure{Blocker: *b, Fingerprint: l.last.Fingerprint, Attempts: b.Attempts}
+	failure := writes.Failure{Blocker: *b, Attempts: b.Attempts}
+	if l.last != nil { // a pool's stop may be that of a member which had no attempt
+		failure.Fingerprint = l.last.Fingerprint
+	}
 	if p.earlier != nil {
 		failure.Attempts += p.earlier.Attempts
 	}
