@@ -157,7 +157,7 @@ func TestWhatIsNeverRaced(t *testing.T) {
 // Both sides of a race are billed, so a rival starts only if the budget has room for both.
 func TestARaceKeepsTheCeiling(t *testing.T) {
 	var raced, alone int
-	for limit := int64(200); limit < 500; limit += 20 {
+	for limit := int64(200); limit < 800; limit += 40 {
 		synctest.Test(t, func(t *testing.T) {
 			c := hedged
 			c.Budget, c.OutputCap = budget.New(budget.Config{Limits: budget.Limits{Tokens: limit}}), 100

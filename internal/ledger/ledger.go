@@ -1,11 +1,13 @@
 // Package ledger reserves what an attempt may cost on a [budget.Ledger], and settles it afterwards.
 //
 // An attempt that fits beside those in flight goes at once. One that would fit if they used less
-// than they reserved waits for them, in turn. Any other is refused.
+// than they reserved waits for them, in turn. Any other is refused. One whose worst case is more than
+// is left reserves all of that, so no two such attempts run at once.
 package ledger
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -28,10 +30,17 @@ type Need struct {
 	Unsized bool
 	// Repair lets the attempt use the repair share.
 	Repair bool
-	// Nested marks a call made from inside an attempt that holds a reservation. That attempt cannot
-	// settle until this one ends, and other holders may be waiting for it in another ledger or in a
-	// lane. So a nested attempt never waits: it goes ahead of the queue with what is free, or is refused.
-	Nested bool
+	// Within lists the attempts that this one is made inside, if any of them holds a reservation. They
+	// cannot settle until it ends, and other holders may be waiting for them in another ledger or in a lane.
+	// So it waits only for holders that are moving: other nested attempts, and those that they were made
+	// inside. With none of those, it goes if Least is free. It still reserves as much of Most as is left,
+	// which may overdraw the budget and so holds up every other attempt.
+	Within []budget.AttemptID
+	// Credit counts as free when it can wait no longer. It is what one of those has reserved, perhaps
+	// for this very request.
+	Credit budget.Amount
+	// Racing marks an attempt that the call can do without. It goes only if Most is free at once.
+	Racing bool
 	// Now is the current time, and Until the time after which the attempt waits no longer. While Unsized
 	// attempts make all take turns, it waits until Latest, if that is later.
 	Now, Until, Latest time.Time
@@ -39,30 +48,53 @@ type Need struct {
 	OnWait func()
 
 	others int
+	// urgent is set once it cannot wait.
+	urgent bool
 }
 
-// offer returns what n would reserve on top of b, and whether that is enough for it.
-func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (offer budget.Amount, enough bool) {
+func (n *Need) nested() bool { return len(n.Within) > 0 }
+
+// offer returns what n would reserve on top of b, how much of that there is room for, and whether
+// that is enough for it.
+func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (amount, covered budget.Amount, enough bool) {
 	left := ceiling.Minus(b.Charged())
-	free, most := left.Minus(b.Reserved), n.Most
-	if n.Nested {
-		left = free
+	room, free, most := left, left.Minus(b.Reserved), n.Most
+	if n.urgent {
+		free = Lesser(free.Plus(n.Credit), left)
+		room = free
 	}
 	if n.Fit != nil {
-		n.Least, most = n.Fit(left, free, n.others)
+		n.Least, most = n.Fit(room, free, n.others)
 	}
-	offer = budget.Amount{Tokens: min(most.Tokens, left.Tokens), Cost: min(most.Cost, left.Cost)}
-	return offer, n.Least.Within(offer)
+	if n.Racing {
+		n.Least = most
+	}
+	covered = Lesser(most, room)
+	return Lesser(most, left), covered, n.Least.Within(covered)
+}
+
+// Lesser returns the fewer tokens and the lower cost.
+func Lesser(a, b budget.Amount) budget.Amount {
+	return budget.Amount{Tokens: min(a.Tokens, b.Tokens), Cost: min(a.Cost, b.Cost)}
 }
 
 // skipsQueue reports whether n goes ahead of those that wait: it must not wait, or takes nothing from them.
 func (n *Need) skipsQueue(l *ledger) bool {
-	return n.Nested || n.Most.Cost == 0 && l.Config().Limits.Tokens == 0
+	return n.Racing || n.Most.Cost == 0 && l.Config().Limits.Tokens == 0
+}
+
+// Stall notes that these attempts cannot end until one inside them has reserved. That one must call it
+// for all its ledgers before it waits in any.
+func Stall(l *budget.Ledger, attempts []budget.AttemptID) {
+	for _, id := range attempts {
+		open(l).Queue.SetMoving(uint64(id), false)
+	}
 }
 
 // A Reservation is an amount set aside for one attempt. It must be settled exactly once.
 type Reservation struct {
-	Amount budget.Amount
+	// Covered is as much of Amount as the budget had room for. Only for a nested attempt is it less.
+	Amount, Covered budget.Amount
 
 	ledger  *ledger
 	stored  string // the name of the period's ledger in the store, if there is a store
@@ -93,7 +125,8 @@ func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, e
 			}
 		}()
 	}
-	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Len() == 0); ok || err != nil {
+	need.urgent = need.Racing
+	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Len(need.nested()) == 0); ok || err != nil {
 		return r, err
 	}
 	if need.OnWait != nil {
@@ -103,7 +136,7 @@ func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, e
 }
 
 func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
-	w := l.Queue.Join(n.Party)
+	w := l.Queue.Join(n.Party, n.nested())
 	defer func() { l.Queue.Leave(w, err == nil) }()
 	timeout := time.NewTimer(time.Until(n.Until))
 	defer timeout.Stop()
@@ -114,7 +147,13 @@ func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
 		case <-w.Woken:
 		case <-poll:
 		case now := <-timeout.C:
-			if l.Unsized.Load() == 0 || !now.Before(n.Latest) {
+			if n.nested() {
+				n.Now, n.urgent = now, true
+				if r, ok, err := try(ctx, l, n, true); ok || err != nil {
+					return r, err
+				}
+			}
+			if n.nested() || l.Unsized.Load() == 0 || !now.Before(n.Latest) {
 				return Reservation{}, waitedInVain(l.Config())
 			}
 			timeout.Reset(n.Latest.Sub(now))
@@ -125,7 +164,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
 		if !l.Queue.IsHead(w) {
 			continue
 		}
-		n.Now, n.others = time.Now(), l.Queue.Len()-1
+		n.Now, n.others, n.urgent = time.Now(), l.Queue.Len(n.nested())-1, n.nested() && !l.Queue.Moving()
 		if r, ok, err := try(ctx, l, n, true); ok || err != nil {
 			return r, err
 		}
@@ -138,17 +177,31 @@ func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
 // try reserves without waiting. With neither ok nor an error, n must wait.
 func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err error) {
 	if l.Config().Store != nil {
-		return tryStore(ctx, l, n, itsTurn)
+		r, ok, err = tryStore(ctx, l, n, itsTurn)
+	} else {
+		r, ok, err = tryBook(l, n, itsTurn)
 	}
+	if !ok {
+		return Reservation{}, false, err
+	}
+	r.ledger, r.attempt = l, n.Attempt
+	if l.Queue.Hold(uint64(n.Attempt)); n.nested() {
+		for _, id := range append(slices.Clip(n.Within), n.Attempt) {
+			l.Queue.SetMoving(uint64(id), true)
+		}
+	}
+	return r, true, nil
+}
+
+// tryBook is try for a ledger in memory.
+func tryBook(l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err error) {
 	ceiling := n.ceiling(l.Config().Limits)
 	l.WithBook(n.Now, func(book *state.Book[budget.Amount], p state.Period) {
 		balance := budget.Balance(book.Balance())
-		switch offer, enough := n.offer(balance, ceiling); {
-		case !enough:
+		if r.Amount, r.Covered, ok = n.offer(balance, ceiling); !ok {
 			err = refusal(l.Config(), n, balance, p)
-		case itsTurn && balance.Fits(offer, ceiling):
-			book.Reserve(uint64(n.Attempt), offer, time.Time{})
-			r, ok = Reservation{Amount: offer, ledger: l, attempt: n.Attempt}, true
+		} else if ok = itsTurn && (n.urgent || balance.Fits(r.Amount, ceiling)); ok {
+			book.Reserve(uint64(n.Attempt), r.Amount, time.Time{})
 		}
 	})
 	return r, ok, err
@@ -159,6 +212,7 @@ func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, 
 // the settlement, the ledger delivers it before its next reservation.
 func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool) {
 	defer r.ledger.AddUsers(-1)
+	defer r.ledger.Queue.Release(uint64(r.attempt))
 	if r.unsized {
 		r.ledger.Unsized.Add(-1)
 	}

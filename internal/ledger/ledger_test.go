@@ -103,11 +103,11 @@ func TestCancelledWaiterLeavesTheQueue(t *testing.T) {
 
 func nested(least, most int64) ledger.Need {
 	n := need(least, most)
-	n.Nested = true
+	n.Within = []budget.AttemptID{0}
 	return n
 }
 
-func TestNestedAttemptNeverWaits(t *testing.T) {
+func TestNestedAttemptNeverWaitsForItsOwn(t *testing.T) {
 	eachLedger(t, budget.Daily, func(t *testing.T, l *budget.Ledger) {
 		outer := reserve(t, l, need(600, 600))
 		queued := make(chan error)
@@ -123,8 +123,8 @@ func TestNestedAttemptNeverWaits(t *testing.T) {
 		}
 		start := time.Now()
 		side := reserve(t, l, nested(100, 4000))
-		if side.Amount != tokens(400) || time.Since(start) != 0 {
-			t.Errorf("reserved %v after %v, want the 400 that are free, at once", side.Amount, time.Since(start))
+		if side.Covered != tokens(400) || time.Since(start) != 0 {
+			t.Errorf("reserved %v after %v, want the 400 that are free, at once", side.Covered, time.Since(start))
 		}
 		side.Settle(t.Context(), tokens(100), true)
 		outer.Settle(t.Context(), tokens(100), true)

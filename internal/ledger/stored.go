@@ -26,7 +26,7 @@ func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservatio
 	defer cancel()
 	c, p := l.Config(), l.Period(n.Now)
 	ceiling := n.ceiling(c.Limits)
-	r := Reservation{ledger: l, stored: l.Key + p.Suffix, attempt: n.Attempt}
+	r := Reservation{Amount: n.Most, Covered: n.Most, ledger: l, stored: l.Key + p.Suffix, attempt: n.Attempt}
 	claim := budget.Claim{Attempt: n.Attempt, Amount: n.Most, Life: claimLife}
 	if !p.End.IsZero() {
 		claim.Keep = p.End.Sub(n.Now) + windowKeep
@@ -46,13 +46,19 @@ func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservatio
 			break
 		}
 		if ok {
-			r.Amount, r.renewal = claim.Amount, keepAlive(ctx, c.Store, r.stored, claim)
+			r.renewal = keepAlive(ctx, c.Store, r.stored, claim)
 			return r, true, nil
 		}
-		if claim.Amount, ok = n.offer(balance, ceiling); !ok {
+		r.Amount, r.Covered, ok = n.offer(balance, ceiling)
+		switch claim.Amount = r.Amount; {
+		case !ok && n.awaitsOverdraft(balance, ceiling):
+			return Reservation{}, false, nil
+		case !ok:
 			return Reservation{}, false, refusal(c, n, balance, p)
-		}
-		if !balance.Fits(claim.Amount, room) {
+		case n.urgent: // it may overdraw, unless another has reserved meanwhile
+			taken := balance.Charged().Plus(balance.Reserved).Plus(r.Amount)
+			room = budget.Amount{Tokens: max(ceiling.Tokens, taken.Tokens), Cost: max(ceiling.Cost, taken.Cost)}
+		case !balance.Fits(r.Amount, room):
 			return Reservation{}, false, nil
 		}
 	}
@@ -60,10 +66,16 @@ func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservatio
 		return Reservation{}, false, ctx.Err()
 	}
 	if !isCapped(c.Limits) {
-		r.Amount = n.Most
 		return r, true, nil // with no ceiling to keep, a failing store loses only the count
 	}
 	return Reservation{}, false, storeFailed(c, err)
+}
+
+// awaitsOverdraft reports whether n should wait for a nested attempt of another process, which has
+// overdrawn the budget.
+func (n *Need) awaitsOverdraft(b budget.Balance, ceiling budget.Amount) bool {
+	overdrawn := !b.Fits(budget.Amount{}, ceiling) && b.Charged().Plus(n.Least).Within(ceiling)
+	return overdrawn && !n.Racing && n.Now.Before(n.Until)
 }
 
 func (r Reservation) settlement(used budget.Amount, known bool) func(context.Context) error {
@@ -80,7 +92,6 @@ func (r Reservation) settleStored(ctx context.Context, used budget.Amount, known
 	if settle := r.settlement(used, known); settle(ctx) != nil {
 		r.ledger.Backlog.Add(settle)
 	}
-	r.ledger.Queue.Wake()
 }
 
 func (r Reservation) settleStoredLate(ctx context.Context, used budget.Amount) (bool, error) {

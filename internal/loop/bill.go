@@ -99,42 +99,52 @@ func (b *Bill) reserve(a *Attempt) error {
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
-	held, err := b.hold(r, ledgers, need, extra)
-	if b.Estimate = lesser(b.Estimate, held); b.ceiling && err == nil {
+	covered, held, err := b.hold(r, ledgers, need, extra)
+	if b.Estimate = ledger.Lesser(b.Estimate, held); b.ceiling && err == nil {
 		b.Estimate = held.Plus(extra.kept(held))
 	}
 	if b.plan != nil && err == nil {
-		b.plan.Hold(held)
+		b.plan.Hold(covered)
 	}
 	return err
 }
 
-// hold reserves need and extra in each ledger, and returns as much of need as all of them have set aside.
-func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra spare) (budget.Amount, error) {
-	everywhere := need.Most
+// hold reserves need and extra in each ledger. It returns as much of need as all of them had room for,
+// and as much as all have set aside.
+func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra spare) (covered, held budget.Amount, _ error) {
+	covered, held, need.Racing = need.Most, need.Most, r.racing()
+	outer := r.enclosing()
+	within := outer.attempts()
+	for _, l := range ledgers {
+		ledger.Stall(l, within)
+	}
 	for _, l := range ledgers {
 		if b.plan != nil && !b.plan.Unbounded() {
-			need.Most = everywhere // it will keep within the smallest reservation
+			need.Most = covered // it will keep within the smallest reservation
 		}
-		own, lent := need, r.borrowed(l)
-		own.Nested = r.enclosing().holdsBudget(ledger.Whole(l)) || r.racing()
-		own.Least, own.Most = beyond(need.Least, lent), beyond(need.Most.Plus(extra.amount()), lent)
-		sized := need.Most
-		if p, limit := b.plan, need.Most; p != nil {
+		own, sized := need, need.Most
+		if own.Most = need.Most.Plus(extra.amount()); outer.holdsBudget(ledger.Whole(l)) {
+			own.Within, own.Credit = within, r.borrowed(l)
+		}
+		if p, limit, racing := b.plan, need.Most, need.Racing; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {
-				least, most := p.Fit(left.Plus(lent), free.Plus(lent), others)
-				sized = lesser(most, limit)
-				return beyond(lesser(least, limit), lent), beyond(sized.Plus(extra.amount()), lent)
+				spare := extra.amount()
+				if racing {
+					left, free = beyond(left, spare), beyond(free, spare)
+				}
+				least, most := p.Fit(left, free, others)
+				sized = ledger.Lesser(most, limit)
+				return ledger.Lesser(least, limit), sized.Plus(spare)
 			}
 		}
-		held, err := ledger.Reserve(r.lasting(), l, own)
+		got, err := ledger.Reserve(r.lasting(), l, own)
 		if err != nil {
-			return everywhere, err
+			return covered, held, err
 		}
-		b.reservations = append(b.reservations, reservation{held, l})
-		everywhere = lesser(everywhere, lesser(sized, held.Amount.Plus(lent)))
+		b.reservations = append(b.reservations, reservation{got, l})
+		covered, held = ledger.Lesser(covered, ledger.Lesser(sized, got.Covered)), ledger.Lesser(held, ledger.Lesser(sized, got.Amount))
 	}
-	return everywhere, nil
+	return covered, held, nil
 }
 
 // limitedBy reports whether l could refuse the attempt: it does more than count, and the attempt is
@@ -144,12 +154,8 @@ func (b *Bill) limitedBy(l *budget.Ledger) bool {
 	return limits.Tokens > 0 || limits.USD > 0 && b.most(1, 1).Cost > 0
 }
 
-func lesser(a, b budget.Amount) budget.Amount {
-	return budget.Amount{Tokens: min(a.Tokens, b.Tokens), Cost: min(a.Cost, b.Cost)}
-}
-
 // beyond returns as much of a as b does not cover.
-func beyond(a, b budget.Amount) budget.Amount { return a.Minus(lesser(a, b)) }
+func beyond(a, b budget.Amount) budget.Amount { return a.Minus(ledger.Lesser(a, b)) }
 
 // likelyInput allows for the estimate to be low. A budget that cannot cover it refuses the call.
 func (d *Demand) likelyInput() int64 {

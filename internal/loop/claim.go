@@ -32,8 +32,8 @@ type Match int
 const (
 	// Other is any other request.
 	Other Match = iota
-	// Alike may be the request, changed. It borrows the wrapper's reservation and its place under
-	// MaxAttempts, so that a budget with room for the call does not need room for it twice.
+	// Alike may be the request, changed. It borrows the wrapper's place under MaxAttempts and, if
+	// it must, its reservation, so that a budget with room for the call does not need room for it twice.
 	Alike
 	// Same is that very request, and takes the claim.
 	Same

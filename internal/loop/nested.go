@@ -123,6 +123,14 @@ func (e enclosure) holdsBudget(l *budget.Ledger) bool {
 	return e.holds(func(a *Attempt) bool { return a.Target.Model != "" && slices.Contains(a.ledgers(), l) })
 }
 
+// attempts returns their IDs.
+func (e enclosure) attempts() (ids []budget.AttemptID) {
+	for a := e.innermost; a != nil; a = a.leg.run.enclosing().innermost {
+		ids = append(ids, a.ID)
+	}
+	return ids
+}
+
 func (e enclosure) holds(test func(*Attempt) bool) bool {
 	for a := e.innermost; a != nil; a = a.leg.run.enclosing().innermost {
 		// What a covered attempt's inner call holds is not known here.

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -226,13 +227,20 @@ func (x *race) newRival(l *leg, t *Target) *rival {
 // run unlocks the race while v makes its attempts.
 func (x *race) run(v *rival) {
 	x.mu.Unlock()
+	var begun bool
 	defer func() {
 		x.mu.Lock()
+		if f := x.field; !begun && v == f.rivals[len(f.rivals)-1] { // or a later one has the next number
+			f.members -= one(v.member)
+		}
 		v.running = false
 		v.stopWaiting(nil)
 		x.field.idle.Broadcast()
 	}()
 	l := v.leg
+	if begun = v.affordable(); !begun {
+		return
+	}
 	if !v.member {
 		l.announce()
 	} else if l.run.observed() {
@@ -245,6 +253,14 @@ func (x *race) run(v *rival) {
 	if l.discard(); !v.member {
 		l.recordEnd(err)
 	}
+}
+
+// affordable reports whether the budgets would take an attempt now. If not, the rival is no call at all.
+func (v *rival) affordable() bool {
+	trial := &Attempt{leg: v.leg, Target: v.target, ID: newID()}
+	err := trial.Bill.reserve(trial)
+	trial.Bill.settle(v.leg.run.ctx, budget.Amount{}, true)
+	return err == nil
 }
 
 // pursue makes the rival's attempts until one wins, or there can be no more. Its error stops nothing.

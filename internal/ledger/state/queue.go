@@ -10,29 +10,42 @@ import (
 // A Queue lets waiters take turns: by priority and tenant, and then in the order in which they came.
 // Only its head watches the balance, so a settlement wakes one caller however many wait. The zero value
 // is empty.
+//
+// Those that wait inside an attempt go before the rest, who may be waiting for that attempt.
 type Queue struct {
 	mu      sync.Mutex
 	waiting int
 	turns   *fair.Turns[list.List] // of *Waiter; it exists only while someone waits
+	nested  list.List              // of *Waiter
+
+	// holders has the attempts that hold a reservation, and for each whether it is moving: whether it is
+	// known to need nothing more of the budget in order to end. moving counts those that are.
+	holders map[uint64]bool
+	moving  int
 }
 
 // A Waiter is a place in a [Queue].
 type Waiter struct {
 	// Woken is signalled when the waiter should look at the balance, if it is still the head by then.
-	Woken chan struct{}
-	party fair.Party
-	place *list.Element
+	Woken  chan struct{}
+	party  fair.Party
+	nested bool
+	place  *list.Element
 }
 
 // Join adds a waiter, who must Leave.
-func (q *Queue) Join(p fair.Party) *Waiter {
+func (q *Queue) Join(p fair.Party, nested bool) *Waiter {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting++; q.waiting == 1 {
 		q.turns = new(fair.Turns[list.List])
 	}
-	w := &Waiter{Woken: make(chan struct{}, 1), party: p}
-	if w.place = q.turns.Join(p).PushBack(w); q.head() == w {
+	w := &Waiter{Woken: make(chan struct{}, 1), party: p, nested: nested}
+	line := &q.nested
+	if !nested {
+		line = q.turns.Join(p)
+	}
+	if w.place = line.PushBack(w); q.head() == w {
 		q.wake()
 	}
 	return w
@@ -42,11 +55,15 @@ func (q *Queue) Join(p fair.Party) *Waiter {
 func (q *Queue) Leave(w *Waiter, served bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if served {
-		q.turns.Serve(w.party)
+	if w.nested {
+		q.nested.Remove(w.place)
+	} else {
+		if served {
+			q.turns.Serve(w.party)
+		}
+		q.turns.Line(w.party).Remove(w.place)
+		q.turns.Leave(w.party)
 	}
-	q.turns.Line(w.party).Remove(w.place)
-	q.turns.Leave(w.party)
 	if q.waiting--; q.waiting == 0 {
 		q.turns = nil
 	}
@@ -60,13 +77,65 @@ func (q *Queue) IsHead(w *Waiter) bool {
 	return q.head() == w
 }
 
-func (q *Queue) head() *Waiter { return q.turns.Next().Front().Value.(*Waiter) }
+func (q *Queue) head() *Waiter {
+	line := &q.nested
+	if line.Len() == 0 {
+		line = q.turns.Next()
+	}
+	return line.Front().Value.(*Waiter)
+}
 
-// Len returns how many wait.
-func (q *Queue) Len() int {
+// Len returns how many wait, or how many of them are nested.
+func (q *Queue) Len(onlyNested bool) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if onlyNested {
+		return q.nested.Len()
+	}
 	return q.waiting
+}
+
+// Hold notes that an attempt has a reservation, until Release.
+func (q *Queue) Hold(id uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.holders == nil {
+		q.holders = map[uint64]bool{}
+	}
+	q.holders[id] = false
+}
+
+// Release notes that an attempt has settled.
+func (q *Queue) Release(id uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.holders[id] {
+		q.moving--
+	}
+	delete(q.holders, id)
+	q.wake()
+}
+
+// SetMoving says whether an attempt is moving, if it is a holder.
+func (q *Queue) SetMoving(id uint64, moving bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if was, holds := q.holders[id]; !holds || was == moving {
+		return
+	}
+	if q.holders[id] = moving; moving {
+		q.moving++
+	} else {
+		q.moving--
+		q.wake()
+	}
+}
+
+// Moving reports whether any holder is moving.
+func (q *Queue) Moving() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.moving > 0
 }
 
 // Wake tells the head, if there is one, to look at the balance again.

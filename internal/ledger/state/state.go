@@ -98,9 +98,8 @@ func (l *Ledger[Config, A]) WithBook(now time.Time, use func(*Book[A], Period)) 
 // maxUnknown bounds the memory of a ledger that never starts again.
 const maxUnknown = 10_000
 
-// Settle is [Book.Settle] on the ledger's own book. It also tells the queue.
+// Settle is [Book.Settle] on the ledger's own book.
 func (l *Ledger[Config, A]) Settle(id uint64, a A, known bool) bool {
-	defer l.Queue.Wake()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !known {

@@ -1,0 +1,176 @@
+package bound_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/fallback"
+	"github.com/retrywise-go/retrywise/internal/chattest"
+	"github.com/retrywise-go/retrywise/llmtest"
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/store/memory"
+	"github.com/retrywise-go/retrywise/task"
+	"github.com/retrywise-go/retrywise/transport"
+)
+
+const pictured = `{"model":"m","max_tokens":100,"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,iVBORw0K"}}]}]}`
+
+// racing returns a transport whose first provider takes a minute, and is raced after 5 s by r's.
+func (r *rig) racing(first *llmtest.Provider) http.RoundTripper {
+	return transport.New(transport.Config{
+		Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Host == "other.example" {
+				return r.p.RoundTrip(req)
+			}
+			return first.RoundTrip(req)
+		}),
+		HedgeAfter: 5 * time.Second,
+		Fallback:   []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1", APIKey: "k", Can: fallback.Capabilities{Images: true}}},
+	})
+}
+
+func input(n int64) func(llmtest.Request) llmtest.Answer {
+	return func(llmtest.Request) llmtest.Answer { return llmtest.Answer{Usage: llmtest.Usage{Input: n}} }
+}
+
+func TestRaceStartsOnlyIfItsWorstCaseIsFree(t *testing.T) {
+	for limit, raced := range map[int64]int{90_000: 0, 110_000: 1} {
+		with(t, fmt.Sprint(limit), llmtest.Config{Answer: input(48_000)}, func(r *rig) {
+			first := llmtest.New(llmtest.Config{Latency: time.Minute, Answer: input(48_000)})
+			r.rt = r.racing(first)
+			receipt := r.within(limit, func(ctx context.Context) { r.ok(r.post(ctx, chat.path, pictured)) })
+			if bill := first.Billed().Total() + r.p.Billed().Total(); bill > limit {
+				r.Errorf("billed %d", bill)
+			}
+			want(r, "rivals", r.p.Requests(), raced)
+			want(r, "calls", receipt.Calls, 1+raced)
+			want(r, "attempts", receipt.Attempts, 1+raced)
+		})
+	}
+}
+
+func TestRivalIsCappedToLeaveRoomForItsSpare(t *testing.T) {
+	with(t, "chat", llmtest.Config{}, func(r *rig) {
+		r.rt = r.racing(llmtest.New(llmtest.Config{Latency: time.Minute}))
+		body := fmt.Sprintf("{"+messages+"}", fmt.Sprintf("%12000s", "a"))
+		r.within(100_000, func(ctx context.Context) { r.ok(r.post(ctx, chat.path, body)) })
+		want(r, "rivals", r.p.Requests(), 1)
+	})
+}
+
+// nesting returns a transport whose middleware makes calls before it passes each request on.
+func nesting(base http.RoundTripper, limits pace.Limits, inside func(ctx context.Context, rt http.RoundTripper) error) http.RoundTripper {
+	inner := transport.New(transport.Config{Base: base})
+	return transport.New(transport.Config{Pace: limits, Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+		if err := inside(req.Context(), inner); err != nil {
+			return chattest.Reply(400, `{"error":{"message":"the check failed"}}`), nil
+		}
+		return base.RoundTrip(req)
+	})})
+}
+
+// Calls come and go beside a nested one that nothing can bound, and free room that another could take.
+func TestNestedCallsOvershootOneAtATime(t *testing.T) {
+	const limit, one = 100_000, 60_000
+	signed := ask{format: converse, signed: true}
+	for _, processes := range []int{1, 3} {
+		with(t, fmt.Sprint(processes, " processes"), llmtest.Config{}, func(r *rig) {
+			slow := llmtest.New(llmtest.Config{Latency: 20 * time.Second, Reasoning: one})
+			store, started := memory.New(), atomic.Int64{}
+			r.each(processes, func() {
+				aside := transport.New(transport.Config{Base: slow})
+				rt := nesting(r.p, pace.Limits{}, func(ctx context.Context, _ http.RoundTripper) error {
+					n := started.Add(1)
+					if time.Sleep(time.Duration(n) * time.Second); n%2 == 0 {
+						return nil
+					}
+					_, err := chattest.Send(aside, signed.request(ctx, -1))
+					return err
+				})
+				spec := task.Spec{Shared: budget.New(budget.Config{Name: "team", Store: store, Limits: tokens(limit).Budget})}
+				_, _ = task.Run(r.Context(), spec, func(ctx context.Context) error {
+					r.each(12/processes, func() { _, _ = chattest.Send(rt, ask{format: chat, cap: 5000}.request(ctx, 0)) })
+					return nil
+				})
+			})
+			if bill := r.p.Billed().Total() + slow.Billed().Total(); bill > limit+one || bill < one {
+				r.Errorf("billed %d", bill)
+			}
+		})
+	}
+}
+
+func TestNestedCallsTakeTurnsAndNeverWaitForTheirOwn(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit  int64
+		pace   pace.Limits
+		within time.Duration
+	}{
+		"an ample budget":          {100_000_000, pace.Limits{}, 3 * time.Second},
+		"a tight budget":           {30_000, pace.Limits{}, 16 * 3 * time.Second},
+		"a tight budget and lanes": {30_000, pace.Limits{InFlight: 2}, 16 * 3 * time.Second},
+	} {
+		with(t, name, llmtest.Config{}, func(r *rig) {
+			r.rt = nesting(r.p, c.pace, func(ctx context.Context, rt http.RoundTripper) (err error) {
+				for n := 0; n < 2 && err == nil; n++ {
+					_, err = chattest.Send(rt, ask{format: responses, cap: 100, more: fmt.Sprintf(`"tools":[{"type":"web_search"}],"top_p":%d`, n)}.request(ctx, -1))
+				}
+				return err
+			})
+			start := time.Now()
+			r.wantCeiling(c.limit, r.within(c.limit, func(ctx context.Context) {
+				r.each(16, func() {
+					_, err := r.do(ctx, ask{format: chat, cap: 1000}, 0)
+					want(r, "error", err, nil)
+				})
+			}))
+			if took := time.Since(start); took > c.within {
+				r.Errorf("took %v", took)
+			}
+		})
+	}
+}
+
+// Each copy looks like the request around it, rewritten, and so could count on its reservation.
+func TestCopiesOfARequestDoNotShareOneReservation(t *testing.T) {
+	with(t, "chat", llmtest.Config{Reasoning: 3900}, func(r *rig) {
+		r.rt = nesting(r.p, pace.Limits{}, func(ctx context.Context, rt http.RoundTripper) error {
+			var copies sync.WaitGroup
+			for seed := range 8 {
+				copies.Go(func() {
+					_, _ = chattest.Send(rt, ask{format: chat, cap: 4000, more: fmt.Sprint(`"seed":`, seed)}.request(ctx, 0))
+				})
+			}
+			copies.Wait()
+			return nil
+		})
+		r.within(20_000, func(ctx context.Context) {
+			r.each(4, func() { _, _ = r.do(ctx, ask{format: chat, cap: 4000}, 0) })
+		})
+		if bill := r.p.Billed().Total(); bill > 20_000+4000 {
+			r.Errorf("billed %d", bill)
+		}
+	})
+}
+
+func TestRewrittenRequestsAreAllAnsweredUnderATightBudget(t *testing.T) {
+	with(t, "chat", llmtest.Config{Reasoning: 200}, func(r *rig) {
+		inner := transport.New(transport.Config{Base: r.p})
+		rewritten := ask{format: chat, cap: 4000, more: `"user":"someone"`}
+		r.rt = transport.New(transport.Config{Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+			return inner.RoundTrip(rewritten.request(req.Context(), 0))
+		})})
+		r.wantCeiling(20_000, r.within(20_000, func(ctx context.Context) {
+			r.each(32, func() {
+				_, err := r.do(ctx, ask{format: chat, cap: 4000}, 0)
+				want(r, "error", err, nil)
+			})
+		}))
+	})
+}
