@@ -25,7 +25,8 @@ type modelCall struct {
 	turn      *agentTurn // nil unless it offers tools, in a task
 	routing   *routing   // nil unless a route could take it
 
-	// first is the exchange of the attempt that sets sent. It saves an allocation.
+	// These save an allocation each. first is the exchange of the attempt that sets sent.
+	frame loop.Frame
 	first modelExchange
 	sent  atomic.Bool
 }

@@ -117,7 +117,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if refusal := p.unsignable(req); refusal != nil {
 		return deliver.Stop(req, format, refusal, nil)
 	}
-	return c.respond(loop.Run(ctx, c.call(lapse, p)))
+	return c.respond(c.frame.Run(ctx, c.call(lapse, p)))
 }
 
 func misconfigured(req *http.Request, format wire.Format, reason string) (*http.Response, error) {

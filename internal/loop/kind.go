@@ -15,6 +15,8 @@ import (
 type Kind interface {
 	// standing returns the rules for a call with this effect at this place.
 	standing(at *place, effect writes.Effect) standing
+	// record returns the name and the kind of the call's checkpoint. With no kind, it has none.
+	record(at *place, effect writes.Effect) (string, resume.Kind)
 	// prepare readies an attempt for the calls that will be made inside it.
 	prepare(a *Attempt)
 	// allowance returns how many attempts may end as the leg's last did, and whether they are used up.
@@ -43,11 +45,6 @@ type standing struct {
 	keeper *writes.Book
 	// answersTo is the try of the step that judges its writes, or nil.
 	answersTo *Try
-	// recordName and recordKind are its checkpoint's. With no kind, it has none.
-	recordName string
-	recordKind resume.Kind
-	// margin is how long before a deadline it gives up, unless that is most of its time.
-	margin time.Duration
 }
 
 // The kinds of request.
@@ -69,7 +66,7 @@ type request struct{}
 func (request) standing(at *place, effect writes.Effect) standing {
 	// A request inside a read-only step, or a step's check, only reads, whatever its method.
 	reading := at.checking || at.try != nil && at.try.effect == writes.ReadOnly
-	s := standing{answersTo: at.try, margin: DeadlineMargin}
+	s := standing{answersTo: at.try}
 	if at.Scope != nil {
 		// A request is the same whichever child task sends it.
 		s.writes, s.keeper = effect != writes.ReadOnly && !reading, at.Scope.Book.Root()
@@ -103,11 +100,15 @@ type modelCall struct {
 func (k modelCall) standing(at *place, effect writes.Effect) standing {
 	s := k.request.standing(at, effect)
 	s.needed, s.generation = true, k.generation
-	if at.Stored() {
-		// The name is not the model's, since a route may answer with another.
-		s.recordName, s.recordKind = ModelRecord, recordKind(effect, resume.Reply)
-	}
 	return s
+}
+
+func (modelCall) record(at *place, effect writes.Effect) (string, resume.Kind) {
+	if !at.Stored() {
+		return "", ""
+	}
+	// The name is not the model's, since a route may answer with another.
+	return ModelRecord, recordKind(effect, resume.Reply)
 }
 
 func recordKind(effect writes.Effect, ifReadOnly resume.Kind) resume.Kind {
@@ -127,6 +128,8 @@ func (k otherRequest) standing(at *place, effect writes.Effect) standing {
 	}
 	return s
 }
+
+func (otherRequest) record(*place, writes.Effect) (string, resume.Kind) { return "", "" }
 
 var errRefused = errors.New("the server refused the request")
 

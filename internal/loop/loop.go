@@ -19,13 +19,18 @@ import (
 
 // Run makes a call, inside the task of ctx or outside any. The error holds a policy.Blocker, unless
 // the context was cancelled or it is a [HandBack].
-func Run(ctx context.Context, call Call) (Outcome, error) {
-	memory := new(struct {
-		run   run
-		first Attempt
-	})
-	r := &memory.run
-	r.Call, r.unused = call, &memory.first
+func Run(ctx context.Context, call Call) (Outcome, error) { return new(Frame).Run(ctx, call) }
+
+// A Frame is the memory of one call and its first attempt. A caller can make it part of its own.
+type Frame struct {
+	run   run
+	first Attempt
+}
+
+// Run is [Run] in a Frame that has not been used.
+func (f *Frame) Run(ctx context.Context, call Call) (Outcome, error) {
+	r := &f.run
+	r.Call, r.unused = call, &f.first
 	r.begin(ctx)
 	for {
 		l, err := r.leg.pursue()
@@ -96,7 +101,7 @@ type run struct {
 	Call
 	// caller is the context that Run was given, and ctx what observers made of it for the current leg.
 	caller, ctx context.Context
-	at          place
+	at          *place
 	standing    standing
 	// now is the latest reading of the clock, which is read only where something would see it.
 	now, deadline time.Time
@@ -119,13 +124,13 @@ type run struct {
 // begin places the call in its task, and on its first provider.
 func (r *run) begin(ctx context.Context) {
 	r.caller, r.ctx, r.at, r.now = ctx, ctx, placeOf(ctx), time.Now()
-	r.standing = r.Kind.standing(&r.at, r.Effect)
+	r.standing = r.Kind.standing(r.at, r.Effect)
 	r.deadline, _ = ctx.Deadline()
 	if s := r.at.Scope; s != nil {
 		r.deadline = scope.Earlier(r.deadline, s.Deadline)
 	}
-	if !r.deadline.IsZero() {
-		r.deadline = r.deadline.Add(-max(0, min(r.standing.margin, r.deadline.Sub(r.now)/4)))
+	if !r.deadline.IsZero() && !r.standing.isStep {
+		r.deadline = r.deadline.Add(-max(0, min(DeadlineMargin, r.deadline.Sub(r.now)/4)))
 	}
 	var resumed *failover.Move
 	if r.Plan != nil {

@@ -25,20 +25,22 @@ type place struct {
 // A context holds either a *place or an *Attempt under placeKey.
 type placeKey struct{}
 
-func placeOf(ctx context.Context) place {
+var nowhere place
+
+// placeOf returns the place of ctx, which must not be changed.
+func placeOf(ctx context.Context) *place {
 	switch v := ctx.Value(placeKey{}).(type) {
 	case *place:
-		return *v
+		return v
 	case *Attempt:
-		at := v.leg.run.at
-		if try := v.Try; try != nil {
-			at.Position, at.try, at.label, at.checking, at.aside = try.at, try, try.name, false, true
-		} else {
-			at.within, at.aside = v, false
+		if v.Try != nil {
+			return &v.Try.at
 		}
-		return at
+		at := *v.leg.run.at
+		at.within, at.aside = v, false
+		return &at
 	}
-	return place{}
+	return &nowhere
 }
 
 func (at place) in(ctx context.Context) context.Context {
@@ -59,35 +61,35 @@ func OfferOf(ctx context.Context) *failover.Offer { return placeOf(ctx).offer }
 
 // WithScope returns a copy of ctx whose calls belong to s, and are told to rec, which may be nil.
 func WithScope(ctx context.Context, s *scope.Scope, rec Recorder) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.Position, at.recorder = s.Top(), rec
 	return at.in(ctx)
 }
 
 // WithRecorder returns a copy of ctx whose calls are told to rec.
 func WithRecorder(ctx context.Context, rec Recorder) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.recorder = rec
 	return at.in(ctx)
 }
 
 // WithOffer returns a copy of ctx whose model calls run under a pipeline's offer.
 func WithOffer(ctx context.Context, o *failover.Offer) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.offer = o
 	return at.in(ctx)
 }
 
 // WithLabel returns a copy of ctx whose attempts carry label as their step.
 func WithLabel(ctx context.Context, label string) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.label = label
 	return at.in(ctx)
 }
 
 // Checking returns a copy of ctx whose requests only read, whatever their method.
 func Checking(ctx context.Context) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.checking = true
 	return at.in(ctx)
 }
@@ -95,7 +97,7 @@ func Checking(ctx context.Context) context.Context {
 // Beside returns a copy of ctx for the caller's own code that runs during a, such as a streaming
 // callback. Its calls never take a's claim, and do not wait for what a holds.
 func Beside(ctx context.Context, a *Attempt) context.Context {
-	at := placeOf(ctx)
+	at := *placeOf(ctx)
 	at.within, at.aside = a, true
 	return at.in(ctx)
 }

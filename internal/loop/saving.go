@@ -26,13 +26,14 @@ func (s *saving) wasCovered() bool { return s.slot != nil && s.slot.WasCovered()
 // claim takes the place of the leg's checkpoint, and reports whether that is new to the call.
 func (s *saving) claim(l *leg) bool {
 	r, of := l.run, l.target.Checkpoint
-	if r.standing.recordKind == "" || of == nil || of == s.of {
+	name, kind := r.Kind.record(r.at, r.Effect)
+	if kind == "" || of == nil || of == s.of {
 		return false
 	}
 	s.giveUp(r, nil) // the last provider's
 	input, ok := of.Fingerprint()
 	if ok {
-		*s = saving{slot: r.at.Checkpoints.Claim(r.standing.recordName, r.standing.recordKind, input), of: of, keyed: r.Effect.Repeatable()}
+		*s = saving{slot: r.at.Checkpoints.Claim(name, kind, input), of: of, keyed: r.Effect.Repeatable()}
 	}
 	return ok
 }

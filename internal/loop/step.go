@@ -33,9 +33,12 @@ func (k *Step) standing(at *place, effect writes.Effect) standing {
 	changes := effect != writes.ReadOnly
 	return standing{
 		writes: changes, needed: changes, polling: !changes, isStep: true, checks: k.Checks,
-		keeper:     at.Scope.Book, // a step's name and input mean something only in its own task
-		recordName: k.Name, recordKind: recordKind(effect, resume.Read),
+		keeper: at.Scope.Book, // a step's name and input mean something only in its own task
 	}
+}
+
+func (k *Step) record(_ *place, effect writes.Effect) (string, resume.Kind) {
+	return k.Name, recordKind(effect, resume.Read)
 }
 
 func (k *Step) prepare(a *Attempt) { a.Try = newTry(a, k) }

@@ -23,12 +23,12 @@ type Try struct {
 	// Stops are those of the calls inside it.
 	Stops blame.Memory
 
-	name   string
 	effect writes.Effect
 	reason Reason
 	first  bool
-	at     scope.Position
 	outer  *Try
+	// at is the place of the calls inside it.
+	at place
 
 	// counted is unset once a call inside it is counted in its place, or it has been settled.
 	counted atomic.Bool
@@ -45,9 +45,10 @@ func newTry(a *Attempt, k *Step) *Try {
 	r := a.leg.run
 	t := &Try{
 		ID: a.ID, Key: r.saving.slot.Key(), Previous: k.Voice.LastError(),
-		name: k.Name, effect: r.Effect, reason: a.Reason, first: a.Number == 1, outer: r.at.try,
-		at: scope.Position{Scope: r.at.Scope, Checkpoints: r.saving.slot.Inner(), Trail: r.at.Trail.Inner()},
+		effect: r.Effect, reason: a.Reason, first: a.Number == 1, outer: r.at.try, at: *r.at,
 	}
+	t.at.Position = scope.Position{Scope: r.at.Scope, Checkpoints: r.saving.slot.Inner(), Trail: r.at.Trail.Inner()}
+	t.at.try, t.at.label, t.at.checking, t.at.aside = t, k.Name, false, true
 	t.counted.Store(true)
 	return t
 }
