@@ -34,6 +34,8 @@ type Order struct {
 	targets Targets // nil for a pipeline
 	mu      sync.Mutex
 	seen    []Sighting // by place in queue
+
+	firstOffer Offer // saves an allocation
 }
 
 // Start returns the order of a valid plan. Work whose checkpoints differ by provider gives a memo, so
@@ -86,7 +88,12 @@ func (o *Order) FellBack() bool { return o.Index() != o.first }
 // Offer gives the work to the current provider, inside the outer offer, which may be nil.
 func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
 	o.remember(ctx) // before the work, which may write and then crash
-	return &Offer{Provider: o.plan.Providers[o.Index()].Name, outer: outer, order: o, at: o.at}
+	offer := &o.firstOffer
+	if offer.order != nil {
+		offer = new(Offer)
+	}
+	offer.Provider, offer.outer, offer.order, offer.at = o.plan.Providers[o.Index()].Name, outer, o, o.at
+	return offer
 }
 
 // remember saves the provider that has the work, if it stands in for another.

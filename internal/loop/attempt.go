@@ -104,7 +104,7 @@ func (a *Attempt) send() {
 		a.Reason = try.reason // the step's retry is why this call is made again
 	}
 	r.Kind.prepare(a)
-	a.Context = l.record(r.ctx, Event{Kind: AttemptStarted, Attempt: a})
+	a.Context = a.record(r.ctx, AttemptStarted)
 
 	returned := false
 	defer func() {
@@ -166,7 +166,7 @@ func (a *Attempt) settle() {
 			r.at.Scope.Count(0, 1) // it failed by itself after all
 		}
 	}
-	l.record(a.Context, Event{Kind: kind, Attempt: a})
+	a.record(a.Context, kind)
 }
 
 func (a *Attempt) fingerprint() {

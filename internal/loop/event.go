@@ -82,6 +82,14 @@ func (l *leg) record(ctx context.Context, e Event) context.Context {
 	return r.at.recorder.Record(ctx, e)
 }
 
+// record tells the call's recorder, if it has one, of an event of the attempt.
+func (a *Attempt) record(ctx context.Context, kind EventKind) context.Context {
+	if a.leg.run.at.recorder == nil {
+		return ctx
+	}
+	return a.leg.record(ctx, Event{Kind: kind, Attempt: a})
+}
+
 func (r *run) label() string {
 	if step, ok := r.Kind.(*Step); ok {
 		return step.Name

@@ -22,9 +22,9 @@ func ReadLimits(host string, h http.Header, now func() time.Time) lane.Observed 
 			continue
 		}
 		var field, limit string
-		if rest, ok := cutPrefixFold(name, "x-ratelimit-"); ok {
+		if rest, ok := cutNamePrefix(name, "X-Ratelimit-"); ok {
 			field, limit, _ = strings.Cut(rest, "-")
-		} else if rest, ok := cutPrefixFold(name, "anthropic-ratelimit-"); ok && strings.Contains(rest, "-") {
+		} else if rest, ok := cutNamePrefix(name, "Anthropic-Ratelimit-"); ok && strings.Contains(rest, "-") {
 			i := strings.LastIndexByte(rest, '-')
 			field, limit, anthropic = rest[i+1:], rest[:i], true
 		} else {
@@ -90,18 +90,22 @@ type headerMeter struct {
 
 func (m *headerMeter) set(field, value string, now func() time.Time) {
 	switch {
-	case sameName(field, "limit"):
+	case sameName(field, "Limit"):
 		m.Limit, _ = limitCount(value)
-	case sameName(field, "remaining"):
+	case sameName(field, "Remaining"):
 		m.Remaining, m.hasRemaining = limitCount(value)
-	case sameName(field, "reset"):
-		m.Reset = min(max(limitReset(value, now()), 0), longestReset)
+	case sameName(field, "Reset"):
+		m.Reset = min(max(limitReset(value, now), 0), longestReset)
 	}
 }
 
 // limitCount reads a count. Azure sends -1 for one that it does not know.
 func limitCount(value string) (int64, bool) {
-	n, ok := numberUpTo(value, 1e15)
+	const most = 1e15
+	if n, err := strconv.Atoi(value); err == nil && n >= 0 && int64(n) <= most { // ParseFloat takes four times as long
+		return int64(n), true
+	}
+	n, ok := numberUpTo(value, most)
 	return int64(n), ok
 }
 
@@ -117,11 +121,11 @@ const longestReset = 366 * 24 * time.Hour
 
 // limitReset reads a Go duration, an RFC 3339 time, bare seconds, or a Unix time in seconds or
 // milliseconds. It returns 0 for anything else.
-func limitReset(value string, now time.Time) time.Duration {
+func limitReset(value string, now func() time.Time) time.Duration {
 	switch {
 	case strings.Contains(value, "T"):
 		at, _ := time.Parse(time.RFC3339, value) // the zero time is long past
-		return max(at.Sub(now), 0)
+		return max(at.Sub(now()), 0)
 	case value != "" && value[len(value)-1] > '9':
 		d, _ := time.ParseDuration(value)
 		return d
@@ -131,19 +135,19 @@ func limitReset(value string, now time.Time) time.Duration {
 	case !ok:
 		return 0
 	case n > 1e12:
-		return time.UnixMilli(int64(n)).Sub(now)
+		return time.UnixMilli(int64(n)).Sub(now())
 	case n > 1e9:
-		return time.UnixMilli(int64(n * 1e3)).Sub(now)
+		return time.UnixMilli(int64(n * 1e3)).Sub(now())
 	}
 	return time.Duration(n * float64(time.Second))
 }
 
-func cutPrefixFold(s, prefix string) (string, bool) {
-	if len(s) < len(prefix) || !strings.EqualFold(s[:len(prefix)], prefix) {
+func cutNamePrefix(s, prefix string) (string, bool) {
+	if len(s) < len(prefix) || !sameName(s[:len(prefix)], prefix) {
 		return "", false
 	}
 	return s[len(prefix):], true
 }
 
-// sameName compares header names, or parts of them, whatever their case.
+// sameName compares header names, or parts of them, whatever their case. It is quickest if b is canonical.
 func sameName(a, b string) bool { return len(a) == len(b) && (a == b || strings.EqualFold(a, b)) }

@@ -14,15 +14,15 @@ var limitNames = [...]struct {
 	kind   limitKind
 	window time.Duration
 }{
-	{"requests", limitsRequests, 0},
-	{"tokens", limitsTokens, 0},
-	{"input-tokens", limitsInput, 0},                 // Anthropic
-	{"output-tokens", limitsOutput, 0},               // Anthropic
-	{"project-tokens", limitsTokens, 0},              // OpenAI
-	{"req-minute", limitsRequests, time.Minute},      // Mistral
-	{"requests-minute", limitsRequests, time.Minute}, // Cerebras
-	{"tokens-minute", limitsTokens, time.Minute},     // Mistral, Cerebras
-	{"requests-day", limitsRequests, 24 * time.Hour}, // Cerebras, SambaNova
+	{"Requests", limitsRequests, 0},
+	{"Tokens", limitsTokens, 0},
+	{"Input-Tokens", limitsInput, 0},                 // Anthropic
+	{"Output-Tokens", limitsOutput, 0},               // Anthropic
+	{"Project-Tokens", limitsTokens, 0},              // OpenAI
+	{"Req-Minute", limitsRequests, time.Minute},      // Mistral
+	{"Requests-Minute", limitsRequests, time.Minute}, // Cerebras
+	{"Tokens-Minute", limitsTokens, time.Minute},     // Mistral, Cerebras
+	{"Requests-Day", limitsRequests, 24 * time.Hour}, // Cerebras, SambaNova
 	{"", limitsRequests, 0},                          // OpenRouter
 }
 
