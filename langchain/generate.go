@@ -142,7 +142,7 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
 	}
 	if check := g.call.check; check != nil {
-		if err := check(resp); err != nil {
+		if err := check(unwatched(loop.Beside(g.call.ctx, a)), resp); err != nil {
 			r.Reject(err)
 		}
 	}

@@ -47,7 +47,8 @@ type ModelConfig struct {
 	HedgeAfter time.Duration
 	// CheckReply, if set, judges each response. An error moves the call to the next model, or stops it
 	// with [fallback.ErrRejected], as it must once a chunk has been streamed. Calls to it may be concurrent.
-	CheckReply func(*llms.ContentResponse) error
+	// If it asks another model to judge, it must use the context that it is given.
+	CheckReply func(context.Context, *llms.ContentResponse) error
 	// Pin names the only provider to use. Its stop then names an alternate, but never tries it.
 	Pin string
 }
@@ -194,7 +195,7 @@ type modelCall struct {
 
 	members []*member
 	terms   *loop.Terms // nil unless it can be raced
-	check   func(*llms.ContentResponse) error
+	check   func(context.Context, *llms.ContentResponse) error
 
 	mu          sync.Mutex    // the attempts of a race ask for targets at once
 	generations []*generation // by member, each made when the call first comes to it

@@ -73,7 +73,7 @@ func TestAWaitForALimitIsNoSilence(t *testing.T) {
 }
 
 func TestARejectedResponseMovesOn(t *testing.T) {
-	config := langchain.ModelConfig{CheckReply: func(resp *llms.ContentResponse) error {
+	config := langchain.ModelConfig{CheckReply: func(_ context.Context, resp *llms.ContentResponse) error {
 		if resp.Choices[0].Content == "bad" {
 			return errors.New("it is bad")
 		}

@@ -140,10 +140,6 @@ func (b *Blocker) next() string {
 func plain(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
-		case r == '[':
-			return '('
-		case r == ']':
-			return ')'
 		case r == ';':
 			return ','
 		case r == '"':
@@ -152,5 +148,5 @@ func plain(s string) string {
 			return ' '
 		}
 		return r
-	}, s)
+	}, strings.ReplaceAll(s, "[stop=", "(stop="))
 }

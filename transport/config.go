@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -64,8 +65,10 @@ type Config struct {
 	HedgeAfter time.Duration
 	// CheckReply, if set, judges each whole answer before the caller sees any of it, so streams are held
 	// to their end. An error moves the call to the next route, or stops it with [fallback.ErrRejected]. A
-	// rejected answer is charged, and not checkpointed. Calls to it may be concurrent.
-	CheckReply func(Reply) error
+	// rejected answer is charged, and not checkpointed. Calls to it may be concurrent. If it asks a model
+	// to judge, it must use the context that it is given: that call is not checked, and does not wait for
+	// the place and the budget that this one holds.
+	CheckReply func(context.Context, Reply) error
 
 	// Pools spread the model calls to a host over several keys, deployments or regions.
 	Pools []Pool

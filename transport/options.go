@@ -14,7 +14,7 @@ type Options struct {
 	FirstOutputTimeout, IdleTimeout, HedgeAfter time.Duration
 	WholeStreams                                bool
 	FallbackAfter                               time.Duration
-	CheckReply                                  func(Reply) error
+	CheckReply                                  func(context.Context, Reply) error
 }
 
 // A Reply is a model's whole answer, for a check to judge.
@@ -64,6 +64,9 @@ func (o *Options) validate() error {
 	}
 	return nil
 }
+
+// unchecked are the options of the calls that a check makes, which would otherwise be checked without end.
+var unchecked = Options{CheckReply: func(context.Context, Reply) error { return nil }}
 
 // holdsStreams reports whether a stream is held to its end. One that is checked must be.
 func (o *Options) holdsStreams() bool { return o.WholeStreams || o.CheckReply != nil }

@@ -35,7 +35,7 @@ func (ps pools) join(c *otherCall, endpoint *wire.Endpoint) {
 	u := c.req.URL
 	ids, stored := wire.StateIn(u)
 	// Members' keys are for a provider's own work, and not for whatever else the host serves.
-	if !stored && !endpoint.Listed() && path.Base(u.Path) != "models" {
+	if !stored && !endpoint.Listed() && !listsModels(c.req) {
 		return
 	}
 	if c.body.whole {
@@ -57,6 +57,12 @@ func (ps pools) join(c *otherCall, endpoint *wire.Endpoint) {
 	if o.hostPool != nil {
 		o.loop.Members, c.pooled, c.target.Pool = o, o, &o.loop
 	}
+}
+
+// listsModels reports whether req asks which models there are, or about one.
+func listsModels(req *http.Request) bool {
+	dir, last := path.Split(req.URL.Path)
+	return last == "models" || req.Method == http.MethodGet && path.Base(dir) == "models"
 }
 
 func (o *pooledOther) Rewinds() bool { return o.call.body.rewindable(o.call.origin) }

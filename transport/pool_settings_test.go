@@ -78,16 +78,16 @@ func TestPoolSettings(t *testing.T) {
 		return []transport.Pool{{Host: poolHost, Members: []transport.Member{{Name: "a"}, m}}}
 	}
 	for want, pools := range map[string][]transport.Pool{
-		"Pools(0).Host must be a host":         {poolOf("https://"+poolHost, "a")},
-		"Pools(0).Members is empty":            {poolOf(poolHost)},
-		"Pools(1) has the Host":                {poolOf(poolHost, "a"), poolOf(poolHost, "b")},
-		"Pools(0).Members(1).Name is that of":  one(transport.Member{Name: "a"}),
-		"Pools(0).Members(1).Name has a contr": one(transport.Member{Name: "a\n"}),
-		"Pools(0).Members(1).Name holds":       one(transport.Member{Name: keyOf("b"), APIKey: keyOf("b")}),
-		"Pools(0).Members(1).APIKey has a":     one(transport.Member{APIKey: keyOf("b\n")}),
-		"Pools(0).Members(1).BaseURL must":     one(transport.Member{BaseURL: "east.test?key=" + keyOf("b")}),
-		"Pools(0).Members(1).Weight is neg":    one(transport.Member{Weight: -1}),
-		"Pools(0).Members(1).Pace.InFlight":    one(transport.Member{Pace: pace.Limits{InFlight: -1}}),
+		"Pools[0].Host must be a host":         {poolOf("https://"+poolHost, "a")},
+		"Pools[0].Members is empty":            {poolOf(poolHost)},
+		"Pools[1] has the Host":                {poolOf(poolHost, "a"), poolOf(poolHost, "b")},
+		"Pools[0].Members[1].Name is that of":  one(transport.Member{Name: "a"}),
+		"Pools[0].Members[1].Name has a contr": one(transport.Member{Name: "a\n"}),
+		"Pools[0].Members[1].Name holds":       one(transport.Member{Name: keyOf("b"), APIKey: keyOf("b")}),
+		"Pools[0].Members[1].APIKey has a":     one(transport.Member{APIKey: keyOf("b\n")}),
+		"Pools[0].Members[1].BaseURL must":     one(transport.Member{BaseURL: "east.test?key=" + keyOf("b")}),
+		"Pools[0].Members[1].Weight is neg":    one(transport.Member{Weight: -1}),
+		"Pools[0].Members[1].Pace.InFlight":    one(transport.Member{Pace: pace.Limits{InFlight: -1}}),
 	} {
 		r := newPoolRig(nil, func(c *transport.Config) { c.Pools = pools })
 		if _, err := (chat{}).Do(t.Context(), r); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), keyOf("")) {
@@ -112,4 +112,19 @@ func TestPoolTakesOnlyItsOwnCalls(t *testing.T) {
 		}
 		r.wantOrder(t, "abooo")
 	})
+}
+
+func TestPoolAnswersALookUpOfModels(t *testing.T) {
+	for _, path := range []string{"/v1/models", "/v1/models/big"} {
+		var keys []string
+		rt := transport.New(transport.Config{Pools: []transport.Pool{poolOf(poolHost, "a")}, Base: (func(req *http.Request) (*http.Response, error) {
+			keys = append(keys, req.Header.Get("Authorization"))
+			return &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}, Body: http.NoBody}, nil
+		})})
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+poolHost+path, nil)
+		resp, err := rt.RoundTrip(req)
+		if err != nil || resp.Body.Close() != nil || len(keys) != 2 || keys[1] != "Bearer "+keyOf("a") {
+			t.Errorf("%s went with the keys %q, and ended in %v", path, keys, err)
+		}
+	}
 }

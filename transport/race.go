@@ -34,7 +34,8 @@ func (w *watchdog) Cancel(cause error) {
 func (x *modelExchange) accepts(h http.Header, body []byte, r *loop.Result) bool {
 	if check := x.options().CheckReply; check != nil && !x.info().Format.Embedding() {
 		_, text := x.info().ToolCalls(h, body)
-		if err := check(Reply{Model: x.target.Model, Text: string(text), Header: h, Body: body}); err != nil {
+		ctx := With(loop.Beside(x.target.origin.Context(), x.attempt), unchecked)
+		if err := check(ctx, Reply{Model: x.target.Model, Text: string(text), Header: h, Body: body}); err != nil {
 			r.Reject(err)
 			return false
 		}

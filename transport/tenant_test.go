@@ -157,3 +157,19 @@ func TestATenantIsInheritedAndChargedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantReplaysNoOthersTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		provider, store := llmtest.New(llmtest.Config{}), memory.New()
+		rt := transport.New(transport.Config{Base: provider})
+		for _, tenant := range []string{"a", "b", "a", "b"} {
+			_, r, err := inTask(t, task.Spec{ID: "order-1", Tenant: tenant, Store: store}, rt, chat{})
+			if tenant == "b" {
+				wantStop(t, err, policy.StopDiverged, "")
+			} else if err != nil || r.Attempts+r.Replays != 1 {
+				t.Errorf("the owner got %v:\n%v", err, r)
+			}
+		}
+		wantRequests(t, provider, 1)
+	})
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/fallback"
 	"github.com/retrywise-go/retrywise/llmtest"
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 	"github.com/retrywise-go/retrywise/transport"
@@ -59,8 +60,8 @@ func TestMovesOnRequest(t *testing.T) {
 	}
 }
 
-func rejecting(words string) func(transport.Reply) error {
-	return func(r transport.Reply) error {
+func rejecting(words string) func(context.Context, transport.Reply) error {
+	return func(_ context.Context, r transport.Reply) error {
 		if r.Text != answerOf(r.Model) || strings.Contains(words, r.Model) {
 			return errors.New("it says " + r.Text)
 		}
@@ -95,6 +96,20 @@ func TestARejectedReplyMoves(t *testing.T) {
 		})
 		if err != nil || result.Index != 2 {
 			t.Errorf("got %+v, %v", result.Choice, err)
+		}
+	})
+}
+
+func TestACheckMayAskAModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r *rig
+		r = rigWith(transport.Config{Pace: pace.Limits{InFlight: 1}, CheckReply: func(ctx context.Context, reply transport.Reply) error {
+			_, err := r.ask(ctx, "Is this right? "+reply.Text)
+			return err
+		}}, nil, nil)
+		o := r.stream(within(t, time.Minute))
+		if o.wantComplete(t); o.provider != primary || o.receipt.Calls != 2 || o.receipt.Tokens != 2*usage.Total() {
+			t.Errorf("want the answer and its judge on the receipt:\n%v", o.receipt)
 		}
 	})
 }

@@ -13,7 +13,7 @@ const StopPrefix = "retrywise: "
 const StopHeader = "Retrywise-Stop"
 
 var stopLinePattern = lazily(StopPrefix +
-	`[a-z_]+: ([^;\[\n]*)(?:; ready at ([0-9T:.Z-]+))?(?:; ([^;\[\n]*))? \[stop=([a-z_]+)(?: class=([a-z_]+))? attempts=(\d+)\]`)
+	`[a-z_]+: ([^;\n]*?)(?:; ready at ([0-9T:.Z-]+))?(?:; ([^;\n]*?))? \[stop=([a-z_]+)(?: class=([a-z_]+))? attempts=(\d+)\]`)
 
 // A StopLine is what is left of a policy.Blocker once a client has turned it into text.
 type StopLine struct {

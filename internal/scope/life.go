@@ -62,7 +62,23 @@ func (s *Scope) Resume(ctx context.Context, cancel context.CancelCauseFunc) (ear
 	if err != nil {
 		return earlier, fmt.Errorf("retrywise: %s cannot start: %w", s.title(), err)
 	}
-	return balance.Charged(), nil
+	return balance.Charged(), s.claimForTenant(ctx)
+}
+
+// claimForTenant keeps one tenant from replaying another's results, if both have chosen the same ID.
+func (s *Scope) claimForTenant(ctx context.Context) error {
+	if s.Tenant == "" {
+		return nil
+	}
+	owner := s.top.Memo("tenant", nil)
+	if owner.Value != "" && owner.Value != s.Tenant {
+		return &policy.Blocker{
+			Stop: policy.StopDiverged, Op: s.title(), Reason: "has the ID of another tenant's task", Next: "put the tenant in the ID",
+		}
+	}
+	owner.Save(ctx, s.Tenant)
+	owner.Keep(true) // no failure drops it
+	return nil
 }
 
 // End ends the scope with the error that its work returned, and returns the error for its caller.
