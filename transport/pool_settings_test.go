@@ -117,7 +117,7 @@ func TestPoolTakesOnlyItsOwnCalls(t *testing.T) {
 func TestPoolAnswersALookUpOfModels(t *testing.T) {
 	for _, path := range []string{"/v1/models", "/v1/models/big"} {
 		var keys []string
-		rt := transport.New(transport.Config{Pools: []transport.Pool{poolOf(poolHost, "a")}, Base: (func(req *http.Request) (*http.Response, error) {
+		rt := transport.New(transport.Config{Pools: []transport.Pool{poolOf(poolHost, "a")}, Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
 			keys = append(keys, req.Header.Get("Authorization"))
 			return &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{}, Body: http.NoBody}, nil
 		})})
