@@ -72,6 +72,7 @@ var columns = [...]struct {
 }{
 	{"STEP", func(a Attempt) string { return a.Step }},
 	{"PROVIDER", func(a Attempt) string { return a.Provider }},
+	{"MEMBER", func(a Attempt) string { return a.Member }},
 	{"CALL", func(a Attempt) string { return blankIf(a.Op == "step "+a.Step, a.Op) }},
 	{"TRY", func(a Attempt) string { return blankIf(a.Number == 0, strconv.Itoa(a.Number)) }},
 	{"WHY", func(a Attempt) string { return string(a.Reason) }},

@@ -79,6 +79,8 @@ type Attempt struct {
 	Op string
 	// Model and Operation ("chat", "embeddings") are set for a model call, and Provider under fallback.
 	Model, Operation, Host, Provider string
+	// Member names the member of a pool that it was sent to.
+	Member string `json:",omitempty"`
 
 	// Start is when it was sent. Waited is the time before that, since the call's start or its last attempt.
 	Start        time.Time

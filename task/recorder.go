@@ -103,6 +103,9 @@ func (r *recorder) line(e *loop.Event) Attempt {
 	}
 	line.ID, line.Number, line.Start, line.Waited, line.Took = a.ID, a.Number, a.Start, a.Waited, a.Took
 	line.Reason, line.Change = Reason(a.Reason), a.Change
+	if p, ok := t.Sender.(loop.Pooled); ok {
+		line.Member = p.MemberOf(t)
+	}
 	if a.Covered() {
 		return line // the inner call's lines tell the rest
 	}

@@ -115,6 +115,7 @@ func (c *call) startAttempt(ctx context.Context, e *task.Event) context.Context 
 	if a.Host != "" {
 		attrs.count("http.request.resend_count", int64(a.Number-1))
 	}
+	attrs.text("retrywise.member", a.Member)
 	c.covered = false
 	ctx, c.attempt = c.tracer.Start(ctx, "attempt", trace.WithTimestamp(e.Time), trace.WithAttributes(attrs...))
 	return ctx

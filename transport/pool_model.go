@@ -156,6 +156,17 @@ func (t *memberTarget) Identify(effort loop.Effort) writes.Identity {
 	return t.pooled.own.Identify(effort)
 }
 
+// MemberOf names the member for a receipt.
+func (t *memberTarget) MemberOf(*loop.Target) string { return t.member.label() }
+
+// label returns the member's name, or "" for nil, which is the request as it was written.
+func (m *member) label() string {
+	if m == nil {
+		return ""
+	}
+	return m.name[0]
+}
+
 // Alias has a member with no price of its own billed as the model that it serves.
 func (t *memberTarget) Alias() (host, model string) { return t.pooled.own.Host, t.pooled.own.Model }
 

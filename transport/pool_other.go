@@ -78,14 +78,26 @@ func (o *pooledOther) Member(i int) *loop.Target {
 	return o.targets[i]
 }
 
-// send makes an attempt on the member that is its target.
-func (o *pooledOther) send(a *loop.Attempt) loop.Result {
-	c, place := o.call, pool.Own
+func (o *pooledOther) placeOf(target *loop.Target) int {
 	for i, t := range o.targets {
-		if t == a.Target {
-			place = i
+		if t == target {
+			return i
 		}
 	}
+	return pool.Own
+}
+
+// MemberOf names the member for a receipt.
+func (c *otherCall) MemberOf(t *loop.Target) string {
+	if c.pooled == nil {
+		return ""
+	}
+	return c.pooled.member(c.pooled.placeOf(t)).label()
+}
+
+// send makes an attempt on the member that is its target.
+func (o *pooledOther) send(a *loop.Attempt) loop.Result {
+	c, place := o.call, o.placeOf(a.Target)
 	m := o.member(place)
 	if m != nil {
 		c.req = new(wire.Request).Readdress(c.origin, &m.Address)

@@ -28,6 +28,27 @@ func TestPoolSharesCallsByWeight(t *testing.T) {
 	})
 }
 
+func TestReceiptNamesTheMember(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		r := newPoolRig(nil, func(c *transport.Config) { c.Pools[0].Members[2].Weight = 4 })
+		named := map[string]int{}
+		for range 6 {
+			receipt, _ := task.Run(t.Context(), task.Spec{}, func(ctx context.Context) error {
+				r.ask(ctx, t, 1)
+				return nil
+			})
+			if named[receipt.Log[0].Member]++; !strings.Contains(receipt.String(), "MEMBER") {
+				t.Error(receipt)
+			}
+		}
+		for _, name := range []string{"a", "b", "c"} {
+			if named[name] != r.count(name) {
+				t.Errorf("%s had %d calls, and the receipts name %v", name, r.count(name), named)
+			}
+		}
+	})
+}
+
 func TestPoolKeepsToEachMembersLimits(t *testing.T) {
 	bubble(t, "", func(t *testing.T) {
 		r := newPoolRig(nil, func(c *transport.Config) {

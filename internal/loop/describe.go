@@ -9,6 +9,12 @@ type Describer interface {
 	Request() *Settings
 }
 
+// A Pooled is a [Sender] whose target may be a member of a pool.
+type Pooled interface {
+	// MemberOf returns the name of the member that t addresses, or "".
+	MemberOf(t *Target) string
+}
+
 // Settings is task.Request.
 type Settings struct {
 	Stream  bool
