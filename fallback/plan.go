@@ -58,8 +58,8 @@ type Plan struct {
 	Needs Capabilities
 	// Pin names the only provider to use. Its stop then names an alternate, but never tries it.
 	Pin string
-	// OnOutage also moves work on when a provider is unavailable or cuts its replies, and
-	// OnOverflow when the request is too large for it.
+	// OnOutage also moves work on when a provider is unavailable, cuts its replies or is silent for far longer
+	// than usual, and OnOverflow when the request is too large for it.
 	OnOutage, OnOverflow bool
 	// OnAuth also moves it on when a provider refuses the key, and OnMissingModel when it does not serve
 	// the model, as after that has been retired.

@@ -146,6 +146,7 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 		ctx = fallback.Pinned(ctx) // or a route of the transport would replace it
 	}
 	call := loop.Call{Kind: loop.Generation, Effect: writes.ReadOnly, Targets: c}
+	cached := false
 	if len(m.members) > 1 {
 		o := optionsOf(options)
 		call.Plan, c.members = m.planFor(messages, o)
@@ -153,10 +154,11 @@ func (m *model) GenerateContent(ctx context.Context, messages []llms.MessageCont
 			return nil, invalid("langchain.ModelConfig: " + err.Error())
 		}
 		call.Memo = new(loop.PositionOf(ctx).Memo("provider", messages)) // each client has its own checkpoints
-		_, cached := o.Metadata[cacheKey]
-		if !cached && !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
-			c.terms = &loop.Terms{After: m.config.HedgeAfter, Silences: &m.silences}
-		}
+		_, cached = o.Metadata[cacheKey]
+	}
+	movable := call.Plan != nil || loop.OfferOf(ctx).Reruns()
+	if movable && !cached && !slices.ContainsFunc(c.members, func(m *member) bool { return m.dialect.noContext }) {
+		c.terms = &loop.Terms{After: m.config.HedgeAfter, Silences: &m.silences}
 	}
 	c.generations = make([]*generation, len(c.members))
 	ctx, w := watch(task.WithObservers(ctx, m.observers...))

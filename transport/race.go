@@ -6,18 +6,10 @@ import (
 	"github.com/retrywise-go/retrywise/internal/loop"
 )
 
-// contested reports whether the call changes nothing, and could be served by another target.
-func (c *modelCall) contested() bool {
-	if c.routing != nil {
-		return true
-	}
-	return c.own.Pool != nil && !c.info.Write && c.own.body.whole
-}
-
-// enter lets another target race the exchange, whose watchdog has started.
+// enter lets another target race the exchange, whose watchdog has started, if it changes nothing.
 func (x *modelExchange) enter() {
 	c := x.target.call
-	if c.contested() {
+	if !c.info.Write && c.own.body.whole {
 		terms := loop.Terms{After: c.options.HedgeAfter, Timeout: c.options.FirstOutputTimeout, Silences: &c.transport.silences}
 		x.entry = x.watchdog.attempt.Enter(terms, &x.watchdog)
 	}

@@ -210,6 +210,108 @@ func TestAPoolOfTwoOutlastsTwoSilences(t *testing.T) {
 	})
 }
 
+// outage has the primary hang after so many answers, and returns how long each of the next calls took.
+func outage(t *testing.T, c transport.Config, answers int, call func(context.Context, *rig) error) (took []time.Duration, failed int) {
+	r := rigWith(c, func(req llmtest.Request) (f llmtest.Fault) {
+		if req.Seq > answers {
+			f = llmtest.Silence()
+		}
+		return f
+	}, nil)
+	for range answers + 10 {
+		start := time.Now()
+		if err := call(within(t, 2*time.Minute), r); err != nil {
+			failed++
+		}
+		took = append(took, time.Since(start))
+	}
+	return took[answers:], failed
+}
+
+func poolOf(members int) []transport.Pool {
+	p := transport.Pool{Host: primary}
+	for i := range members {
+		p.Members = append(p.Members, transport.Member{APIKey: fmt.Sprint("key-", i)})
+	}
+	return []transport.Pool{p}
+}
+
+func TestASilentPoolIsLeftForItsRoute(t *testing.T) {
+	for _, members := range []int{2, 3, 8} {
+		for answers, longest := range map[int]time.Duration{0: 90 * time.Second, 12: 15 * time.Second} {
+			synctest.Test(t, func(t *testing.T) {
+				c := transport.Config{FallbackOnOutage: true, Pools: poolOf(members)}
+				took, failed := outage(t, c, answers, func(ctx context.Context, r *rig) error { return r.stream(ctx).err })
+				if failed > 0 || slices.Max(took) > longest || took[9] > 15*time.Second {
+					t.Errorf("with %d members and %d answers, %d calls failed, and they took %v", members, answers, failed, took)
+				}
+			})
+		}
+	}
+}
+
+// onPlan asks the primary, with no route, and then has another provider answer at once.
+func onPlan(plan fallback.Plan) func(context.Context, *rig) error {
+	plan.Providers = []fallback.Provider{{Name: primary}, {Name: "other"}}
+	return func(ctx context.Context, r *rig) error {
+		_, err := fallback.Run(ctx, plan, func(ctx context.Context, p fallback.Provider) (string, error) {
+			if p.Name == primary {
+				return "", r.stream(ctx).err
+			}
+			return "", nil
+		})
+		return err
+	}
+}
+
+func TestAPipelineLeavesASilentProvider(t *testing.T) {
+	for _, tt := range []struct {
+		name            string
+		config          transport.Config
+		plan            fallback.Plan
+		answers, failed int
+	}{
+		{"its usual silence is known", transport.Config{}, fallback.Plan{OnOutage: true}, 12, 0},
+		{"it has never answered", transport.Config{}, fallback.Plan{OnOutage: true}, 0, 2},
+		{"a pool", transport.Config{Pools: poolOf(4)}, fallback.Plan{OnOutage: true}, 12, 0},
+		{"a pool that has never answered", transport.Config{Pools: poolOf(4)}, fallback.Plan{OnOutage: true}, 0, 2},
+		{"nobody asked", transport.Config{}, fallback.Plan{}, 12, 10},
+		{"a pin", transport.Config{}, fallback.Plan{OnOutage: true, Pin: primary}, 12, 10},
+		{"races are off", transport.Config{HedgeAfter: -1}, fallback.Plan{OnOutage: true}, 12, 10},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			took, failed := outage(t, tt.config, tt.answers, onPlan(tt.plan))
+			if failed != tt.failed || failed < 10 && took[9] > 15*time.Second {
+				t.Errorf("%s: %d calls failed, and they took %v", tt.name, failed, took)
+			}
+		})
+	}
+}
+
+func TestAPipelineWaitsForAProviderThatIsOnlySlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigWith(transport.Config{}, slow(100*time.Second), nil)
+		for range 6 {
+			start := time.Now()
+			if err := onPlan(fallback.Plan{OnOutage: true})(within(t, 2*time.Minute), r); err != nil || time.Since(start) < 100*time.Second {
+				t.Errorf("got %v after %v", err, time.Since(start))
+			}
+		}
+	})
+}
+
+func TestSilenceIsRacedWithNoDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := rigWith(onOutage, silent, nil)
+		for _, longest := range []time.Duration{4 * time.Minute, 4 * time.Minute, 6 * time.Second} {
+			o := r.stream(t.Context())
+			if o.wantComplete(t); o.receipt.Took > longest {
+				t.Errorf("want an answer within %v:\n%v", longest, o.receipt)
+			}
+		}
+	})
+}
+
 func TestTheWinnerIsCheckpointed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, spec := rigWith(hedged, silent, nil), task.Spec{ID: "report", Store: memory.New()}

@@ -38,3 +38,11 @@ func (o *Order) Overtake(ctx context.Context, winner *Offer) Move {
 	o.remember(ctx)
 	return move
 }
+
+// Reruns reports whether an outage would start a pipeline around o, which may be nil, on another provider.
+func (o *Offer) Reruns() bool {
+	for o != nil && o.Writes == nil {
+		o = o.outer
+	}
+	return o.MovesOn(policy.Unavailable)
+}

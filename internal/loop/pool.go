@@ -208,10 +208,17 @@ func (v *visit) passesOver() bool {
 	}
 	result := v.leg.result()
 	if result.Doubt || !v.members.Rewinds() {
-		v.Order = []int{v.Member}
+		v.confine()
 		return false
 	}
 	return !result.Begun && result.Inner == nil && v.blames(&result.Failure)
+}
+
+// confine keeps the leg with its current member. v may be nil.
+func (v *visit) confine() {
+	if v != nil {
+		v.Order = []int{v.Member}
+	}
 }
 
 // blames reports whether a failure may be the member's, and not the request's.

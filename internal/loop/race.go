@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -20,7 +21,11 @@ import (
 type race struct {
 	first Entry
 	terms Terms
+	// key names the lane whose silences are compared. A pool's members share the one that they stand in for.
+	key   *pace.Key
 	timer *time.Timer
+	// giveUp is nil unless a pipeline could start again on another provider.
+	giveUp *time.Timer
 	// saves is set if the reply is to be checkpointed.
 	saves bool
 	// pooled is set if other members of a pool may join.
@@ -28,8 +33,8 @@ type race struct {
 
 	mu     sync.Mutex
 	winner *Entry
-	// closed is set once no rival may start.
-	closed bool
+	// closed is set once no rival may start, and gaveUp if that was for a pipeline's sake.
+	closed, gaveUp bool
 	// field is nil until the first attempt is overdue.
 	field *field
 }
@@ -61,7 +66,7 @@ type Entry struct {
 // The causes with which the loser of a race is cancelled. ErrOvertaken is for one whose silence counts
 // towards an outage.
 var (
-	ErrOvertaken = errors.New("retrywise: the provider was silent, and another answered first")
+	ErrOvertaken = errors.New("retrywise: the provider was silent, and the work went elsewhere")
 	errBeaten    = errors.New("retrywise: another attempt answered first")
 )
 
@@ -80,11 +85,11 @@ func (a *Attempt) Enter(terms Terms, c Canceller) *Entry {
 	if terms.After < 0 || r.lender != nil {
 		return nil
 	}
-	pooled := l.visit.spreads()
-	if !pooled && !r.order.AllowsRaces(terms.After > 0) {
+	pooled, reruns := l.visit.spreads(), l.offer.Reruns()
+	if raced := pooled || r.order.AllowsRaces(terms.After > 0); !raced && !reruns {
 		return nil
 	}
-	x := &race{terms: terms, saves: r.saving.stored(), pooled: pooled}
+	x := &race{terms: terms, key: &r.Targets.Target(l.provider).Key, saves: r.saving.stored(), pooled: pooled}
 	x.first, l.entry = Entry{race: x, attempt: a, canceller: c}, &x.first
 	earliest := cmp.Or(terms.After, leastSilence)
 	if !r.deadline.IsZero() {
@@ -93,6 +98,9 @@ func (a *Attempt) Enter(terms Terms, c Canceller) *Entry {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.timer = time.AfterFunc(earliest, x.look)
+	if reruns {
+		x.giveUp = time.AfterFunc(earliest, x.lookToGiveUp)
+	}
 	return l.entry
 }
 
@@ -147,12 +155,12 @@ func (x *race) judgeSilence() {
 	like := likenessOf(a.Target, x.terms.Timeout)
 	switch {
 	case x.winner == &x.first:
-		silences.answered(&a.Target.Key, like, time.Since(a.Start))
+		silences.answered(x.key, like, time.Since(a.Start))
 	case x.field.yielded: // it failed by itself
-	case time.Since(a.Start) <= silences.usual(&a.Target.Key, like):
+	case time.Since(a.Start) <= silences.usual(x.key, like):
 		x.first.defeat = errBeaten
 	default:
-		silences.lost(&a.Target.Key)
+		silences.lost(x.key)
 		// An outage holds up the calls in its lane, which is no help unless they can then go elsewhere.
 		if x.first.defeat = errBeaten; x.field.escapes {
 			x.first.defeat = ErrOvertaken
@@ -164,11 +172,14 @@ func (x *race) judgeSilence() {
 func (x *race) close() (losers []Entry) {
 	x.closed = true
 	x.timer.Stop()
-	if x.field == nil {
-		return nil
+	if x.giveUp != nil {
+		x.giveUp.Stop()
 	}
 	if x.first.defeat != nil {
 		losers = append(losers, x.first)
+	}
+	if x.field == nil {
+		return losers
 	}
 	for _, v := range x.field.rivals {
 		if v.running && x.winner != &v.Entry {
@@ -255,6 +266,9 @@ func (x *race) finish(hopeful bool) *rival {
 // conclude ends the race of the leg's latest attempt, and returns the leg that has the call from now on.
 func (x *race) conclude(l *leg) *leg {
 	winner := x.finish(mayBeRescued(l))
+	if x.giveUp != nil && x.winner == nil {
+		x.noteUnanswered(l)
+	}
 	if l.entry = nil; x.field == nil {
 		return l
 	}

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,8 @@ import (
 // A field is the rivals of a race. It is guarded by the race.
 //
 // One rival runs at a time: a member of the same pool, or else each later provider in turn. Only if it
-// too is silent, for half of the time that was left, does one more join them.
+// too is silent, for half of the time that was left, does one more join them. Two silent members suggest
+// that their provider is down, so the next provider joins them, and sooner.
 type field struct {
 	rivals []*rival
 	// idle is signalled when one of them ends.
@@ -109,11 +111,14 @@ func (x *race) look() {
 // untilDue returns how long it is until the next look, or 0 if a rival is to start now.
 func (x *race) untilDue() time.Duration {
 	a := x.first.attempt
-	r, key, silences := a.leg.run, &a.Target.Key, x.terms.Silences
+	r := a.leg.run
 	if f := x.field; f != nil {
 		gap := max(blindWait, f.latest.Sub(a.Start))
 		if !r.deadline.IsZero() {
 			gap = max(r.deadline.Sub(f.latest)/2, leastSilence)
+		}
+		if x.leavesPool() {
+			gap = min(gap, max(f.latest.Sub(a.Start), lookAgain))
 		}
 		return max(time.Until(f.latest.Add(gap)), 0)
 	}
@@ -121,21 +126,44 @@ func (x *race) untilDue() time.Duration {
 	if since.IsZero() {
 		return lookAgain
 	}
-	var left time.Duration
-	if !r.deadline.IsZero() {
-		left = max(r.deadline.Sub(since), 1)
-	}
-	s := scheduleFor(x.terms.After, silences.usual(key, likenessOf(a.Target, x.terms.Timeout)), left, silences.losing(key, since))
+	usual, losing := x.history(since)
+	s := scheduleFor(x.terms.After, usual, x.timeFrom(since), losing)
 	silence := time.Since(since)
 	step := max(silence/8, lookAgain)
 	if silence < s.due {
 		return min(s.due-silence, step)
 	}
-	if !silences.allow(key, silence >= s.urgent) {
+	if !x.terms.Silences.allow(x.key, silence >= s.urgent) {
 		return step
 	}
 	x.field = &field{idle: sync.Cond{L: &x.mu}, escapes: a.leg.offer.MovesOn(policy.Unavailable)}
 	return 0
+}
+
+// history returns the usual silence of calls like the first attempt, which was sent at this time, and
+// whether its lane keeps losing.
+func (x *race) history(sent time.Time) (usual time.Duration, losing bool) {
+	t, silences := x.first.attempt.Target, x.terms.Silences
+	return silences.usual(x.key, likenessOf(t, x.terms.Timeout)), silences.losing(x.key, sent)
+}
+
+// timeFrom returns the time that an attempt has if it is sent then.
+func (x *race) timeFrom(sent time.Time) time.Duration {
+	if deadline := x.first.attempt.leg.run.deadline; !deadline.IsZero() {
+		return max(deadline.Sub(sent), 1)
+	}
+	return max(x.terms.Timeout, 3*x.terms.After, openEnded)
+}
+
+// leavesPool reports whether a second member is silent, and a later provider has yet to be tried.
+func (x *race) leavesPool() bool {
+	f, own := x.field, x.first.attempt.leg
+	silent := slices.ContainsFunc(f.rivals, func(v *rival) bool { return v.member && v.running })
+	if !silent || !own.offer.Contested(own.run.order, x.terms.After > 0) {
+		return false
+	}
+	next, _ := own.offer.Later(f.providers + 1)
+	return next != nil
 }
 
 // silentSince returns when the first attempt was sent. If a call inside has taken its place, it is when that
@@ -197,7 +225,7 @@ func (x *race) nextRival(again bool) *rival {
 // nextMember returns a member of the pool that has had no attempt, or else, if again is set, any but the first.
 func (x *race) nextMember(again bool) *Target {
 	a := x.first.attempt
-	if x.field.members >= mostMembers {
+	if x.field.members >= mostMembers || x.leavesPool() {
 		return nil
 	}
 	busy := []*Target{a.Target}

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"cmp"
 	"hash/maphash"
 	"math/bits"
 	"slices"
@@ -28,6 +27,8 @@ const (
 	testEvery = 5 * time.Minute
 	// blindWait is how long a race may be put off if nothing says how long its call should take.
 	blindWait = time.Minute
+	// openEnded is the least time that an attempt with no deadline is taken to have.
+	openEnded = 10 * time.Minute
 
 	// maxHistories bounds a Silences. What is forgotten is learned again from a few calls.
 	maxHistories = 1 << 12
@@ -167,11 +168,9 @@ func (s *Silences) allow(key *pace.Key, urgent bool) bool {
 type schedule struct{ due, urgent time.Duration }
 
 // scheduleFor weighs the silence that the caller allows, the usual one, and the time that the attempt had
-// when it was sent. Any of them may be 0, for unknown.
+// when it was sent. The first two may be 0, for unknown.
 func scheduleFor(allowed, usual, left time.Duration, losing bool) schedule {
-	const never = time.Duration(1 << 62)
-	left = cmp.Or(left, never)
-	s := schedule{due: never, urgent: blindWait}
+	s := schedule{due: left, urgent: blindWait}
 	if usual > 0 {
 		s.due = max(farLonger*usual, leastSilence)
 		s.urgent = 4 * s.due
