@@ -168,6 +168,11 @@ func (e *entry) price(service string) Price {
 		}
 		p.Input, p.Output, p.CacheRead, p.CacheWrite, p.Reasoning, p.Per = t.Input, t.Output, t.CacheRead, t.CacheWrite, take(Reasoning), per
 	}
+	for i, t := range p.Long {
+		if _, free := t.Per[Output]; t.Output == 0 && !free && p.Input > 0 { // it is no less likely to rise
+			p.Long[i].Output = p.Output * t.Input / p.Input
+		}
+	}
 	slices.SortFunc(p.Long, func(a, b Tier) int { return cmp.Compare(a.Above, b.Above) })
 	return p
 }

@@ -6,7 +6,8 @@ import "fmt"
 type Price struct {
 	// Input and Output are in US dollars for a million tokens.
 	Input, Output float64
-	// CacheRead and CacheWrite default to Input, and Reasoning to Output.
+	// CacheRead and CacheWrite default to Input, and Reasoning to Output. Since providers charge more
+	// for a write, a money budget refuses a request that asks for one unless CacheWrite is set.
 	CacheRead, CacheWrite, Reasoning float64
 	// Per holds the rates of other units. A money budget refuses a call that needs one that is not
 	// here. If Per is not nil, that goes for an Input or Output of 0 too: list it here if it is free.
@@ -22,7 +23,7 @@ type Price struct {
 }
 
 // A Tier replaces a [Price]'s rates, for the whole call, when the input is over Above tokens. A
-// zero rate keeps the ordinary one.
+// zero Input or Output keeps the ordinary one. Any other rate that it leaves out rises as they do.
 type Tier struct {
 	Above                                int64
 	Input, Output, CacheRead, CacheWrite float64

@@ -85,6 +85,17 @@ func TestCost(t *testing.T) {
 	}
 }
 
+func TestRatesThatALongContextLeavesOutRise(t *testing.T) {
+	p := prices(t, strings.Replace(priceFile, `"local"`, `"half": {"input_cost_per_token": 1e-06, "output_cost_per_token": 4e-06,
+		"input_cost_per_token_above_128k_tokens": 2e-06, "output_cost_per_token_above_128k_tokens": null}, "local"`, 1))
+	u := budget.Usage{Input: 300_000, CacheRead: 100_000, CacheWrite: 100_000, Output: 1000, Reasoning: 1000}
+	for model, usd := range map[string]float64{"long": 0.2 + 0.02 + 0.25 + 0.03, "half": 0.6 + 0.008} {
+		if got := p[model].Cost(u); got != budget.Dollars(usd) {
+			t.Errorf("%s costs %v, want $%v", model, got, usd)
+		}
+	}
+}
+
 func TestMostCoversEverySplit(t *testing.T) {
 	long, random := prices(t, priceFile)["long"], rand.New(rand.NewPCG(1, 2))
 	for range 10_000 {

@@ -36,8 +36,11 @@ func (p *Price) stated(input int64) (r rates) {
 			tier = t
 		}
 	}
-	if tier.Input > 0 && r[Input] > 0 {
-		r[HourCacheWrite] *= tier.Input / r[Input] // Anthropic sets it as a multiple of the input's
+	long := [...]float64{Input: tier.Input, Output: tier.Output}
+	for u := CacheRead; u.IsToken(); u++ {
+		if side := u.side(); long[side] > r[side] && r[side] > 0 {
+			r[u] *= long[side] / r[side]
+		}
 	}
 	r.set(tier.Per, tier.Input, tier.Output, tier.CacheRead, tier.CacheWrite)
 	return r
@@ -58,12 +61,22 @@ func (p *Price) at(input int64, t Terms) rates {
 	for u := range numUnits {
 		switch {
 		case !r.has(u):
-			r[u] = r[units[u].partOf]
+			r[u] = r.defaultFor(u)
 		case u.IsToken():
 			r[u] *= factor
 		}
 	}
 	return r
+}
+
+// defaultFor returns the rate of a unit that has none, given those of the units before it.
+func (r *rates) defaultFor(u Unit) float64 {
+	wider := r[units[u].partOf]
+	if (u == CachedAudio || u == CachedImage) && r[Input] > 0 {
+		uncached := r[u-CachedAudio+AudioInput]
+		return wider * max(uncached/r[Input], 1) // it gets the discount of cached text, and not its price
+	}
+	return wider
 }
 
 // serve turns the standard rates r into a service's. It is given the standard rates for a short

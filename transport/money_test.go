@@ -165,6 +165,16 @@ var modelSales = map[string]sale{
 	"hour cache": claudeSale("sage", hourCache,
 		`"input_tokens":10,"cache_creation_input_tokens":990,"cache_creation":{"ephemeral_5m_input_tokens":90,"ephemeral_1h_input_tokens":900}`,
 		10*5e-6+90*6.25e-6+900*1e-5+100*2.5e-5),
+	"hour cache, not itemized": claudeSale("sage", hourCache, `"input_tokens":10,"cache_creation_input_tokens":990`, 10*5e-6+990*1e-5+100*2.5e-5),
+	"hour cache, not written": claudeSale("sage", hourCache,
+		`"input_tokens":10,"cache_creation_input_tokens":990,"cache_creation":{"ephemeral_5m_input_tokens":990,"ephemeral_1h_input_tokens":0}`,
+		10*5e-6+990*6.25e-6+100*2.5e-5),
+	"audio, not itemized": chatSale("voice", audioPart+`"modalities":["text","audio"],`, "", "", 1000*4e-5+100*8e-5),
+	"audio, not spoken":   chatSale("voice", `"modalities":["text","audio"],`, "", `,"completion_tokens_details":{"audio_tokens":0}`, 1000*2.5e-6+100*1e-5),
+	"cached audio with no rate": chatSale("voice", audioPart, "",
+		`,"prompt_tokens_details":{"audio_tokens":900,"cached_tokens":500,"cached_tokens_details":{"audio_tokens":500}}`, 100*2.5e-6+900*4e-5+100*1e-5),
+	"no cache mark":     claudeSale("bare", `"cache_control":null,`, `"input_tokens":1000`, 1000*1e-6+100*2e-6),
+	"flex with no rate": chatSale("bare", `"service_tier":"flex",`, `"service_tier":"flex",`, `,"prompt_tokens_details":{"cached_tokens":400}`, 1000*1e-6+100*2e-6),
 	"web search": claudeSale("sage", `"tools":[{"type":"web_search_20250305","name":"web_search","max_uses":3}],`,
 		`"input_tokens":1000,"server_tool_use":{"web_search_requests":2}`, 1000*5e-6+100*2.5e-5+2*0.01),
 	"advisor": claudeSale("bare", `"tools":[{"type":"advisor_20260301","name":"advisor","model":"sage"}],`,
@@ -285,6 +295,10 @@ func TestMissingRateIsNotFree(t *testing.T) {
 		"priority":              chatSale("bare", `"service_tier":"priority",`, "", "", 0),
 		"fast":                  claudeSale("bare", `"speed":"fast",`, `"input_tokens":1`, 0),
 		"budget.HourCacheWrite": claudeSale("bare", hourCache, `"input_tokens":1`, 0),
+		"budget.CacheWrite":     claudeSale("bare", `"cache_control": {"type":"ephemeral"},`, `"input_tokens":1`, 0),
+		"optimized":             claudeSale("bare", `"performanceConfig":{"latency":"optimized"},`, `"input_tokens":1`, 0),
+		"budget.ImageOutput":    geminiSale("gemini-bare-image", "", imageTokens, 0),
+		"budget.ImageInput":     formSale("/images/edits", "painter", "{}", 0),
 		"budget.Searches":       claudeSale("bare", `"tools":[{"type":"web_search_20250305"}],`, `"input_tokens":1`, 0),
 		"oracle":                claudeSale("bare", `"tools":[{"type":"advisor_20260301","model":"oracle"}],`, `"input_tokens":1`, 0),
 		"budget.Images":         jsonSale(atOpenAI+"/images/generations", `{"model":"bare","prompt":"a kite"}`, "{}", 0),
@@ -296,6 +310,19 @@ func TestMissingRateIsNotFree(t *testing.T) {
 				t.Errorf("with no cap on money: %v, and %+v", err, r.Log)
 			}
 		})
+	}
+}
+
+func TestUnaskedExtraWithNoRateIsChargedAtAPremium(t *testing.T) {
+	for name, s := range map[string]sale{
+		"cache writes": claudeSale("bare", "", `"input_tokens":10,"cache_creation_input_tokens":990,"cache_creation":{"ephemeral_1h_input_tokens":900}`,
+			10*1e-6+90*1.25e-6+900*2e-6+100*2e-6),
+		"priority":         chatSale("bare", "", `"service_tier":"priority",`, "", (1000*1e-6+100*2e-6)*2.5),
+		"prepaid priority": claudeSale("bare", "", `"input_tokens":1000,"service_tier":"priority"`, 1000*1e-6+100*2e-6),
+	} {
+		if _, r, err := s.buy(t, dollars(t, 1)); err != nil || math.Abs(r.Cost.USD()-s.usd) > 1e-8 {
+			t.Errorf("%s: charged %v, %v; want $%.9f", name, r.Cost, err, s.usd)
+		}
 	}
 }
 

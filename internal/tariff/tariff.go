@@ -2,6 +2,7 @@ package tariff
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -159,8 +160,48 @@ func (t *Tariff) cost(u budget.Usage) (cost budget.Money) {
 	if makes := t.order.Makes; makes != 0 && detail.Counts[makes] == 0 {
 		detail.Counts[makes] = float64(u.Output - u.Reasoning)
 	}
+	for _, dear := range t.order.Uses {
+		if _, itemized := detail.Counts[dear]; !itemized {
+			detail.Counts[dear] = float64(mostOf(dear, &u))
+		}
+	}
 	u.Detail = &detail
-	return cost + t.Price.Cost(u)
+	return cost + t.costAt(t.Price, u)
+}
+
+// mostOf returns how many of u's tokens could be of a kind that its request has and its reply does not count.
+func mostOf(kind budget.Unit, u *budget.Usage) int64 {
+	switch kind {
+	case budget.HourCacheWrite:
+		return u.CacheWrite
+	case budget.AudioInput, budget.ImageInput:
+		return u.Input - u.CacheRead - u.CacheWrite
+	case budget.AudioOutput:
+		return u.Output - u.Reasoning
+	default: // Gemini counts each image that it makes
+		return 0
+	}
+}
+
+// A reply may report these though its request did not ask for them. It is then too late to refuse a call
+// whose price has no such rate, so it pays a multiple of the ordinary rates that no known price passes.
+const cacheWritePremium, hourCachePremium, priorityPremium = 1.25, 2, 2.5
+
+// costAt returns what u, which has a Detail, costs at p and those premiums.
+func (t *Tariff) costAt(p budget.Price, u budget.Usage) budget.Money {
+	if _, listed := p.Rate(budget.CacheWrite); !listed {
+		p.CacheWrite = cacheWritePremium * p.Input
+	}
+	if _, listed := p.Rate(budget.HourCacheWrite); !listed && u.Detail.Counts[budget.HourCacheWrite] > 0 {
+		per := map[budget.Unit]float64{budget.HourCacheWrite: hourCachePremium * p.Input}
+		maps.Copy(per, p.Per)
+		p.Per = per
+	}
+	// Only OpenAI's accounts choose that tier at a premium. Anthropic's pay for it in advance.
+	if _, listed := p.Services[priority]; !listed && u.Detail.Service == priority && t.order.MayBe.Service == priority {
+		p.Services = map[string]budget.Price{priority: {Input: priorityPremium * p.Input, Output: priorityPremium * p.Output}}
+	}
+	return p.Cost(u)
 }
 
 // counts keeps, of what a reply reported, what this call is billed by.
@@ -209,7 +250,7 @@ func (t *Tariff) costOfPart(part budget.Part, terms budget.Terms) budget.Money {
 	if part.Usage.Detail != nil {
 		u.Detail.Counts = part.Usage.Detail.Counts
 	}
-	return price.Cost(u)
+	return t.costAt(price, u)
 }
 
 func without(u, part budget.Usage) budget.Usage {

@@ -133,7 +133,9 @@ func images(b *Billed, p *params) {
 	if b.Exact = byThePiece.MatchString(b.Model); b.Exact {
 		return
 	}
-	b.Input += mostPerInputImage * (int64(len(p.files)) + p.get("images.#").Int())
+	if sources := int64(len(p.files)) + p.get("images.#").Int(); sources > 0 {
+		b.Input, b.Uses = b.Input+mostPerInputImage*sources, []budget.Unit{budget.ImageInput}
+	}
 	each := cmp.Or(imageTokens[quality], imageTokens["high"]) * max(pixels/(1536*1024), 1)
 	b.Output = int64(min(n*each, maxTokens))
 }
@@ -158,7 +160,7 @@ func transcription(b *Billed, p *params) {
 	}
 	b.Input, b.Pieces = p.tokens("prompt"), []tariff.Count{{Unit: budget.Seconds, N: seconds}}
 	if b.NoTokens = byThePiece.MatchString(b.Model); !b.NoTokens {
-		b.Output, b.MayUse = int64(min(seconds, mostTranscribed)*mostPerSecond), []budget.Unit{budget.AudioInput}
+		b.Output, b.Uses = int64(min(seconds, mostTranscribed)*mostPerSecond), []budget.Unit{budget.AudioInput}
 		b.Input += b.Output
 	}
 }

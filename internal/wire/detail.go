@@ -24,6 +24,8 @@ func (m *meter) more() *budget.Detail {
 func (m *meter) recordUnit(u budget.Unit, n float64) {
 	if n > 0 && n <= maxTokens {
 		m.more().Counts[u] = n
+	} else if n == 0 && m.termsAsked && u.IsToken() {
+		m.more().Counts[u] += 0 // it keeps any earlier count
 	}
 }
 
@@ -96,10 +98,11 @@ func (m *meter) modalities(c counter, s *jsonscan.Scanner) {
 // lifetimes reads Bedrock's list of what was written to the cache, and for how long.
 func (m *meter) lifetimes(s *jsonscan.Scanner) {
 	for ok := s.Array(); ok; ok = s.NextElement() {
+		var n float64
 		if entry := s.Value(); string(jsonscan.Get(entry, "ttl")) == `"1h"` {
-			n, _ := jsonscan.Number(jsonscan.Get(entry, "inputTokens"))
-			m.recordUnit(budget.HourCacheWrite, n)
+			n, _ = jsonscan.Number(jsonscan.Get(entry, "inputTokens"))
 		}
+		m.recordUnit(budget.HourCacheWrite, n)
 	}
 }
 

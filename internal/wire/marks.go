@@ -17,6 +17,7 @@ const (
 	markSound                        // audio, a video, a stored file or a cache
 	markInputAudio                   // OpenAI's part for audio
 	markHour                         // the lifetime of a cache that is kept for an hour
+	markCache                        // a member that asks for the prompt to be written to a cache
 )
 
 // markRules give the marks of the strings that have an ending, quotes included.
@@ -30,6 +31,7 @@ var markRules = []struct {
 	{`audio"`, false, markSound}, {`fileUri"`, false, markSound}, {`file_uri"`, false, markSound},
 	{`cachedContent"`, false, markSound}, {`cached_content"`, false, markSound},
 	{`"input_audio"`, false, markInputAudio}, {`"1h"`, false, markHour},
+	{`"cache_control"`, true, markCache}, {`"cachePoint"`, true, markCache},
 }
 
 // rulesByLetters has a bit for each rule that a string may meet, by the low bits of its last two letters.

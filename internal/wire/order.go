@@ -37,7 +37,10 @@ func (r *Request) Order(req *http.Request, model string, body []byte, priced boo
 			o.Service = "priority"
 		}
 	}
-	if o.Terms != (budget.Terms{}) && !r.termsAsked { // only the first attempt writes, before any reads
+	if strings.EqualFold(req.Header.Get("X-Amzn-Bedrock-Performanceconfig-Latency"), "optimized") {
+		o.Speed = "optimized"
+	}
+	if (o.Terms != budget.Terms{} || len(o.Uses) > 0) && !r.termsAsked { // only the first attempt writes, before any reads
 		r.termsAsked = true
 	}
 	return o
@@ -57,8 +60,11 @@ func regionOf(host string) string {
 	return ""
 }
 
-// hourCache matches a member, and not the same words in text, whose quotes are escaped.
-var hourCache = regexp.MustCompile(`"ttl"\s*:\s*"1h"`)
+// These match a member, and not the same words in text, whose quotes are escaped.
+var (
+	hourCache = regexp.MustCompile(`"ttl"\s*:\s*"1h"`)
+	cacheMark = regexp.MustCompile(`"cache(_control|Point)"\s*:\s*\{`)
+)
 
 func readOrder(f Format, model string, body []byte) tariff.Order {
 	request := newOutline(body)
@@ -93,6 +99,8 @@ func readTerms(f Format, model string, request *outline) tariff.Order {
 			}
 		case "speed":
 			o.Speed = termOf(jsonscan.Text(m.value))
+		case "performanceConfig": // Bedrock
+			o.Speed = termOf(jsonscan.Text(jsonscan.Get(m.value, "latency")))
 		case "inference_geo":
 			if word := jsonscan.Text(m.value); len(word) > 0 {
 				o.Region, o.MayBe.Region = termOf(word), ""
@@ -131,6 +139,12 @@ func alwaysSearches(model string) bool {
 func addInput(o *tariff.Order, model string, request *outline) {
 	if request.has(markHour) && hourCache.Match(request.body) {
 		o.Uses = append(o.Uses, budget.HourCacheWrite)
+	}
+	if request.has(markCache) && cacheMark.Match(request.body) && !strings.Contains(model, "amazon.nova") { // whose writes cost no more
+		o.Uses = append(o.Uses, budget.CacheWrite)
+	}
+	if strings.Contains(model, "gemini") && strings.Contains(model, "-image") { // it paints unasked
+		o.Uses = append(o.Uses, budget.ImageOutput)
 	}
 	if request.has(markInputAudio) && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
 		o.Uses = append(o.Uses, budget.AudioInput)

@@ -49,7 +49,7 @@ type Request struct {
 	capacity uint8
 	// openAIHosted is set if OpenAI or Azure serves the call, whatever the model is named.
 	openAIHosted bool
-	// termsAsked is set if [Request.Order] found other terms than the standard ones.
+	// termsAsked is set if [Request.Order] found other terms or tokens than the standard ones.
 	termsAsked bool
 	// outline is nil unless Keep is set.
 	outline *outline

@@ -61,8 +61,8 @@ type meter struct {
 	upstream budget.Money
 	hasCost  bool
 	absurd   bool
-	// termsAsked is set if the request asked for other terms than the standard ones, which makes it
-	// news that it got those.
+	// termsAsked is set if the request asked for dearer terms or tokens than the standard ones, which
+	// makes it news that it got those.
 	termsAsked bool
 	detail     *budget.Detail
 	// reports counts the figures read.
