@@ -86,6 +86,9 @@ func isHost(s string) bool { return s != "" && !strings.ContainsAny(s, "/ @?") }
 
 // namesHost reports whether host is u's, with or without its scheme's own port.
 func namesHost(host string, u *url.URL) bool {
+	if host == u.Host {
+		return true
+	}
 	port := defaultPorts[u.Scheme]
 	return strings.EqualFold(strings.TrimSuffix(host, port), strings.TrimSuffix(u.Host, port))
 }

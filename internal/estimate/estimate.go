@@ -9,6 +9,7 @@ package estimate
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 )
 
 // A Kind is a sort of text that tokenizers treat alike.
@@ -142,17 +143,18 @@ func (t *Tally) sample(text []byte, in *syntax) {
 	t.add(sum, scale)
 }
 
-// isForeign reports whether a window has a character beyond ASCII, plain or escaped. It looks no
-// further if both ends are plain.
+// isForeign reports whether a window has more than a stray character beyond ASCII, plain or escaped. It
+// looks no further if both ends are plain.
 func isForeign(text []byte) bool {
 	if isPlain(binary.LittleEndian.Uint64(text)) && isPlain(binary.LittleEndian.Uint64(text[len(text)-8:])) {
 		return false
 	}
-	var all uint64
+	const stray = 4 // bytes: an accent or two, a dash or an emoji
+	beyond := 2 * bytes.Count(text, []byte(`\u`))
 	for i := 0; i+8 <= len(text); i += 8 {
-		all |= binary.LittleEndian.Uint64(text[i:])
+		beyond += bits.OnesCount64(binary.LittleEndian.Uint64(text[i:]) & 0x8080808080808080)
 	}
-	return all&0x8080808080808080 != 0 || bytes.Contains(text, []byte(`\u`))
+	return beyond > stray
 }
 
 // fullScale is the scale of a score that stands for its own text only.

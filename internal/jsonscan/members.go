@@ -151,7 +151,10 @@ func closerEnd(doc []byte, i int) int {
 	for depth := 1; i < len(doc); {
 		switch doc[i] {
 		case '"':
-			if i = quoteEnd(doc, i); i < 0 {
+			// Most strings are short names, which end before a call would pay.
+			if n := quoteInSixteen(doc, i+1); n < 16 && doc[i+n] != '\\' {
+				i += n + 2
+			} else if i = quoteEnd(doc, i); i < 0 {
 				return -1
 			}
 			continue
@@ -170,8 +173,7 @@ func closerEnd(doc []byte, i int) int {
 // quoteEnd returns the end of the string at doc[start], or -1. It does not check the contents.
 func quoteEnd(doc []byte, start int) int {
 	for i := start + 1; ; i++ {
-		// Most strings are short names, which end before a call of IndexByte would pay.
-		if n := quoteInSixteen(doc, i); n < 16 {
+		if n := quoteInSixteen(doc, i); n < 16 { // quotes in code and JSON come close together
 			i += n
 		} else if n = bytes.IndexByte(doc[i:], '"'); n >= 0 {
 			i += n

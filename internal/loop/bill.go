@@ -63,7 +63,11 @@ func (b *Bill) reserve(a *Attempt) error {
 	if t.Model == "" {
 		return nil
 	}
-	all := ledger.WithTenant(a.ledgers(), r.at.Party().Tenant, r.now)
+	all := a.ledgers()
+	if len(all) == 0 && r.at.recorder == nil {
+		return nil // nobody would read the estimate
+	}
+	all = ledger.WithTenant(all, r.at.Party().Tenant, r.now)
 	defer ledger.Release(all)
 	ledgers, refusal := b.findTariff(all, t)
 	if refusal != nil {

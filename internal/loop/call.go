@@ -124,14 +124,15 @@ type Result struct {
 	Err     error
 	Quote   *blame.Quote // nil if there is none
 	// Inner is the stop of a call inside the attempt that has had its own retries, if that is why it
-	// failed. Relayed is set whenever the failure is an inner call's, and so is on the receipt already.
-	Inner   *blame.Stop
-	Relayed bool
+	// failed.
+	Inner *blame.Stop
 	// Reason is why another attempt could succeed, if not because time has passed.
 	Reason Reason
 	// Partial is the hash of the output that a truncated attempt delivered.
 	Partial string
 
+	// Relayed says that the failure is an inner call's, and so is on the receipt already.
+	Relayed bool
 	// Final forbids another attempt.
 	Final bool
 	// Doubt says that the attempt may have changed state, and Cleared that no earlier one did.
