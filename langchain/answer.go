@@ -12,9 +12,9 @@ import (
 
 var noAnswer = policy.Failure{Class: policy.Truncated, Rule: "no answer"}
 
-// emptyErrors are how langchaingo's clients report a 200 with no choices. Most of them keep the
-// error's value in an internal package.
-var emptyErrors = []string{"no response", "empty response", "no results", "no content in generation response"}
+// emptyErrors are how langchaingo's clients report a 200 with no choices, or with no body. Most of them
+// keep the error's value in an internal package.
+var emptyErrors = []string{"no response", "empty response", "no results", "no content in generation response", "EOF"}
 
 // holdsNoAnswer reports whether what a client has returned comes from a 200 that holds no answer.
 func holdsNoAnswer(resp *llms.ContentResponse, err error) bool {

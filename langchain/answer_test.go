@@ -10,6 +10,7 @@ import (
 
 func TestAWrappedModelRetriesAReplyWithNoAnswer(t *testing.T) {
 	bodies := map[string]string{
+		"no body":          "",
 		"no choices":       `{"choices":[]}`,
 		"a malformed call": `{"choices":[{"message":{"content":""},"finish_reason":"malformed_function_call"}]}`,
 	}

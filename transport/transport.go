@@ -96,6 +96,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return misconfigured(req, format, "transport.Options."+err.Error())
 	}
+	if t.options.holdsStreams() { // a transport below may take the call over, and must then do the same
+		ctx = With(ctx, Options{WholeStreams: options.WholeStreams, CheckReply: options.CheckReply})
+	}
 	c := &modelCall{transport: t, options: options}
 	c.own.request = request{origin: req, req: req}
 	body := &c.own.body

@@ -3,6 +3,7 @@ package transport_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"testing"
@@ -106,4 +107,22 @@ func TestWrappedCallIsRetriedByOneLayer(t *testing.T) {
 			t.Errorf("%d requests and %d attempts, want 5 and a stop: %v", p.Requests(), receipt.Attempts, err)
 		}
 	})
+}
+
+func TestTheOuterTransportsCheckAndWholeStreamsHold(t *testing.T) {
+	reject := func(context.Context, transport.Reply) error { return errors.New("it is wrong") }
+	for name, pass := range passers {
+		bubble(t, name, func(t *testing.T) {
+			over := func(c transport.Config, script ...llmtest.Fault) error {
+				inner := transport.New(transport.Config{Base: llmtest.New(llmtest.Config{Script: script})})
+				c.Base = chattest.Func(func(req *http.Request) (*http.Response, error) { return pass(inner, req) })
+				_, err := chattest.Chat{Stream: true}.Do(t.Context(), transport.New(c))
+				return err
+			}
+			wantStop(t, over(transport.Config{CheckReply: reject}), policy.StopTerminal, policy.Invalid)
+			if err := over(transport.Config{WholeStreams: true}, llmtest.CutBetweenEvents()); err != nil {
+				t.Errorf("a cut stream was not retried: %v", err)
+			}
+		})
+	}
 }

@@ -217,14 +217,16 @@ func (w *wall) verdict(sc scenario, routed bool) string {
 		rescued = r.err != nil
 	case "flapping": // twenty calls, one every 4 s
 		back := false
+		if !routed { // jitter decides whether a call that waits out the outage takes over the suite's 30 s
+			sc.patience = sc.lasts
+		}
 		for i := 1; i < 20; i++ {
 			time.Sleep(time.Until(w.began.Add(time.Duration(i) * 4 * time.Second)))
 			next := w.call(model, sc.patience)
 			failed, rescued = failed || next.hung, rescued && next.whole()
 			back = back || next.Model == model && time.Since(w.began) <= sc.lasts+30*time.Second
 		}
-		recovered := rescued && back
-		failed = failed || routed && !recovered
+		failed = failed || !back || routed && !rescued
 	}
 	alive := w.call("small", 10*time.Second)
 	switch {
@@ -256,7 +258,7 @@ func TestSixteenFaultsThroughServe(t *testing.T) {
 		{"default", "", map[string]string{
 			"fail": "silence",
 			"safe error": "429 with no hint, lasting 503, cut stream, stalled stream, malformed chunk, context overflow, " +
-				"rejected prefill, accounting",
+				"rejected prefill, flapping, accounting",
 		}},
 		{"tuned", tuned, map[string]string{"safe error": "cut stream, stalled stream, malformed chunk, rejected prefill"}},
 		{"whole streams", tuned + "whole_streams: true", map[string]string{}},
@@ -265,12 +267,9 @@ func TestSixteenFaultsThroughServe(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w, got, passed := serveWall(t, c.settings), map[string]string{}, 0
 				for _, sc := range scenarios() {
-					switch v := w.verdict(sc, c.settings != ""); {
-					case v == "pass":
+					if v := w.verdict(sc, c.settings != ""); v == "pass" {
 						passed++
-					case sc.name == "flapping" && c.settings == "":
-						t.Logf("flapping: %s", v) // jitter decides whether a call waits past the suite's 30 s
-					default:
+					} else {
 						got[v] = strings.TrimPrefix(got[v]+", "+sc.name, ", ")
 					}
 				}
