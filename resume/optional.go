@@ -6,13 +6,14 @@ import "context"
 // again would cost more than keeping it.
 const SmallOutput = 256
 
-// A Pager is a [Store] that can read one record at a time. A run then keeps in memory only the small
-// outputs, however much it saves. With any other Store it keeps them all.
+// A Pager is a [Store] that can read a few outputs at a time. A run then keeps in memory only the small
+// outputs and the next to be replayed, however much it saves. With any other Store it keeps them all.
 type Pager interface {
-	// Outline is Load, but may leave out each Output that is longer than [SmallOutput].
-	Outline(ctx context.Context, task string) ([]Record, error)
-	// Output returns the Output of the record with this key, or nil if there is no such record.
-	Output(ctx context.Context, task, key string) ([]byte, error)
+	// Outline is Load, but may leave out each Output that is longer than [SmallOutput]. It gives the
+	// lengths of those by their records' keys.
+	Outline(ctx context.Context, task string) (records []Record, omitted map[string]int, err error)
+	// Outputs returns the Output of each record that has one of these keys.
+	Outputs(ctx context.Context, task string, keys []string) (map[string][]byte, error)
 	// Is reports whether s is this very store. A Store that embeds a Pager may change what is saved, say
 	// by encrypting it, so it is read through its own Load unless it overrides all three methods.
 	Is(s Store) bool

@@ -20,12 +20,6 @@ func whole(record resume.Record) bool {
 	return record.Whole()
 }
 
-// outlined returns the entry for a record that was loaded, perhaps without its output.
-func (r *Run) outlined(record resume.Record) *entry {
-	lacksOutput := len(record.Output) == 0 && record.Sum != resume.Fingerprint{} && !whole(record)
-	return &entry{Record: record, earlier: true, paged: r.pager != nil && lacksOutput}
-}
-
 // pageOut forgets the output of a record that the store has taken, unless another has replaced it.
 func (r *Run) pageOut(saved *resume.Record) {
 	if r.pager == nil || len(saved.Output) <= resume.SmallOutput {
@@ -42,11 +36,14 @@ func (r *Run) pageOut(saved *resume.Record) {
 // whole returns the slot's record with its output, which is read from the store if need be and not kept.
 func (s *Slot) whole() (_ resume.Record, ok bool) {
 	record, r := s.found.Record, s.scope.run
-	if s.found.paged {
-		ctx, cancel := storeContext(context.Background())
-		defer cancel()
-		record.Output, s.err = r.pager.Output(ctx, r.id, record.Key)
+	if !s.found.paged {
+		return record, whole(record)
 	}
+	if record.Output = s.found.page.take(r, record.Key); record.Output != nil && whole(record) {
+		return record, true
+	}
+	outputs, err := r.read([]string{record.Key})
+	record.Output, s.err = outputs[record.Key], err
 	return record, whole(record)
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"reflect"
 	"unicode/utf8"
+
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
 
 // rawText holds a string that is not UTF-8, such as a tool's output that was cut inside a character.
@@ -37,15 +39,23 @@ func Encode[T any](result T) ([]byte, error) {
 // Decode reads a saved result. A field that T no longer has is an error, since it would be lost.
 func Decode[T any](data []byte) (T, error) {
 	var result T
-	if s, ok := any(&result).(*string); ok && bytes.HasPrefix(data, []byte("{")) {
+	switch s, isText := any(&result).(*string); {
+	case isText && bytes.HasPrefix(data, []byte("{")):
 		raw, err := Decode[rawText](data)
 		*s = string(raw.Bytes)
 		return result, err
+	case isText && isQuoted(data): // a Decoder takes longer than all the rest of a replay
+		*s = string(jsonscan.Text(data))
+		return result, nil
 	}
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.DisallowUnknownFields()
 	err := d.Decode(&result)
 	return result, err
+}
+
+func isQuoted(data []byte) bool {
+	return len(data) > 1 && data[0] == '"' && data[len(data)-1] == '"' && jsonscan.Check(data) == jsonscan.Valid
 }
 
 // difference returns the path to the first place where a and b differ. An empty collection is the

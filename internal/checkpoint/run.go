@@ -30,7 +30,7 @@ var ErrBusy = errors.New("another run holds the lease")
 type Run struct {
 	id, owner string
 	store     resume.Store
-	pager     resume.Pager // nil unless the store can read one output at a time
+	pager     resume.Pager // nil unless the store can read a few outputs at a time
 	lease     time.Duration
 	resumed   bool       // an earlier run left records
 	stop      func()     // ends the renewals
@@ -41,6 +41,7 @@ type Run struct {
 	writes  writeIndex
 	latest  time.Time           // of any record
 	unsaved map[string]struct{} // keys whose state the store has missed
+	pages   []*page             // the latest to be read
 }
 
 // An entry is a record, and the scope that has last used it in this run.
@@ -53,11 +54,13 @@ type entry struct {
 	paged bool
 	// indexed is set if the run's index of writes counts it.
 	indexed bool
+	// page is nil unless the output is read along with others.
+	page *page
 }
 
 // usedBy returns a copy of e that s has reached. With nil, it waits to be reached again.
 func (e *entry) usedBy(s *Scope) *entry {
-	return &entry{Record: e.Record, user: s, paged: e.paged, indexed: e.indexed}
+	return &entry{Record: e.Record, user: s, paged: e.paged, page: e.page, indexed: e.indexed}
 }
 
 // New returns a run with no store.
@@ -130,17 +133,26 @@ func (r *Run) renew(ctx context.Context, lease time.Duration, lost func(error)) 
 func (r *Run) load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 6*storeTimeout) // a long task has many records
 	defer cancel()
-	load := r.store.Load
+	var records []resume.Record
+	var omitted map[string]int
+	var err error
 	if r.pager != nil {
-		load = r.pager.Outline
+		records, omitted, err = r.pager.Outline(ctx, r.id)
+	} else {
+		records, err = r.store.Load(ctx, r.id)
 	}
-	records, err := load(ctx, r.id)
-	r.resumed = len(records) > 0
+	r.resumed, r.entries = len(records) > 0, make(map[string]*entry, len(records))
+	var paged []*entry
 	for _, record := range records {
-		if r.add(r.outlined(record)); record.At.After(r.latest) {
+		e := &entry{Record: record, earlier: true, paged: omitted[record.Key] > 0}
+		if r.add(e); record.At.After(r.latest) {
 			r.latest = record.At
 		}
+		if e.paged {
+			paged = append(paged, e)
+		}
 	}
+	paginate(paged, omitted)
 	return err
 }
 

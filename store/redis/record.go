@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,51 +34,63 @@ func (s *Store) Load(ctx context.Context, id string) ([]resume.Record, error) {
 	})
 }
 
-// outlinePage is how many records are asked for at once, each with its output.
-const outlinePage = 32
+// A scan asks for as many records as would fill outlineBytes, going by the longest so far.
+const outlineBytes, firstPage, largestPage = 1 << 20, 32, 256
 
 // Outline is [Store.Load] a few records at a time, without the outputs that are longer than
-// [resume.SmallOutput]. It may miss a record that is saved meanwhile.
-func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error) {
-	return ask(ctx, s, func() ([]resume.Record, error) {
-		byKey := map[string]resume.Record{} // a scan can give a key twice
+// [resume.SmallOutput], whose lengths it gives. It may miss a record that is saved meanwhile.
+func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, map[string]int, error) {
+	omitted := map[string]int{}
+	records, err := ask(ctx, s, func() (records []resume.Record, _ error) {
+		seen := map[string]bool{} // a scan can give a key twice
 		for kind, part := range map[resume.Kind]string{resume.Write: "writes", resume.Read: "others"} {
+			count, longest := firstPage, 1
 			for cursor, more := uint64(0), true; more; more = cursor != 0 {
 				tx := s.client.TxPipeline()
-				scan := tx.HScan(ctx, s.keys.task(id).key(part), cursor, "", outlinePage)
+				scan := tx.HScan(ctx, s.keys.task(id).key(part), cursor, "", int64(count))
 				if _, err := tx.Exec(ctx); err != nil {
 					return nil, err
 				}
 				var page []string
 				page, cursor = scan.Val()
 				for pair := range slices.Chunk(page, 2) {
-					r := decodeRecord(pair[0], kind, pair[len(pair)-1])
-					if len(r.Output) > resume.SmallOutput {
-						r.Output = nil
+					key, value := pair[0], pair[len(pair)-1]
+					if seen[key] {
+						continue
 					}
-					byKey[r.Key] = r
+					seen[key], longest = true, max(longest, len(value))
+					if line, output, _ := strings.Cut(value, "\n"); len(output) > resume.SmallOutput {
+						value, omitted[key] = line, len(output)
+					}
+					records = append(records, decodeRecord(key, kind, value))
 				}
+				count = min(1+outlineBytes/longest, largestPage)
 			}
 		}
-		return slices.Collect(maps.Values(byKey)), nil
+		return records, nil
 	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return records, omitted, nil
 }
 
-// Output returns the output of the record with this key, or nil.
-func (s *Store) Output(ctx context.Context, id, key string) ([]byte, error) {
-	return ask(ctx, s, func() ([]byte, error) {
+// Outputs returns the output of each record that has one of these keys.
+func (s *Store) Outputs(ctx context.Context, id string, keys []string) (map[string][]byte, error) {
+	return ask(ctx, s, func() (map[string][]byte, error) {
 		g, tx := s.keys.task(id), s.client.TxPipeline()
-		write, other := tx.HMGet(ctx, g.key("writes"), key), tx.HMGet(ctx, g.key("others"), key)
+		others, writes := tx.HMGet(ctx, g.key("others"), keys...), tx.HMGet(ctx, g.key("writes"), keys...)
 		if _, err := tx.Exec(ctx); err != nil {
 			return nil, err
 		}
-		for _, found := range append(write.Val(), other.Val()...) {
+		outputs := make(map[string][]byte, len(keys))
+		for i, found := range append(others.Val(), writes.Val()...) {
 			if value, ok := found.(string); ok {
 				_, output, _ := strings.Cut(value, "\n")
-				return []byte(output), nil
+				outputs[keys[i%len(keys)]] = []byte(output)
 			}
 		}
-		return nil, nil
+		return outputs, nil
 	})
 }
 

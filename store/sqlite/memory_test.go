@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"flag"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -47,6 +48,55 @@ func TestSavedRepliesAreNotKeptInMemory(t *testing.T) {
 			return nil
 		})
 		st.Is(t, *savedReplies)(p.Requests(), err)
+	}
+}
+
+// A counted store notes how much each read of outputs has given.
+type counted struct {
+	*Store
+	reads []int
+}
+
+func (c *counted) Is(s resume.Store) bool { return s == resume.Store(c) }
+
+func (c *counted) Outputs(ctx context.Context, id string, keys []string) (map[string][]byte, error) {
+	outputs, err := c.Store.Outputs(ctx, id, keys)
+	size := 0
+	for _, output := range outputs {
+		size += len(output)
+	}
+	c.reads = append(c.reads, size)
+	return outputs, err
+}
+
+func TestOutputsAreReadInBoundedPages(t *testing.T) {
+	const steps, size = 120, 50_000
+	s := &counted{Store: openAt(t, newPath(t))}
+	run := func(order func(int) int) (replays, read int) {
+		s.reads = nil
+		r, err := task.Run(t.Context(), task.Spec{ID: "job", Store: s}, func(ctx context.Context) error {
+			for i := range steps {
+				result := strings.Repeat(fmt.Sprintf("%4d\n", order(i)), size/6)
+				got, err := task.Do(ctx, task.Step{Name: "read", Input: order(i), Effect: task.ReadOnly}, func(context.Context) (string, error) { return result, nil })
+				st.Is(t, true)(got == result, err)
+			}
+			return nil
+		})
+		st.OK(t, err)
+		for _, n := range s.reads {
+			st.Is(t, true)(n <= 256<<10, nil)
+			read += n
+		}
+		return r.Replays, read
+	}
+	inOrder, scattered := func(i int) int { return i }, func(i int) int { return i * 7 % steps }
+	run(inOrder)
+	if replays, read := run(inOrder); replays != steps || len(s.reads) != steps/5 || read > steps*size {
+		t.Errorf("in order: %d replays, in %d reads of %d bytes", replays, len(s.reads), read)
+	}
+	// Pages are dropped before all of them is taken, and none is read twice.
+	if replays, read := run(scattered); replays != steps || read <= steps*size || read > 2*steps*size {
+		t.Errorf("scattered: %d replays, in %d reads of %d bytes", replays, len(s.reads), read)
 	}
 }
 

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"math"
 
 	"github.com/retrywise-go/retrywise/resume"
@@ -10,43 +11,55 @@ import (
 
 // Load returns the task's records that have not expired. It fails if damage has hidden a write.
 func (s *Store) Load(ctx context.Context, id string) ([]resume.Record, error) {
-	return s.load(ctx, id, math.MaxInt)
+	records, _, err := s.load(ctx, id, math.MaxInt)
+	return records, err
 }
 
-// Outline is [Store.Load] without the outputs that are longer than [resume.SmallOutput].
-func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, error) {
+// Outline is [Store.Load] without the outputs that are longer than [resume.SmallOutput], whose lengths it gives.
+func (s *Store) Outline(ctx context.Context, id string) ([]resume.Record, map[string]int, error) {
 	return s.load(ctx, id, resume.SmallOutput)
 }
 
-func (s *Store) load(ctx context.Context, id string, longest int) (records []resume.Record, err error) {
+func (s *Store) load(ctx context.Context, id string, longest int) (records []resume.Record, omitted map[string]int, err error) {
 	err = s.read(ctx, func(tx transaction) error {
-		records = nil
+		records, omitted = nil, map[string]int{}
 		err := tx.each(func(rows *sql.Rows) error {
 			var r resume.Record
 			var sum []byte
-			err := rows.Scan(&r.Key, &r.Scope, &r.Name, &r.Kind, &r.Done, micros{&r.At}, &sum, &r.Output)
+			var length int
+			err := rows.Scan(&r.Key, &r.Scope, &r.Name, &r.Kind, &r.Done, micros{&r.At}, &sum, &length, &r.Output)
 			copy(r.Sum[:], sum)
-			records = append(records, r)
+			if records = append(records, r); length > longest {
+				omitted[r.Key] = length
+			}
 			return err
-		}, `SELECT key, scope, name, kind, done, at, sum, CASE WHEN length(output) <= ?3 THEN output END FROM records
-			WHERE task = ?1 AND (kind = 'write' OR (SELECT expires FROM tasks WHERE id = ?1) > ?2)`, id, tx.now, longest)
+		}, `SELECT key, scope, name, kind, done, at, sum, ifnull(length(output), 0), CASE WHEN length(output) <= ?3 THEN output END
+			FROM records WHERE task = ?1 AND (kind = 'write' OR (SELECT expires FROM tasks WHERE id = ?1) > ?2)`, id, tx.now, longest)
 		if err != nil {
 			return err
 		}
 		return tx.checkSeal(id, records)
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return records, nil
+	return records, omitted, nil
 }
 
-// Output returns the output of the record with this key, or nil.
-func (s *Store) Output(ctx context.Context, id, key string) (output []byte, err error) {
-	err = s.read(ctx, func(tx transaction) error {
-		return optional(tx.QueryRow("SELECT output FROM records WHERE task = ? AND key = ?", id, key).Scan(&output))
+// Outputs returns the output of each record that has one of these keys.
+func (s *Store) Outputs(ctx context.Context, id string, keys []string) (map[string][]byte, error) {
+	list, _ := json.Marshal(keys) // every string can be encoded
+	outputs := make(map[string][]byte, len(keys))
+	err := s.read(ctx, func(tx transaction) error {
+		return tx.each(func(rows *sql.Rows) error {
+			var key string
+			var output []byte
+			err := rows.Scan(&key, &output)
+			outputs[key] = output
+			return err
+		}, "SELECT records.key, output FROM json_each(?2) AS wanted CROSS JOIN records WHERE task = ?1 AND records.key = wanted.value", id, string(list))
 	})
-	return output, err
+	return outputs, err
 }
 
 // Is reports whether other is s itself, as [resume.Pager] asks.

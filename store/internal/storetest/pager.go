@@ -3,6 +3,7 @@ package storetest
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"testing"
 
 	"github.com/retrywise-go/retrywise/resume"
@@ -20,14 +21,15 @@ func testPaging(t *testing.T, s Subject) {
 		saved[r.Key] = r
 		OK(t, s.Put(ctx, "job", "a", r))
 	}
-	outline, err := pager.Outline(ctx, "job")
+	outline, omitted, err := pager.Outline(ctx, "job")
 	Is(t, len(saved))(len(outline), err)
+	Is(t, true)(maps.Equal(omitted, map[string]int{"2": resume.SmallOutput + 1, "3": resume.SmallOutput + 1}), nil)
+	outputs, err := pager.Outputs(ctx, "job", []string{"3", "never there", "0", "1", "2"})
+	Is(t, len(saved))(len(outputs), err)
 	for _, r := range outline {
-		Is(t, len(saved[r.Key].Output) <= resume.SmallOutput)(r.Whole(), nil)
-		r.Output, err = pager.Output(ctx, "job", r.Key)
-		Is(t, true)(r.Whole() && r.Kind == saved[r.Key].Kind, err)
+		Is(t, omitted[r.Key] == 0)(r.Whole(), nil)
+		r.Output = outputs[r.Key]
+		Is(t, true)(r.Whole() && r.Kind == saved[r.Key].Kind, nil)
 	}
-	missing, err := pager.Output(ctx, "job", "never there")
-	Is(t, 0)(len(missing), err)
 	Is(t, true)(pager.Is(s.Store) && !pager.Is(s), nil)
 }
