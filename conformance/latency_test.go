@@ -46,13 +46,19 @@ type variant struct {
 	call func(context.Context) (string, error)
 }
 
-// BenchmarkLatency times a 1 KB chat call over loopback HTTP/1.1, with and without retrywise:
+// BenchmarkLatency times a chat call over loopback HTTP/1.1, with and without retrywise:
 //
 //	go test -run '^$' -bench Latency -benchtime 20000x -count 5
 //
 // It reports the median call without retrywise as bare-ns, and what each variant's median adds to
 // that. The variants take turns, call by call, since loopback drifts by more than they differ.
 func BenchmarkLatency(b *testing.B) {
+	for _, kilobytes := range []int{1, 256} {
+		b.Run(fmt.Sprintf("%dKB", kilobytes), func(b *testing.B) { latencyOf(b, strings.Repeat(kilobytePrompt, kilobytes)) })
+	}
+}
+
+func latencyOf(b *testing.B, prompt string) {
 	// The server does no more than it must, so that it hides as little as possible.
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body) // the client reports any failure
@@ -72,7 +78,7 @@ func BenchmarkLatency(b *testing.B) {
 				b.Fatal(err)
 			}
 			return func(ctx context.Context) (string, error) {
-				a, err := conn.Call(ctx, kilobytePrompt)
+				a, err := conn.Call(ctx, prompt)
 				return a.Text, err
 			}
 		}
@@ -96,7 +102,7 @@ func BenchmarkLatency(b *testing.B) {
 			return chains.NewLLMChain(llm, prompts.NewPromptTemplate("{{.question}}", []string{"question"}))
 		}
 		running := func(c chains.Chain) func(context.Context) (string, error) {
-			return func(ctx context.Context) (string, error) { return chains.Run(ctx, c, kilobytePrompt) }
+			return func(ctx context.Context) (string, error) { return chains.Run(ctx, c, prompt) }
 		}
 		h := langchain.NewHandler(rt, roomyJob)
 		compareLatency(b,
