@@ -63,7 +63,7 @@ var _ callbacks.Handler = (*Handler)(nil)
 // no end at which to give up its lease: to resume an agent, use [Chain] inside [task.Run].
 func NewHandler(rt http.RoundTripper, s task.Spec) *Handler {
 	h := &Handler{next: retrying(rt)}
-	s = observed(s, task.Hook(h.observe))
+	s = observed(s, jobObserver{h: h})
 	h.job = sync.OnceValues(func() (*task.Task, error) {
 		t, err := task.Start(s)
 		h.mu.Lock()
@@ -161,11 +161,8 @@ func chainStep(n int) string { return "chain step " + strconv.Itoa(n) }
 // longestPause is how long a job stays stopped after a failure that gave no earlier ready time.
 const longestPause = time.Minute
 
-// observe stops the job with the call that ends it, since chains.Apply leaves its workers running.
-func (h *Handler) observe(e task.Event) {
-	if e.Kind != task.CallEnded || e.Attempt.Model == "" {
-		return
-	}
+// ended stops the job with the call that ends it, since chains.Apply leaves its workers running.
+func (h *Handler) ended(e *task.Event) {
 	b := e.Blocker
 	h.mu.Lock()
 	book := h.book
@@ -185,6 +182,19 @@ func (h *Handler) observe(e task.Event) {
 		}
 		book.Pause(b, until)
 	}
+}
+
+// A jobObserver tells a Handler how each of its model calls ends.
+type jobObserver struct {
+	loop.Privately
+	h *Handler
+}
+
+func (o jobObserver) Observe(ctx context.Context, e task.Event) context.Context {
+	if e.Kind == task.CallEnded && e.Attempt.Model != "" {
+		o.h.ended(&e)
+	}
+	return ctx
 }
 
 // A jobTransport puts each request in the Handler's job.

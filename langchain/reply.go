@@ -58,7 +58,7 @@ func (w *replyWatch) ending() ending {
 }
 
 // replyObserver tells a watch what the retry loop knows, which is more than some clients report.
-type replyObserver struct{}
+type replyObserver struct{ loop.Privately }
 
 func (replyObserver) Observe(ctx context.Context, e task.Event) context.Context {
 	a := &e.Attempt

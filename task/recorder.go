@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"slices"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -27,6 +28,13 @@ func recorderOf(ctx context.Context) *recorder {
 
 func (r *recorder) Observed() bool { return len(r.observers) > 0 }
 
+func (r *recorder) Shown() bool {
+	return slices.ContainsFunc(r.observers, func(o Observer) bool {
+		_, private := o.(loop.Private)
+		return !private
+	})
+}
+
 func (r *recorder) Record(ctx context.Context, e loop.Event) context.Context {
 	if r.task != nil {
 		r.count(&e)
@@ -40,7 +48,7 @@ func (r *recorder) Record(ctx context.Context, e loop.Event) context.Context {
 	} else {
 		event.Attempt = r.line(&e)
 	}
-	if e.Kind == loop.CallStarted {
+	if e.Kind == loop.CallStarted && r.Shown() {
 		if d, ok := e.Target.Sender.(loop.Describer); ok {
 			event.Request = (*Request)(d.Request())
 		}
@@ -89,7 +97,7 @@ func (r *recorder) line(e *loop.Event) Attempt {
 	if r.task != nil {
 		line.Task = r.task.ID()
 	}
-	if r.Observed() {
+	if r.Shown() {
 		if d, ok := t.Sender.(loop.Describer); ok {
 			line.Port = d.Port()
 		}

@@ -26,8 +26,10 @@ import (
 // makes anew for each try is no part of that: a signature, a date, a trace, a multipart boundary.
 func (r *request) Identify(effort loop.Effort) writes.Identity {
 	req := r.req
-	secrets := wire.Secrets(req)
-	id := writes.Identity{Address: addressOf(req, secrets), Variant: variantOf(req.Header, secrets)}
+	id := writes.Identity{Address: addressOf(req)}
+	if effort > loop.Glance {
+		id.Variant = variantOf(req.Header, wire.Secrets(req))
+	}
 	switch {
 	case r.body.gather(req, effort):
 		id.Prompt = sha256.Sum256(steadyBody(req.Header, r.body.data))
@@ -51,13 +53,13 @@ func appendQuoted(b []byte, texts ...string) []byte {
 }
 
 // addressOf hashes a request's method and URL, without any credential or signature in its query.
-func addressOf(req *http.Request, secrets []string) resume.Fingerprint {
+func addressOf(req *http.Request) resume.Fingerprint {
 	text := req.URL.RawQuery
 	if text != "" {
 		query := req.URL.Query()
 		maps.DeleteFunc(query, func(name string, _ []string) bool { return signsURL(strings.ToLower(name)) })
 		text = query.Encode()
-		for _, secret := range secrets {
+		for _, secret := range wire.Secrets(req) {
 			text = strings.ReplaceAll(text, url.QueryEscape(secret), "")
 		}
 	}

@@ -85,12 +85,13 @@ type Sender interface {
 	Identify(Effort) writes.Identity
 }
 
-// An Effort says how far a Sender should go to read a body that is not in memory.
+// An Effort says how far a Sender should go, above all to read a body that is not in memory.
 type Effort int
 
 // The efforts.
 const (
-	AtHand  Effort = iota // it reads nothing
+	Glance  Effort = iota // it reads nothing, and may leave out the variant, which observers are not shown
+	AtHand                // it reads nothing
 	Finite                // it reads a body that is known to end
 	AnyBody               // it reads any body, since a repeat of the request would do harm
 )

@@ -18,7 +18,17 @@ type Recorder interface {
 	Record(ctx context.Context, e Event) context.Context
 	// Observed reports whether anyone watches. If not, only what a receipt needs is recorded.
 	Observed() bool
+	// Shown reports whether the user watches. If not, no request is hashed or described.
+	Shown() bool
 }
+
+// A Private observer is one that this library adds for itself. It embeds [Privately].
+type Private interface{ private() }
+
+// Privately makes an observer [Private].
+type Privately struct{}
+
+func (Privately) private() {}
 
 // An EventKind is task.EventKind.
 type EventKind string
@@ -55,7 +65,7 @@ type Event struct {
 	// Step is the name of the step or the label, and Provider is set under fallback.
 	Step, Provider string
 	Target         *Target
-	// Identity is nil unless the call has failed or is observed.
+	// Identity is nil unless the call has failed or is shown.
 	Identity *writes.Identity
 	// Attempt is the one concerned, or else the latest on this provider, or nil.
 	Attempt *Attempt

@@ -45,6 +45,8 @@ type leg struct {
 	stop *blame.Stop
 	// recorded is set once observers have been told of its end.
 	recorded bool
+	// glanced is set if identity was made for them alone.
+	glanced bool
 }
 
 func newID() budget.AttemptID { return budget.AttemptID(rand.Uint64()) }
@@ -73,8 +75,15 @@ func (l *leg) announce() {
 		s.Count(1, 0)
 	}
 	if r.observed() {
-		l.identify(AtHand)
+		l.sign()
 		r.ctx = l.record(r.caller, Event{Kind: CallStarted})
+	}
+}
+
+// sign identifies an observed leg, if the user will see its events.
+func (l *leg) sign() {
+	if l.run.at.recorder.Shown() {
+		l.identify(Glance)
 	}
 }
 
@@ -91,8 +100,9 @@ func (l *leg) takeOffer() {
 }
 
 func (l *leg) identify(effort Effort) *writes.Identity {
-	if l.identity == nil || !l.identity.Known() && effort > AtHand {
-		l.identity = new(l.target.Sender.Identify(effort))
+	lacking := l.identity == nil || l.glanced && effort > Glance
+	if lacking || effort > AtHand && !l.identity.Known() {
+		l.identity, l.glanced = new(l.target.Sender.Identify(effort)), effort == Glance
 	}
 	return l.identity
 }

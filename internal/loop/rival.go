@@ -272,7 +272,7 @@ func (x *race) run(v *rival) {
 	if !v.member {
 		l.announce()
 	} else if l.run.observed() {
-		l.identify(AtHand)
+		l.sign()
 	}
 	won, err := v.pursue()
 	if won {
