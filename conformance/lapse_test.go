@@ -261,6 +261,24 @@ func TestTheCallersOwnDeadlineIsNotHandedBack(t *testing.T) {
 	})
 }
 
+func TestACallThatIsCancelledAsItIsHandedBackFreesItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		rt := transport.New(transport.Config{Base: llmtest.New(llmtest.Config{}), PaceFor: func(pace.Key) pace.Limits {
+			if ctx.Err() == nil {
+				time.Sleep(9800 * time.Millisecond)
+				cancel()
+			}
+			return pace.Limits{InFlight: 1}
+		}})
+		sdk := clients.NewOpenAI(clients.Endpoint{URL: "https://llm.test", Key: "fake", HTTP: rt.Client()})
+		_, err := sdk.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{Model: "m"}, openaioption.WithRequestTimeout(10*time.Second))
+		if lanes := rt.Lanes(); !errors.Is(err, context.Canceled) || lanes[0].InFlight != 0 {
+			t.Errorf("got %v, and the lanes are %+v", err, lanes)
+		}
+	})
+}
+
 func TestAQueueOutlastsAnthropicsTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := llmtest.New(llmtest.Config{Latency: 10 * time.Second})

@@ -34,6 +34,7 @@ func (lapse *Lapse) handBack(l *leg, err error) error {
 		back, ok = lapse.afterTimeout(l, b)
 	}
 	if !ok {
+		lapse.left.turn.release() // the call may have ended just as it took one
 		return err
 	}
 	if back.Stop.Op == "" {
