@@ -3,12 +3,10 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -24,7 +22,7 @@ type call struct {
 	began time.Time
 
 	mu       sync.Mutex // a stream ends on its reader's goroutine
-	labels   attributes
+	labels   *labels
 	attempt  trace.Span // nil between attempts
 	cause    task.WaitCause
 	waitFrom time.Time
@@ -86,7 +84,7 @@ func (c *call) observe(ctx context.Context, e *task.Event) context.Context {
 		c.metrics.replays.Add(ctx, 1, c.labels.with())
 	case task.CallStopped:
 		if b := e.Blocker; b != nil && !c.covered {
-			c.metrics.stops.Add(ctx, 1, c.labels.with(keyStop.String(oneOf(b.Stop, stops)), keyClass.String(oneOf(b.Class, classes))))
+			c.metrics.stops.Add(ctx, 1, c.labels.with(label{keyStop, oneOf(b.Stop, stops)}, label{keyClass, oneOf(b.Class, classes)}))
 		}
 	case task.CallEnded:
 		c.end(ctx, e)
@@ -98,7 +96,7 @@ func (c *call) observe(ctx context.Context, e *task.Event) context.Context {
 // endWait records how long a wait really took: until the call's next event.
 func (c *call) endWait(ctx context.Context, now time.Time) {
 	if c.cause != "" {
-		c.metrics.waits.Record(ctx, now.Sub(c.waitFrom).Seconds(), c.labels.with(keyCause.String(string(c.cause))))
+		c.metrics.waits.Record(ctx, now.Sub(c.waitFrom).Seconds(), c.labels.with(label{keyCause, string(c.cause)}))
 		c.cause = ""
 	}
 }
@@ -151,10 +149,7 @@ func (c *call) count(ctx context.Context, a *task.Attempt) {
 	if a.Class == "" {
 		c.labels = c.targets.labels(a, true)
 	}
-	var extra attributes
-	extra.text(keyReason, oneOf(a.Reason, reasons))
-	extra.text(keyErrorType, oneOf(a.Class, classes))
-	c.metrics.attempts.Add(ctx, 1, c.labels.with(extra...))
+	c.metrics.attempts.Add(ctx, 1, c.labels.with(label{keyReason, oneOf(a.Reason, reasons)}, label{keyErrorType, oneOf(a.Class, classes)}))
 	c.metrics.spend(ctx, c.labels, a, string(a.Charge))
 	if u := &c.usage; a.Charge == task.Reported {
 		u.Input += a.Usage.Input
@@ -181,18 +176,11 @@ func (c *call) end(ctx context.Context, e *task.Event) {
 	if e.Blocker == nil && !succeeded {
 		errorType = "cancelled"
 	}
-	var extra attributes
 	if errorType != "" {
 		fail(c.span, errorType, e.Blocker)
-		extra.text(keyErrorType, errorType)
 	}
 	if a.Model != "" && !c.covered && !replayed {
-		c.metrics.duration.Record(ctx, e.Time.Sub(c.began).Seconds(), c.labels.with(extra...))
+		c.metrics.duration.Record(ctx, e.Time.Sub(c.began).Seconds(), c.labels.with(label{keyErrorType, errorType}))
 	}
 	c.span.End(trace.WithTimestamp(e.Time))
-}
-
-// with returns the labels of one measurement.
-func (a attributes) with(more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(a, more)...))
 }

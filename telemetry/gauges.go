@@ -84,10 +84,10 @@ func (g *gauges) observeLanes(to metric.Observer, lanes []pace.Status) {
 	}
 	for labels, t := range totals {
 		attrs := labels.attributes()
-		to.ObserveFloat64(g.queued, float64(t.queued), attrs.with())
-		to.ObserveFloat64(g.inFlight, float64(t.inFlight), attrs.with())
+		to.ObserveFloat64(g.queued, float64(t.queued), metric.WithAttributes(attrs...))
+		to.ObserveFloat64(g.inFlight, float64(t.inFlight), metric.WithAttributes(attrs...))
 		for _, state := range [...]pace.State{pace.Open, pace.Held, pace.Down, pace.Closed, pace.Refused} {
-			to.ObserveFloat64(g.state, float64(t.states[state]), attrs.with(attribute.String("retrywise.state", string(state))))
+			to.ObserveFloat64(g.state, float64(t.states[state]), metric.WithAttributes(attrs...), metric.WithAttributes(attribute.String("retrywise.state", string(state))))
 		}
 	}
 }
@@ -115,10 +115,10 @@ func (g *gauges) observeBudgets(ctx context.Context, to metric.Observer, ledgers
 			attrs.text("retrywise.tenant", cmp.Or(clean(*l.Tenant), "(none)"))
 		}
 		if l.Limits.Tokens > 0 {
-			to.ObserveFloat64(g.tokens, float64(l.Left().Tokens), attrs.with())
+			to.ObserveFloat64(g.tokens, float64(l.Left().Tokens), metric.WithAttributes(attrs...))
 		}
 		if l.Limits.USD > 0 {
-			to.ObserveFloat64(g.usd, l.Left().Cost.USD(), attrs.with())
+			to.ObserveFloat64(g.usd, l.Left().Cost.USD(), metric.WithAttributes(attrs...))
 		}
 	}
 }

@@ -64,13 +64,11 @@ func buckets(first, ratio float64) metric.HistogramOption {
 }
 
 // spend records what a is charged. The conventions' histogram takes only what a provider reported.
-func (in *instruments) spend(ctx context.Context, labels attributes, a *task.Attempt, charge string) {
+func (in *instruments) spend(ctx context.Context, labels *labels, a *task.Attempt, charge string) {
 	if a.Charge == task.Free {
 		return
 	}
-	extra := attributes{keyCharge.String(charge)}
-	extra.text(keyErrorType, oneOf(a.Class, classes))
-	charged := labels.with(extra...)
+	charged := labels.with(label{keyCharge, charge}, label{keyErrorType, oneOf(a.Class, classes)})
 	in.tokens.Add(ctx, a.Tokens, charged)
 	if a.Priced {
 		in.cost.Add(ctx, a.Cost.USD(), charged)
@@ -79,8 +77,8 @@ func (in *instruments) spend(ctx context.Context, labels attributes, a *task.Att
 		return
 	}
 	const tokenType attribute.Key = "gen_ai.token.type"
-	in.usage.Record(ctx, a.Usage.Input, labels.with(tokenType.String("input")))
+	in.usage.Record(ctx, a.Usage.Input, labels.with(label{tokenType, "input"}))
 	if a.Operation != "embeddings" {
-		in.usage.Record(ctx, a.Usage.Output, labels.with(tokenType.String("output")))
+		in.usage.Record(ctx, a.Usage.Output, labels.with(label{tokenType, "output"}))
 	}
 }

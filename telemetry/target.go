@@ -31,7 +31,7 @@ func targetOf(a *task.Attempt) target {
 
 func (t target) attributes() attributes {
 	server := url.URL{Host: strings.ToLower(t.host)}
-	attrs := attributes{attribute.String("retrywise.kind", t.kind)}
+	attrs := append(make(attributes, 0, 8), attribute.String("retrywise.kind", t.kind))
 	attrs.text("server.address", server.Hostname())
 	attrs.count("server.port", int64(t.port))
 	if t.model != "" {
@@ -85,25 +85,25 @@ type targets struct {
 }
 
 type knownTarget struct {
-	labels attributes
+	labels labels
 	proven bool
 }
 
 // labels returns those of a's target if it has a place or can get one, and otherwise those that all
-// other targets of its kind share. The result must not be changed.
-func (ts *targets) labels(a *task.Attempt, succeeded bool) attributes {
+// other targets of its kind share.
+func (ts *targets) labels(a *task.Attempt, succeeded bool) *labels {
 	t := targetOf(a)
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	k := ts.known[t]
 	if k == nil {
 		if len(ts.known) >= maxTargets || !succeeded && ts.unproven >= maxUnproven {
-			return t.anonymous().attributes()
+			return &labels{base: t.anonymous().attributes()}
 		}
 		if ts.known == nil {
 			ts.known = map[target]*knownTarget{}
 		}
-		k = &knownTarget{labels: t.attributes()}
+		k = &knownTarget{labels: labels{base: t.attributes()}}
 		ts.known[t] = k
 		ts.unproven++
 	}
@@ -111,7 +111,7 @@ func (ts *targets) labels(a *task.Attempt, succeeded bool) attributes {
 		k.proven = true
 		ts.unproven--
 	}
-	return k.labels
+	return &k.labels
 }
 
 func (t target) anonymous() target {
