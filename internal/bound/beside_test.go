@@ -159,6 +159,21 @@ func TestCopiesOfARequestDoNotShareOneReservation(t *testing.T) {
 	})
 }
 
+func TestQuestionAboutARequestNeedsRoomOfItsOwn(t *testing.T) {
+	for limit, requests := range map[int64]int{1500: 0, 2500: 2} {
+		with(t, fmt.Sprint(limit), llmtest.Config{Reasoning: 990}, func(r *rig) {
+			r.rt = nesting(r.p, pace.Limits{}, func(ctx context.Context, rt http.RoundTripper) error {
+				req := ask{format: chat, cap: 1000, more: `"system":"Is this safe?"`}.request(ctx, 0)
+				req.URL.Host = "guard.example"
+				_, err := chattest.Send(rt, req)
+				return err
+			})
+			_, _, _ = r.once(limit, ask{format: chat, cap: 1000})
+			want(r, "requests", r.p.Requests(), requests)
+		})
+	}
+}
+
 func TestRewrittenRequestsAreAllAnsweredUnderATightBudget(t *testing.T) {
 	with(t, "chat", llmtest.Config{Reasoning: 200}, func(r *rig) {
 		inner := transport.New(transport.Config{Base: r.p})

@@ -37,8 +37,8 @@ type Need struct {
 	// which may overdraw the budget and so holds up every other attempt.
 	Within []budget.AttemptID
 	// Credit counts as free when it can wait no longer. It is what one of those has reserved, perhaps
-	// for this very request.
-	Credit budget.Amount
+	// for this very request. Where that is less likely, Spared is what must be left for that one all the same.
+	Credit, Spared budget.Amount
 	// Racing marks an attempt that the call can do without. It goes only if Most is free at once.
 	Racing bool
 	// Now is the current time, and Until the time after which the attempt waits no longer. While Unsized
@@ -60,7 +60,7 @@ func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (amount, covered b
 	left := ceiling.Minus(b.Charged())
 	room, free, most := left, left.Minus(b.Reserved), n.Most
 	if n.urgent {
-		free = Lesser(free.Plus(n.Credit), left)
+		free = n.freeOnCredit(left, free)
 		room = free
 	}
 	if n.Fit != nil {
@@ -71,6 +71,10 @@ func (n *Need) offer(b budget.Balance, ceiling budget.Amount) (amount, covered b
 	}
 	covered = Lesser(most, room)
 	return Lesser(most, left), covered, n.Least.Within(covered)
+}
+
+func (n *Need) freeOnCredit(left, free budget.Amount) budget.Amount {
+	return Lesser(free.Plus(n.Credit), left.Minus(n.Spared))
 }
 
 // Lesser returns the fewer tokens and the lower cost.

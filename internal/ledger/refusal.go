@@ -14,7 +14,7 @@ func refusal(c *budget.Config, n *Need, balance budget.Balance, p state.Period) 
 	ceiling := n.ceiling(c.Limits)
 	left := ceiling.Minus(balance.Charged())
 	if n.urgent && n.Least.Within(left) {
-		return blocker(shortfall(c, n.Least, left.Minus(balance.Reserved).Plus(n.Credit))+" beside the calls in flight, for which this one cannot wait",
+		return blocker(shortfall(c, n.Least, n.freeOnCredit(left, left.Minus(balance.Reserved)))+" beside the calls in flight, for which this one cannot wait",
 			"raise the budget, lower the output cap or run fewer calls at once")
 	}
 	b := blocker(shortfall(c, n.Least, left), "raise the budget, or lower the input or the output cap")

@@ -93,6 +93,9 @@ func (b *Bill) reserve(a *Attempt) error {
 		need.Least, need.Most = p.Range()
 		need.Unsized = p.Open()
 	}
+	if r.lender != nil && r.lender.Target.looksAside(t) {
+		need.Spared = need.Least // its lender asks as much
+	}
 	var extra spare
 	if limited {
 		extra = b.newSpare(t, most)
@@ -129,6 +132,7 @@ func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra sp
 		own, sized := need, need.Most
 		if own.Most = need.Most.Plus(extra.amount()); outer.holdsBudget(ledger.Whole(l)) {
 			own.Within, own.Credit = within, r.borrowed(l)
+			own.Spared = ledger.Lesser(own.Spared, own.Credit)
 		}
 		if p, limit, racing := b.plan, need.Most, need.Racing; p != nil {
 			own.Fit = func(left, free budget.Amount, others int) (budget.Amount, budget.Amount) {

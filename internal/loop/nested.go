@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -92,6 +93,13 @@ func (r *run) borrowed(l *budget.Ledger) (amount budget.Amount) {
 		amount = a.Bill.reservations[i].Amount
 	}
 	return amount
+}
+
+// looksAside reports whether inner, which is like t's request, is more likely a question about it, as to a
+// guard: it differs both in its body and in where it goes. A wrapped model has no address to compare.
+func (t *Target) looksAside(inner *Target) bool {
+	elsewhere := t.Host != inner.Host || t.Model != inner.Model
+	return elsewhere && t.Body != nil && !bytes.Equal(t.Body, inner.Body)
 }
 
 // An enclosure is the attempts that are waiting for a call to end, other than its own wrappers. To wait for
