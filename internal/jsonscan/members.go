@@ -60,6 +60,15 @@ func (m *Members) Next() bool {
 	return true
 }
 
+// End returns where the latest member ends, if nothing but the object's closing brace follows it. Otherwise
+// it returns 0.
+func (m *Members) End() int {
+	if m.end == 0 || string(m.doc[skipSpace(m.doc, m.end):]) != "}" {
+		return 0
+	}
+	return m.end
+}
+
 // Get returns the value of doc's last member named key, or nil.
 func Get(doc []byte, key string) (value []byte) {
 	for m := Object(doc); m.Next(); {

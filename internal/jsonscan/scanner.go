@@ -91,6 +91,22 @@ func (s *Scanner) Value() []byte {
 	return doc[start:end]
 }
 
+// Skip is [Scanner.Value] without a check of what is inside the value, which is far quicker for a long one.
+func (s *Scanner) Skip() []byte {
+	start, end := s.pos, -1
+	switch s.Peek() {
+	case '"':
+		end = quoteEnd(s.doc, start)
+	case '{', '[':
+		end = closerEnd(s.doc, start+1)
+	}
+	if end < 0 {
+		return s.Value()
+	}
+	s.pos = skipSpace(s.doc, end)
+	return s.doc[start:end]
+}
+
 func (s *Scanner) composite() []byte {
 	start := s.pos
 	if s.Peek() == '{' {

@@ -53,21 +53,7 @@ func (s *Strings) Next() bool {
 }
 
 // IsName reports whether the current string names a member.
-func (s *Strings) IsName() bool { return NamesMember(s.doc, s.end) }
-
-// NamesMember reports whether the string that ends at doc[end] names a member.
-func NamesMember(doc []byte, end int) bool { return at(doc, skipSpace(doc, end)) == ':' }
-
-// NextString returns the bounds, quotes included, of the first string from doc[i], which must not be
-// inside one. It neither checks nor decodes the string. If there is none, end is -1.
-func NextString(doc []byte, i int) (start, end int) {
-	for ; i < len(doc); i++ {
-		if doc[i] == '"' {
-			return i, quoteEnd(doc, i)
-		}
-	}
-	return i, -1
-}
+func (s *Strings) IsName() bool { return at(s.doc, skipSpace(s.doc, s.end)) == ':' }
 
 // Name returns the undecoded name of the member whose value the current string is, or nil.
 func (s *Strings) Name() []byte {

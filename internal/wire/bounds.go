@@ -16,14 +16,14 @@ const completionsDefault = 16
 
 // Bounds returns what a budget needs to know of the request. editable says that body may be changed.
 func (r *Request) Bounds(body []byte, editable bool) bound.Request {
+	o := r.outlineOf(body)
 	b := bound.Request{Choices: r.Choices, Capped: r.Capped(body), Stored: r.Format.Stores(), Unseen: r.Unseen(body)}
 	if r.Format == OpenAICompletions && r.openAIHosted {
 		b.Default = completionsDefault
 	}
-	b.CanAskUsage = r.Format.isCompletion() && r.Stream && string(jsonscan.Get(r.outlineOf(body).get("stream_options"), "include_usage")) != "true"
+	b.CanAskUsage = r.Format.isCompletion() && r.Stream && string(jsonscan.Get(o.get("stream_options"), "include_usage")) != "true"
 	b.CanCap = !b.Capped && r.Format != BedrockInvoke && slices.ContainsFunc(formats[r.Format].fields, holdsCap)
-	adds := b.CanCap || b.CanAskUsage
-	if adds && (!editable || !isObject(body)) {
+	if !editable || o.end == 0 {
 		b.CanCap, b.CanAskUsage = false, false
 	}
 	return b
@@ -33,14 +33,39 @@ func (r *Request) Bounds(body []byte, editable bool) bound.Request {
 // cache, and to legacy completions only to score the prompt. To other servers it is no cap.
 func (r *Request) Capped(body []byte) bool {
 	zeroIsCap := r.Format == Anthropic || r.Format == BedrockInvoke || r.Format == OpenAICompletions
-	return r.Cap > 0 || zeroIsCap && string(jsonscan.Get(body, "max_tokens")) == "0"
+	return r.Cap > 0 || zeroIsCap && string(r.outlineOf(body).get("max_tokens")) == "0"
 }
 
 // Stores reports whether the format's replies have IDs that later requests can name.
 func (f Format) Stores() bool { return f == OpenAIResponses || f == Interactions }
 
-// Amend returns body with what a plan adds to it. The result may be body itself.
+// Amend returns a copy of body with what a plan adds to it. It works that out without the prompt, which may
+// be megabytes long, and is then read again only if a member has to be replaced.
 func (r *Request) Amend(body []byte, p *bound.Plan) []byte {
+	o, fields, settings := r.outlineOf(body), formats[r.Format].fields, []byte("{}")
+	for _, m := range o.members {
+		capping := slices.ContainsFunc(fields, func(f field) bool { return holdsCap(f) && f.key == string(m.key) })
+		if capping || string(m.key) == "stream_options" {
+			settings = jsonscan.Set(settings, string(m.key), m.value)
+		}
+	}
+	var added []byte
+	var replaced []member
+	for m := jsonscan.Object(r.amend(settings, p)); m.Next(); {
+		if old := o.get(string(m.Key)); old == nil {
+			added = slices.Concat(added, []byte(`,"`), m.Key, []byte(`":`), m.Value)
+		} else if !bytes.Equal(old, m.Value) {
+			replaced = append(replaced, member{m.Key, m.Value})
+		}
+	}
+	body = bytes.Join([][]byte{body[:o.end], added, body[o.end:]}, nil)
+	for _, m := range replaced {
+		body = jsonscan.Set(body, string(m.key), m.value)
+	}
+	return body
+}
+
+func (r *Request) amend(body []byte, p *bound.Plan) []byte {
 	if p.AskUsage {
 		options := jsonscan.Set(jsonscan.Get(body, "stream_options"), "include_usage", []byte("true"))
 		body = jsonscan.Set(body, "stream_options", options)

@@ -12,6 +12,9 @@ func TestMarksComeFromNamesAndValuesButNotFromText(t *testing.T) {
 		`{"mimeType":"video/mp4"}`:                      markSound,
 		`{"text":"a \\","ttl":"1h"}`:                    markHour,
 		`{"text":"{\"url\":\"audio\",\"ttl\":\"1h\"}"}`: 0,
+		`{"cache_control" : {"ttl" : "1h"}}`:            markCache | markHour,
+		`{"cache_control":null,"ttl":"5m"}`:             0,
+		`{"a":"url",":":"b"}`:                           0,
 		`{"":"","a":"cut`:                               0,
 	} {
 		if got := marksIn([]byte(doc)); got != want {

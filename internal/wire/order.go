@@ -60,12 +60,6 @@ func regionOf(host string) string {
 	return ""
 }
 
-// These match a member, and not the same words in text, whose quotes are escaped.
-var (
-	hourCache = regexp.MustCompile(`"ttl"\s*:\s*"1h"`)
-	cacheMark = regexp.MustCompile(`"cache(_control|Point)"\s*:\s*\{`)
-)
-
 func readOrder(f Format, model string, body []byte) tariff.Order {
 	request := newOutline(body)
 	o := readTerms(f, model, request)
@@ -137,10 +131,10 @@ func alwaysSearches(model string) bool {
 }
 
 func addInput(o *tariff.Order, model string, request *outline) {
-	if request.has(markHour) && hourCache.Match(request.body) {
+	if request.has(markHour) {
 		o.Uses = append(o.Uses, budget.HourCacheWrite)
 	}
-	if request.has(markCache) && cacheMark.Match(request.body) && !strings.Contains(model, "amazon.nova") { // whose writes cost no more
+	if request.has(markCache) && !strings.Contains(model, "amazon.nova") { // whose writes cost no more
 		o.Uses = append(o.Uses, budget.CacheWrite)
 	}
 	if strings.Contains(model, "gemini") && strings.Contains(model, "-image") { // it paints unasked

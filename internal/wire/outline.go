@@ -13,6 +13,8 @@ type outline struct {
 	body    []byte
 	members []member
 	room    [6]member // saves most requests an allocation
+	// end is where another member could go. It is 0 if the body is cut, compressed or otherwise no object.
+	end int
 
 	marksOnce, unseenOnce sync.Once
 	marks                 marks
@@ -25,9 +27,11 @@ type member struct{ key, value []byte }
 func newOutline(body []byte) *outline {
 	o := &outline{body: body}
 	o.members = o.room[:0]
-	for m := jsonscan.Object(body); m.Next(); {
+	m := jsonscan.Object(body)
+	for m.Next() {
 		o.members = append(o.members, member{m.Key, m.Value})
 	}
+	o.end = m.End()
 	return o
 }
 

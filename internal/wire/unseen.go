@@ -75,25 +75,25 @@ func findLinks(s *jsonscan.Scanner, parent string, inSource bool, u *bound.Unsee
 	for ok := s.Object(); ok; ok = s.NextMember() {
 		switch key := string(s.Key); {
 		case slices.Contains(toolData, key):
-			s.Value()
+			s.Skip()
 		case key == "source" && !inSource: // it is read once the part's type is known
-			source = s.Value()
+			source = s.Skip()
 		case key == "s3Location":
-			link = s.Value()
+			link = s.Skip()
 		case s.Peek() != '"':
 			findLinks(s, key, inSource, u)
 		case key == "type":
-			kind = jsonscan.Text(s.Value())
+			kind = jsonscan.Text(s.Skip())
 		case key == "id":
-			id = s.Value()
+			id = s.Skip()
 		case slices.Contains(mediaKeys, key):
-			media = jsonscan.Text(s.Value())
+			media = jsonscan.Text(s.Skip())
 		case slices.Contains(linkKeys, key):
-			link = s.Value()
+			link = s.Skip()
 		case slices.Contains(dataKeys, key):
-			data = s.Value()
+			data = s.Skip()
 		default:
-			s.Value()
+			s.Skip()
 		}
 	}
 	mentions := func(word string) bool {

@@ -60,6 +60,9 @@ func FuzzAmend(f *testing.F) {
 		}
 		p := &bound.Plan{Cap: 77, AskUsage: b.CanAskUsage}
 		amended := r.Amend(body, p)
+		if !json.Valid(body) {
+			return // the server refuses it either way
+		}
 		if r.Read(r.Format, &url.URL{}, amended); !json.Valid(amended) || r.Cap != 77*r.Choices {
 			t.Errorf("%s became %s", body, amended)
 		}
