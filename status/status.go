@@ -27,6 +27,7 @@ type Source interface {
 // It serves a [Report] as JSON if the path ends in ".json" or the request asks for application/json,
 // and otherwise the page, which has no script and reloads itself every 5 seconds.
 func Handler(s Source, more ...*budget.Ledger) http.Handler {
+	more = slices.DeleteFunc(slices.Clone(more), func(l *budget.Ledger) bool { return l == nil }) // as a file with no budget gives
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		if r.Method != http.MethodGet && r.Method != http.MethodHead {

@@ -106,7 +106,7 @@ func (l lanes) Lanes() []pace.Status    { return l }
 func (lanes) Budgets() []*budget.Ledger { return nil }
 
 func TestOddAndManyLanes(t *testing.T) {
-	if got := gjson.Get(get(status.Handler(lanes{}), "/s.json"), "[lanes,budgets]").Raw; got != "[[],[]]" {
+	if got := gjson.Get(get(status.Handler(lanes{}, nil), "/s.json"), "[lanes,budgets]").Raw; got != "[[],[]]" {
 		t.Errorf("with nothing to show, got %s", got)
 	}
 	many := append(make(lanes, 300), pace.Status{

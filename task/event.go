@@ -86,7 +86,12 @@ type Observer interface {
 }
 
 // Hook returns an [Observer] that calls f with each event.
-func Hook(f func(Event)) Observer { return &hook{f} }
+func Hook(f func(Event)) Observer {
+	if f == nil {
+		return nil // which a Spec or a Config reports as invalid
+	}
+	return &hook{f}
+}
 
 type hook struct{ f func(Event) }
 

@@ -149,8 +149,11 @@ func (t *Transport) CloseIdleConnections() {
 }
 
 // Stopped returns the stop that a model call's response carries, for programs that use net/http
-// with no SDK.
+// with no SDK. resp may be nil, as it is beside an error.
 func Stopped(resp *http.Response) (*policy.Blocker, bool) {
+	if resp == nil {
+		return nil, false
+	}
 	return policy.AsBlocker(errors.New(resp.Header.Get(deliver.Header)))
 }
 
