@@ -119,7 +119,7 @@ func (r *recorder) line(e *loop.Event) Attempt {
 	}
 	result, f := &a.Result, &a.Result.Failure
 	line.Class, line.Status, line.Code, line.Rule, line.ReadyAt = f.Class, f.Status, f.Code, f.Rule, f.ReadyAt
-	line.Fingerprint, line.Partial, line.Capped, line.Empty = a.Fingerprint, result.Partial, result.Capped, result.Empty
+	line.Fingerprint, line.Partial, line.Capped, line.Empty = a.Fingerprint(), result.Partial, result.Capped, result.Empty
 	line.Provider = cmp.Or(result.AnsweredBy, line.Provider)
 	if line.Charge = Charge(result.Charge); line.Charge != Free {
 		line.Usage = result.Usage

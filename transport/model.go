@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,15 +19,13 @@ type modelCall struct {
 	transport *Transport
 	options   *Options
 	info      wire.Request
-	effect    writes.Effect
 	own       modelTarget
 	turn      *agentTurn // nil unless it offers tools, in a task
 	routing   *routing   // nil unless a route could take it
 
-	// These save an allocation each. first is the exchange of the attempt that sets sent.
+	// These save an allocation each. first is the exchange of the frame's attempt.
 	frame loop.Frame
 	first modelExchange
-	sent  atomic.Bool
 }
 
 // read reads the request, and reports whether it is a model call.
@@ -67,11 +64,11 @@ func (c *modelCall) calibration() *wire.Calibration {
 
 // call returns what the loop is asked for. The lapse and the pool may be nil.
 func (c *modelCall) call(lapse *loop.Lapse, p *hostPool) loop.Call {
-	if c.effect = writes.ReadOnly; c.info.Write {
-		c.effect = effectOf(c.own.req)
-	}
 	c.own.aim(c, c.info.Model)
-	call := loop.Call{Kind: loop.Generation, Effect: c.effect, Targets: c, Plan: c.plan(), Lapse: lapse}
+	call := loop.Call{Kind: loop.Generation, Effect: writes.ReadOnly, Targets: c, Plan: c.plan(), Lapse: lapse}
+	if c.info.Write {
+		call.Effect = effectOf(c.own.req)
+	}
 	if c.own.spread(p); p != nil && p.keyed && lapse != nil {
 		lapse.Expires = time.Time{} // the request's own credential goes unused
 	}
@@ -120,7 +117,7 @@ func (t *modelTarget) aim(c *modelCall, model string) {
 
 func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
 	x := &t.call.first
-	if t.call.sent.Swap(true) {
+	if !t.call.frame.Holds(a) {
 		x = new(modelExchange)
 	}
 	x.target = t
@@ -142,11 +139,14 @@ func (t *modelTarget) Send(a *loop.Attempt) (r loop.Result) {
 // judge says whether a failed attempt may be repeated. resp may be nil.
 func (t *modelTarget) judge(x *modelExchange, resp *http.Response, r *loop.Result) {
 	r.Final = !t.body.rewindable(t.req)
-	judgeWrite(r, t.call.effect, resp)
+	judgeWrite(r, x.attempt.Effect(), resp)
 	if last := x.failure; last != nil && resp.StatusCode >= 400 {
 		heedAdvice(r, t.Policy, policy.Reply{Host: t.Host, Status: last.Status, Header: last.Header, Body: last.Body, Request: last.Request}, true)
 	}
-	if x.class = r.Failure.Class; r.Failure.Silent {
+	if x.failure != nil {
+		x.failure.class = r.Failure.Class
+	}
+	if r.Failure.Silent {
 		t.call.transport.connections.suspect(t.req)
 	}
 }
@@ -192,9 +192,9 @@ func (t *modelTarget) stopped(x *modelExchange, err error) (*http.Response, erro
 	} else if !stopped {
 		return nil, err
 	}
-	last := x.failure
-	if b.Class != x.class {
-		last = nil // something else ended the call, after that reply
+	var last *deliver.Reply
+	if f := x.failure; f != nil && f.class == b.Class { // or something else ended the call, after that reply
+		last = &f.Reply
 	}
 	if handedBack {
 		return handBack(back, t.origin, t.call.info.Format, last)

@@ -36,14 +36,19 @@ type modelExchange struct {
 	target *modelTarget
 	entry  *loop.Entry // nil unless it can be raced
 
-	failure *deliver.Reply // the error reply, decompressed
-	class   policy.Class
+	failure *errorReply
 	stream  *guard // resp's body, if it is a stream
 
 	// header is the provider's response's, or nil if there was none.
 	header http.Header
 
 	plain plainBody // saves an allocation
+}
+
+// An errorReply is a provider's error, decompressed, with the class that it was given in the end.
+type errorReply struct {
+	deliver.Reply
+	class policy.Class
 }
 
 func (x *modelExchange) info() *wire.Request { return &x.target.call.info }
@@ -285,5 +290,5 @@ func (x *modelExchange) classify(status int, h http.Header, body []byte, r *loop
 	if status < 400 {
 		status = r.Failure.Status
 	}
-	x.failure = &deliver.Reply{Status: status, Header: h, Body: body, Request: x.target.body.data}
+	x.failure = &errorReply{Reply: deliver.Reply{Status: status, Header: h, Body: body, Request: x.target.body.data}}
 }

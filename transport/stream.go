@@ -163,7 +163,7 @@ func (g *guard) advance(limit time.Duration) {
 			g.completed(&r)
 		} else {
 			g.failed(err, &r)
-			judgeWrite(&r, g.exchange.target.call.effect, g.resp)
+			judgeWrite(&r, g.exchange.attempt.Effect(), g.resp)
 		}
 		if stop := g.exchange.attempt.Finish(r); stop != nil {
 			g.write(g.lastWords(stop))

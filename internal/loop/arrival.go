@@ -57,7 +57,7 @@ func (p *precedent) set(l *leg, b *policy.Blocker) {
 	}
 	failure := writes.Failure{Blocker: *b, Attempts: b.Attempts}
 	if l.last != nil { // a pool's stop may be that of a member which had no attempt
-		failure.Fingerprint = l.last.Fingerprint
+		failure.Fingerprint = l.last.Fingerprint()
 	}
 	if p.earlier != nil {
 		failure.Attempts += p.earlier.Attempts

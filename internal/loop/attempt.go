@@ -34,9 +34,7 @@ type Attempt struct {
 
 	// Result is set once the Sender has returned.
 	Result Result
-	// Fingerprint is the same for failures of one kind on one operation.
-	Fingerprint string
-	Bill        Bill
+	Bill   Bill
 	// Try is set for the attempt of a step.
 	Try *Try
 
@@ -56,6 +54,9 @@ func (a *Attempt) Value(key any) any {
 // GivesUpAt returns when the call gives up, or zero. For all but a step it is a little before the
 // deadline of the context or the task, because clients discard any error that arrives after that.
 func (a *Attempt) GivesUpAt() time.Time { return a.leg.run.deadline }
+
+// Effect returns its call's.
+func (a *Attempt) Effect() writes.Effect { return a.leg.run.Effect }
 
 // Saves reports whether the result will be checkpointed, and so needs a [Result.Output].
 func (a *Attempt) Saves() bool {
@@ -152,7 +153,6 @@ func (a *Attempt) settle() {
 		if l.identify(Finite); result.Doubt {
 			l.identify(AnyBody)
 		}
-		a.fingerprint()
 		l.retries.note(result.Failure.Class)
 	}
 	a.ticket.Done(result.Usage, result.Charge != Unknown)
@@ -169,12 +169,16 @@ func (a *Attempt) settle() {
 	a.record(a.Context, kind)
 }
 
-func (a *Attempt) fingerprint() {
+// Fingerprint is the same for failures of one kind on one operation, and empty unless the attempt has failed.
+func (a *Attempt) Fingerprint() string {
+	if !a.Result.Failed() {
+		return ""
+	}
 	f := &a.Result.Failure
 	kind := fmt.Appendf(nil, "%q %q %s %d %q %q", a.Target.Host, a.Target.Op, f.Class, f.Status, f.Code, f.Rule)
 	if own, ok := errors.AsType[blame.OwnError](a.Result.Err); ok {
 		kind = append(kind, own.Error()...) // its text is all that tells one such failure from another
 	}
 	sum := sha256.Sum256(kind)
-	a.Fingerprint = hex.EncodeToString(sum[:8])
+	return hex.EncodeToString(sum[:8])
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/internal/writes"
 )
 
 // Run makes a call, inside the task of ctx or outside any. The error holds a policy.Blocker, unless
@@ -27,11 +28,14 @@ type Frame struct {
 	first Attempt
 }
 
+// Holds reports whether a is the Frame's own attempt, which is the first.
+func (f *Frame) Holds(a *Attempt) bool { return a == &f.first }
+
 // Run is [Run] in a Frame that has not been used.
 func (f *Frame) Run(ctx context.Context, call Call) (Outcome, error) {
 	r := &f.run
-	r.Call, r.unused = call, &f.first
-	r.begin(ctx)
+	r.Kind, r.Effect, r.Targets, r.Lapse, r.unused = call.Kind, call.Effect, call.Targets, call.Lapse, &f.first
+	r.begin(ctx, call.Plan, call.Memo)
 	for {
 		l, err := r.leg.pursue()
 		if r = l.run; l.open() {
@@ -98,7 +102,12 @@ func (a *Attempt) Finish(result Result) error {
 // A run is the state of one call in the loop. It belongs to the goroutine that called [Run], and then
 // to the one that calls [Attempt.Finish].
 type run struct {
-	Call
+	// These are the [Call]'s.
+	Kind    Kind
+	Effect  writes.Effect
+	Targets Targets
+	Lapse   *Lapse
+
 	// caller is the context that Run was given, and ctx what observers made of it for the current leg.
 	caller, ctx context.Context
 	at          *place
@@ -122,7 +131,7 @@ type run struct {
 }
 
 // begin places the call in its task, and on its first provider.
-func (r *run) begin(ctx context.Context) {
+func (r *run) begin(ctx context.Context, plan *failover.Plan, memo *scope.Memo) {
 	r.caller, r.ctx, r.at, r.now = ctx, ctx, placeOf(ctx), time.Now()
 	r.standing = r.Kind.standing(r.at, r.Effect)
 	r.deadline, _ = ctx.Deadline()
@@ -133,8 +142,8 @@ func (r *run) begin(ctx context.Context) {
 		r.deadline = r.deadline.Add(-max(0, min(DeadlineMargin, r.deadline.Sub(r.now)/4)))
 	}
 	var resumed *failover.Move
-	if r.Plan != nil {
-		r.order, resumed = failover.Start(ctx, r.Plan, *cmp.Or(r.Memo, &scope.Memo{}), r)
+	if plan != nil {
+		r.order, resumed = failover.Start(ctx, plan, *cmp.Or(memo, &scope.Memo{}), r)
 	}
 	r.leg = &r.first
 	r.leg.choose(r)

@@ -91,7 +91,6 @@ func (a *Attempt) report() {
 		news.Failure, news.Request = result.Failure, binary.BigEndian.Uint64(l.identify(Finite).Signature[:])
 	}
 	if hold := a.ticket.Report(news); hold != (lane.Hold{}) {
-		a.fingerprint()
 		l.record(l.run.ctx, Event{Kind: LaneHeld, Attempt: a, Until: hold.Until})
 	}
 }

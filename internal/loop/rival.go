@@ -242,7 +242,7 @@ func (x *race) nextMember(again bool) *Target {
 func (x *race) newRival(l *leg, t *Target) *rival {
 	r := x.first.attempt.leg.run
 	l.run = &run{
-		Call: Call{Kind: r.Kind, Effect: r.Effect, Targets: r.Targets}, caller: r.caller, ctx: r.caller, at: r.at,
+		Kind: r.Kind, Effect: r.Effect, Targets: r.Targets, caller: r.caller, ctx: r.caller, at: r.at,
 		standing: r.standing, now: time.Now(), deadline: r.deadline, wrapper: r.wrapper, leg: l,
 	}
 	v := &rival{Entry: Entry{race: x}, leg: l, target: t, running: true}
@@ -349,8 +349,7 @@ func (r *run) lasting() context.Context {
 func (v *rival) takeOver(loser *leg) *leg {
 	l, r, from := v.leg, v.leg.run, loser.run
 	l.entry = nil
-	r.Plan, r.Memo, r.Lapse = from.Plan, from.Memo, from.Lapse
-	r.order, r.left, r.saving = from.order, from.left, from.saving
+	r.Lapse, r.order, r.left, r.saving = from.Lapse, from.order, from.left, from.saving
 	loser.discard()
 	if v.member {
 		l.attempts, l.began = loser.attempts, loser.began

@@ -54,7 +54,7 @@ func (k *Step) allowance(l *leg) (allowed int, spent bool) {
 func (k *Step) describe(b *policy.Blocker, last *Result) { k.Voice.Describe(b, last) }
 
 func (*Step) complete(s *blame.Stop, l *leg) {
-	again := l.precedent.earlier != nil && l.last != nil && l.precedent.earlier.Fingerprint == l.last.Fingerprint
+	again := l.precedent.earlier != nil && l.last != nil && l.precedent.earlier.Fingerprint == l.last.Fingerprint()
 	if b := s.Blocker; again && b.Stop == policy.StopTerminal {
 		b.Stop, b.Unchanged = policy.StopRepeat, "the input and the failure"
 		b.Reason += " for the second time"
