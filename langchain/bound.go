@@ -36,7 +36,6 @@ func (g *generation) defaultCap() int64 {
 func (g *generation) Bounds() bound.Request {
 	o := g.resolved
 	b := bound.Request{
-		Memory: g.member.memory, Model: bound.Model{Name: g.Model},
 		Choices: int64(max(o.N, o.CandidateCount, 1)), Capped: g.Cap > 0, Default: g.defaultCap(),
 		CanCap: !g.member.dialect.signs, // a transport below could not take our cap out again
 	}
@@ -51,6 +50,11 @@ func (g *generation) Bounds() bound.Request {
 		}
 	}
 	return b
+}
+
+// Known returns what keeps the facts of the call's model.
+func (g *generation) Known() (*bound.Memory, bound.Model) {
+	return g.member.memory, bound.Model{Name: g.Model}
 }
 
 // Content tells a budget what limits the call's input.

@@ -138,8 +138,10 @@ func (g *generation) accept(a *loop.Attempt, resp *llms.ContentResponse) loop.Re
 		g.member.dialect.conform(resp)
 	}
 	r := loop.Result{Charge: loop.Reported, Capped: capped(resp), Empty: emptyTurn(resp)}
-	if r.Usage, _ = usageOf(resp); r.Usage.Tokens() == 0 {
-		r.Charge, r.Usage = loop.Estimated, budget.Usage{Input: g.Input, Output: estimateOutput(resp)}
+	if r.Usage, _ = usageOf(resp); r.Usage.Output == 0 {
+		if output := estimateOutput(resp); output > 0 || r.Usage.Input == 0 {
+			r.Charge, r.Usage.Input, r.Usage.Output = loop.Estimated, cmp.Or(r.Usage.Input, g.Input), output
+		}
 	}
 	if check := g.call.check; check != nil {
 		if err := check(unwatched(loop.Beside(g.call.ctx, a)), resp); err != nil {

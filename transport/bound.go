@@ -15,9 +15,12 @@ import (
 
 // Bounds tells a budget what the request leaves open, and what could be added to it.
 func (t *modelTarget) Bounds() bound.Request {
-	b := t.call.info.Bounds(t.body.data, t.editable())
-	b.Memory, b.Model = &t.call.transport.memory, bound.Model{Host: t.Host, Name: t.Model}
-	return b
+	return t.call.info.Bounds(t.body.data, t.editable())
+}
+
+// Known returns what keeps the facts of the target's model.
+func (t *modelTarget) Known() (*bound.Memory, bound.Model) {
+	return &t.call.transport.memory, bound.Model{Host: t.Host, Name: t.Model}
 }
 
 // Content tells a budget what limits the request's input.

@@ -66,10 +66,12 @@ func (js *jobs) read(req *http.Request, resp *http.Response, err error) (*http.R
 	j := found.(*job)
 	ended := func(body []byte) (cut bool) {
 		reply, _ := j.info.ReadReply(resp.Header, body) // a job that failed has usage too
-		if _, working := wire.ReplyID(body); !reply.HasUsage || working {
+		if _, working := wire.ReplyID(body); working {
 			return false
 		}
-		cut = j.plan != nil && j.plan.Cuts(reply.Capped, reply.Usage.Output)
+		if cut = j.plan != nil && j.plan.Cuts(reply.Capped, reply.Usage.Output); !reply.HasUsage {
+			return cut
+		}
 		// If a store fails, the next read tries again. A job that was cut is a stop at every read.
 		settled := j.settle(context.WithoutCancel(req.Context()), reply.Usage) == nil
 		if settled && !cut && js.open.CompareAndDelete(key, j) {

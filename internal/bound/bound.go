@@ -47,12 +47,15 @@ type Request struct {
 
 // NeedsPlan reports false if the request's bounds are in plain sight, or a layer below keeps them.
 func (r *Request) NeedsPlan() bool {
-	inSight := !r.Open() && !r.CanAskUsage && !r.Stored
-	return !inSight && !r.Memory.facts(r.Model).boundBelow
+	f := r.Memory.facts(r.Model)
+	inSight := !r.open(&f) && !r.CanAskUsage && !r.Stored
+	return !inSight && !f.boundBelow
 }
 
 // Open reports whether the request leaves its output or its input open.
-func (r *Request) Open() bool { return !r.Capped || r.Unseen.any() }
+func (r *Request) Open() bool { return r.open(new(r.Memory.facts(r.Model))) }
+
+func (r *Request) open(f *facts) bool { return !r.Capped || f.exceedsCap || r.Unseen.any() }
 
 // A Size is what the loop knows of an attempt.
 type Size struct {
@@ -120,10 +123,12 @@ func (p *Plan) outlook() outlook {
 	o := outlook{facts: p.Memory.facts(p.Model), leastOutput: p.Output, output: p.Output}
 	leastUnseen, unseen, known := p.unseenInput(&o.facts)
 	o.input, o.blind = max(p.SafeInput, p.LikelyInput+o.overhead)+unseen, !known
-	if !p.Capped {
-		o.caps = p.CanCap && !o.refusesCap && !p.bare
-		o.output = p.Choices * cmp.Or(p.Default, max(cmp.Or(o.maxOutput, p.MaxOutput, LargestOutput), o.longest))
-		o.leastOutput = max(p.Choices*LeastOutput, p.floor)
+	if !p.Capped || o.exceedsCap {
+		o.caps = p.CanCap && !p.Capped && !o.refusesCap && !p.bare
+		if o.output = p.Choices * p.Default; p.Default == 0 || o.exceedsCap {
+			o.output = max(p.Output, p.Choices*max(cmp.Or(o.maxOutput, p.MaxOutput, LargestOutput), o.longest))
+		}
+		o.leastOutput = max(p.Output, p.Choices*LeastOutput, p.floor)
 		if !o.caps || o.exceedsCap { // nothing but a refusal keeps it from overshooting
 			o.leastOutput = max(o.leastOutput, p.Choices*o.longest)
 		}
@@ -138,7 +143,7 @@ func (o *outlook) unbounded() bool { return o.blind || !o.caps || o.exceedsCap }
 // Unbounded reports whether reserving less than its worst case would do nothing to bound the attempt.
 func (p *Plan) Unbounded() bool {
 	o := p.outlook()
-	return o.blind || !p.Capped && o.unbounded()
+	return o.blind || o.exceedsCap || !p.Capped && !o.caps
 }
 
 // Range returns the least with which the attempt can go, and its worst case.

@@ -105,6 +105,20 @@ func TestWrongEstimatesOvershootByOneCallAtMost(t *testing.T) {
 	}
 }
 
+func TestServerThatPassesItsCallersCapIsFoundOut(t *testing.T) {
+	for name, a := range map[string]ask{"with no plan": {format: chat, cap: 100}, "with a plan": {format: responses, cap: 100}} {
+		with(t, name, llmtest.Config{}, func(r *rig) {
+			server := &counter{input: always(10), output: always(9000)}
+			r.rt = transport.New(transport.Config{Base: server})
+			r.within(100_000, func(ctx context.Context) {
+				r.ok(r.post(ctx, a.path, a.body(0)))
+				r.drain(ctx, 32, func(n int) error { return r.post(ctx, a.path, a.body(n)) })
+			})
+			want(r, "billed", server.billed.Load(), 11*9010)
+		})
+	}
+}
+
 func TestLongPromptIsTriedOnItsEstimate(t *testing.T) {
 	long := `{"model":"m","messages":[{"role":"user","content":"` + strings.Repeat("the quick fox ", 8000) + `"}]`
 	for name, c := range map[string]struct {

@@ -2,7 +2,10 @@ package bound
 
 import (
 	"hash/maphash"
+	"strings"
 	"sync"
+
+	"github.com/retrywise-go/retrywise/budget"
 )
 
 // A Ref stands for the ID of something that a provider stores. The zero Ref is none.
@@ -54,7 +57,7 @@ type facts struct {
 	doubtsUsage bool
 	// otherCapName is set if it wants the format's other name for a cap.
 	otherCapName bool
-	// exceedsCap is set if it has billed more than a cap allowed.
+	// exceedsCap is set if it has billed more than a cap allowed, or is known to.
 	exceedsCap bool
 	// silent is set if its latest whole reply had no usage.
 	silent bool
@@ -65,8 +68,24 @@ type facts struct {
 func (m *Memory) facts(of Model) facts {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.models[of]
+	f := m.models[of]
+	f.exceedsCap = f.exceedsCap || thinksPastCaps(of.Name)
+	return f
 }
+
+// thinksPastCaps reports whether a model's cap leaves out its reasoning, as xAI documents.
+func thinksPastCaps(model string) bool {
+	return strings.Contains(model, "grok-") && !strings.Contains(model, "non-reasoning")
+}
+
+// Exceeds reports whether a reply was billed for more output than its cap allows, by more than a miscount.
+func Exceeds(limit int64, u budget.Usage) bool {
+	hasParts := u.Detail != nil && len(u.Detail.Parts) > 0 // which have caps of their own
+	return limit > 0 && u.Output > limit+limit/16+LeastOutput && !hasParts
+}
+
+// Distrust records that a model [Exceeds] its caller's cap. No cap bounds its calls from then on.
+func (m *Memory) Distrust(of Model) { m.update(of, func(f *facts) { f.exceedsCap = true }) }
 
 func (m *Memory) update(of Model, change func(*facts)) {
 	m.mu.Lock()

@@ -43,7 +43,11 @@ func (p *Plan) Learn(u budget.Usage, reported bool) {
 	if p.suspects != (additions{}) {
 		p.Memory.update(p.Model, p.suspects.convict)
 	}
-	if p.Capped {
+	// A cap holds for each step of a server tool's loop, and not for all together.
+	if reported && p.Unseen.Fetches[ServerTools] == 0 && Exceeds(p.Output, u) {
+		p.Memory.Distrust(p.Model)
+	}
+	if p.Capped && !p.Memory.facts(p.Model).exceedsCap {
 		return
 	}
 	p.Memory.update(p.Model, func(f *facts) {

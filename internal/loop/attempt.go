@@ -147,7 +147,7 @@ func (a *Attempt) abandon() {
 func (a *Attempt) settle() {
 	l, r, result := a.leg, a.leg.run, &a.Result
 	a.Took = r.now.Sub(a.Start)
-	a.Bill.judgeBounds(result, r.Effect)
+	a.Bill.judgeBounds(a)
 	r.writing.doubt = result.Doubt || r.writing.doubt && !result.Cleared
 	if result.Failed() {
 		if l.identify(Finite); result.Doubt {

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -14,6 +15,8 @@ import (
 // A Bounder is a [Sender] that can add to its request what a budget needs. It is asked only under one.
 type Bounder interface {
 	Bounds() bound.Request
+	// Known returns what keeps the facts of its model. Unlike Bounds, it does not read the request.
+	Known() (*bound.Memory, bound.Model)
 }
 
 // turnWait is how long a call waits, unless MaxWait is set, if it has to take turns only because the
@@ -47,6 +50,7 @@ func (b *Bill) newPlan(a *Attempt) *bound.Plan {
 		return nil
 	}
 	request := sender.Bounds()
+	request.Memory, request.Model = sender.Known()
 	if !request.NeedsPlan() {
 		return nil
 	}
@@ -73,13 +77,26 @@ func (b *Bill) cuts(r *Result) bool {
 	return b.plan != nil && b.plan.Cuts(r.Capped, output)
 }
 
+// leastWork is how long a gateway must have waited for its timeout to have hidden billed work.
+const leastWork = time.Second
+
 // judgeBounds learns from an attempt that has ended, and fails it if the budget has cut its answer.
-func (b *Bill) judgeBounds(r *Result, effect writes.Effect) {
-	p := b.plan
-	if p == nil {
+func (b *Bill) judgeBounds(a *Attempt) {
+	if !b.ceiling {
 		return
 	}
+	p, r, effect := b.plan, &a.Result, a.leg.run.Effect
+	if r.Charge == Free && r.Failure.Status == http.StatusGatewayTimeout && a.Took >= leastWork {
+		r.Charge = Unknown // the model behind the gateway may have gone on
+	}
 	cut, reported := errors.Is(r.Err, bound.ErrCut), r.Charge == Reported
+	if p == nil {
+		if sender, ok := a.Target.Sender.(Bounder); ok && reported && bound.Exceeds(a.Target.Cap, r.Usage) {
+			memory, model := sender.Known()
+			memory.Distrust(model)
+		}
+		return
+	}
 	if r.Failed() && !cut || r.Charge == Free {
 		return
 	}

@@ -117,6 +117,9 @@ func (r *Request) readWholeStream(h http.Header, body []byte) (Reply, error) {
 func (d *replyReader) reply() Reply {
 	r := Reply{AsksForTools: d.tools, Capped: d.capped}
 	r.Usage, r.HasUsage = d.meter.usage()
+	if r.Usage.Output == 0 && d.pieces > 0 && !r.Usage.HasCost { // the server has not counted what it wrote
+		r.HasUsage = false
+	}
 	if d.measure {
 		r.Delivered = max(d.delivered.Tokens(), d.pieces)
 	}
