@@ -18,7 +18,7 @@ type Table struct {
 	// Rows replaces the default rows of the classes that it names.
 	Rows map[Class]Row
 	// MaxWait is the longest that a call waits for a hint, a hold or its budget. A longer wait
-	// stops the call at once. The default is 2 minutes.
+	// stops the call at once. The default is 2 minutes, and an hour for a turn in a budget.
 	MaxWait time.Duration
 	// Rules are tried in order before the built-in ones.
 	Rules []Rule

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/chattest"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/task"
 	"github.com/retrywise-go/retrywise/transport"
@@ -225,6 +226,7 @@ var endpointSales = map[string]sale{
 	"ranges":          jsonSale(atOpenAI+"/responses/compact", `{"model":"ranged","previous_response_id":"r"}`, `{"usage":{"input_tokens":40000,"output_tokens":10}}`, 40_000*3e-7+10*2e-6),
 	"Cohere chat":     jsonSale("https://api.cohere.com/v2/chat", `{"model":"bare","messages":[]}`, `{"usage":{"billed_units":{"input_tokens":5,"output_tokens":400},"tokens":{"input_tokens":70}}}`, 5*1e-6+400*2e-6),
 	"no model":        jsonSale(atOpenAI+"/responses", `{"prompt":{"id":"p"},"max_output_tokens":9}`, `{"usage":{"input_tokens":5,"output_tokens":9}}`, 5*1e-6+9*2e-6),
+	"no embedder":     jsonSale("https://one.example/v1/embeddings", `{"input":`+aThousand+`}`, `{"usage":{"prompt_tokens":1000}}`, 1000*1e-6),
 	"Cohere embed":    jsonSale("https://api.cohere.com/v2/embed", `{"model":"half","texts":[`+aThousand+`]}`, `{"meta":{"billed_units":{"input_tokens":1000}}}`, 1000*1e-6),
 	"Cohere's oldest": jsonSale("https://api.cohere.com/v1/generate", `{"model":"bare","prompt":"Hi"}`, `{"meta":{"billed_units":{"input_tokens":5,"output_tokens":40}}}`, 5*1e-6+40*2e-6),
 	"Cohere events": jsonSale("https://api.cohere.com/v2/chat", `{"model":"bare","messages":[],"stream":true}`,
@@ -344,6 +346,16 @@ func TestUnboundedWorkNeedsAPriceOrAnExemption(t *testing.T) {
 	shop := jsonSale("https://shop.example/batches", `{"orders":[1]}`, `{}`, 0)
 	if _, r, err := shop.buy(t, &budget.Limits{Tokens: 1}); err != nil || r.UnknownAttempts != 0 {
 		t.Errorf("another service's batch: %v, and %d unknown attempts", err, r.UnknownAttempts)
+	}
+}
+
+func TestCompressedCallIsNotFree(t *testing.T) {
+	p := &till{}
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://one.example/v1/chat/completions", strings.NewReader("\x1f\x8b"))
+	req.Header.Set("Content-Encoding", "gzip")
+	_, err := chattest.Send(transport.New(transport.Config{Base: p, Budget: budget.New(budget.Config{Limits: budget.Limits{Tokens: 1000}})}), req)
+	if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopBudget || len(p.got) > 0 {
+		t.Errorf("got %v after %d requests", err, len(p.got))
 	}
 }
 

@@ -48,14 +48,9 @@ type Request struct {
 // NeedsPlan reports false if the request's bounds are in plain sight, or a layer below keeps them.
 func (r *Request) NeedsPlan() bool {
 	f := r.Memory.facts(r.Model)
-	inSight := !r.open(&f) && !r.CanAskUsage && !r.Stored
-	return !inSight && !f.boundBelow
+	open := !r.Capped || f.exceedsCap || r.Unseen.any()
+	return (open || r.CanAskUsage || r.Stored) && !f.boundBelow
 }
-
-// Open reports whether the request leaves its output or its input open.
-func (r *Request) Open() bool { return r.open(new(r.Memory.facts(r.Model))) }
-
-func (r *Request) open(f *facts) bool { return !r.Capped || f.exceedsCap || r.Unseen.any() }
 
 // A Size is what the loop knows of an attempt.
 type Size struct {

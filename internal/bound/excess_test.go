@@ -80,6 +80,7 @@ func TestWrongEstimatesOvershootByOneCallAtMost(t *testing.T) {
 		{"a search", anthropic.path, said(`"q"`, capped+`,"tools":[{"type":"web_search_20250305"}]`), smallAtFirst, always(50)},
 		{"one search", anthropic.path, said(`"q"`, capped+`,"tools":[{"type":"web_search_20250305","max_uses":1}]`), smallAtFirst, always(50)},
 		{"an advisor", anthropic.path, said(`"q"`, capped+`,"tools":[{"type":"advisor_20260301","model":"m","max_uses":1}]`), always(100), smallAtFirst},
+		{"a conversation that has grown", responses.path, `{"model":"m","input":"q","max_output_tokens":100,"conversation":"c"}`, smallAtFirst, always(50)},
 		{"a compaction", "/v1/responses/compact", `{"model":"m","input":"q"}`, always(100), always(60_000)},
 	} {
 		with(t, c.name, llmtest.Config{}, func(r *rig) {

@@ -203,6 +203,17 @@ func TestSlowCallsTakeTurnsPastTheUsualWait(t *testing.T) {
 	})
 }
 
+func TestSlowCappedCallsAllHaveTheirTurn(t *testing.T) {
+	with(t, "chat", llmtest.Config{Fault: llmtest.Always(llmtest.SlowStart(100 * time.Second))}, func(r *rig) {
+		l := budget.New(budget.Config{Name: "team", Window: budget.Daily, Store: memory.New(), Limits: budget.Limits{Tokens: 10_000}})
+		r.rt = transport.New(transport.Config{Base: r.p, Budget: l})
+		r.each(8, func() {
+			_, err := r.do(r.Context(), ask{format: chat, cap: 3000}, 0)
+			want(r, "error", err, nil)
+		})
+	})
+}
+
 func TestUnknownInputRunsAloneInEachBudget(t *testing.T) {
 	with(t, "items", llmtest.Config{Stored: map[string]int64{"old": 30_000}}, func(r *rig) {
 		r.within(50_000, func(ctx context.Context) {

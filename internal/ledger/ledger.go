@@ -26,8 +26,6 @@ type Need struct {
 	// Fit, if set, gives Least and a smaller Most each time that the attempt looks at the balance. left
 	// is what is not charged, free what is not reserved either, and others how many more attempts wait.
 	Fit func(left, free budget.Amount, others int) (least, most budget.Amount)
-	// Unsized marks an attempt that reserves far more than it is likely to use.
-	Unsized bool
 	// Repair lets the attempt use the repair share.
 	Repair bool
 	// Within lists the attempts that this one is made inside, if any of them holds a reservation. They
@@ -41,9 +39,8 @@ type Need struct {
 	Credit, Spared budget.Amount
 	// Racing marks an attempt that the call can do without. It goes only if Most is free at once.
 	Racing bool
-	// Now is the current time, and Until the time after which the attempt waits no longer. While Unsized
-	// attempts make all take turns, it waits until Latest, if that is later.
-	Now, Until, Latest time.Time
+	// Now is the current time, and Until the time after which the attempt waits no longer.
+	Now, Until time.Time
 	// OnWait, if set, is called when the attempt starts to wait.
 	OnWait func()
 
@@ -104,7 +101,6 @@ type Reservation struct {
 	stored  string // the name of the period's ledger in the store, if there is a store
 	attempt budget.AttemptID
 	renewal *renewal // nil unless a store has the claim
-	unsized bool
 }
 
 type ledger = state.Ledger[budget.Config, budget.Amount]
@@ -121,14 +117,6 @@ func Reserve(ctx context.Context, l *budget.Ledger, need Need) (r Reservation, e
 			opened.AddUsers(1)
 		}
 	}()
-	if need.Unsized {
-		opened.Unsized.Add(1)
-		defer func() {
-			if r.unsized = err == nil; !r.unsized {
-				opened.Unsized.Add(-1)
-			}
-		}()
-	}
 	need.urgent = need.Racing
 	if r, ok, err := try(ctx, opened, &need, need.skipsQueue(opened) || opened.Queue.Len(need.nested()) == 0); ok || err != nil {
 		return r, err
@@ -157,11 +145,7 @@ func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
 					return r, err
 				}
 			}
-			if n.nested() || l.Unsized.Load() == 0 || !now.Before(n.Latest) {
-				return Reservation{}, waitedInVain(l.Config())
-			}
-			timeout.Reset(n.Latest.Sub(now))
-			continue
+			return Reservation{}, waitedInVain(l.Config())
 		case <-ctx.Done():
 			return Reservation{}, ctx.Err()
 		}
@@ -217,9 +201,6 @@ func tryBook(l *ledger, n *Need, itsTurn bool) (r Reservation, ok bool, err erro
 func (r Reservation) Settle(ctx context.Context, used budget.Amount, known bool) {
 	defer r.ledger.AddUsers(-1)
 	defer r.ledger.Queue.Release(uint64(r.attempt))
-	if r.unsized {
-		r.ledger.Unsized.Add(-1)
-	}
 	if r.ledger.Config().Store != nil {
 		r.settleStored(ctx, used, known)
 		return

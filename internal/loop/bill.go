@@ -91,7 +91,6 @@ func (b *Bill) reserve(a *Attempt) error {
 	}
 	if p := b.plan; p != nil {
 		need.Least, need.Most = p.Range()
-		need.Unsized = p.Open()
 	}
 	if r.lender != nil && r.lender.Target.looksAside(t) {
 		need.Spared = need.Least // its lender asks as much
@@ -99,10 +98,12 @@ func (b *Bill) reserve(a *Attempt) error {
 	var extra spare
 	if limited {
 		extra = b.newSpare(t, most)
-		need.Unsized = need.Unsized || !extra.amount().Within(need.Most)
 	}
-	need.Until = scope.Earlier(r.now.Add(t.Policy.WaitLimit()), r.deadline)
-	need.Latest = scope.Earlier(r.now.Add(cmp.Or(t.Policy.MaxWait, turnWait)), r.deadline)
+	wait := cmp.Or(t.Policy.MaxWait, turnWait)
+	if r.enclosing().holds(billed) { // those that it waits for may be queued behind it in a lane
+		wait = t.Policy.WaitLimit()
+	}
+	need.Until = scope.Earlier(r.now.Add(wait), r.deadline)
 	if r.observed() {
 		need.OnWait = func() { a.leg.waiting(WaitBudget, time.Time{}) }
 	}
@@ -154,6 +155,8 @@ func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra sp
 	}
 	return covered, held, nil
 }
+
+func billed(a *Attempt) bool { return a.Target.Model != "" }
 
 // limitedBy reports whether l could refuse the attempt: it does more than count, and the attempt is
 // not free of all that it limits.

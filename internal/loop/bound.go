@@ -19,8 +19,8 @@ type Bounder interface {
 	Known() (*bound.Memory, bound.Model)
 }
 
-// turnWait is how long a call waits, unless MaxWait is set, if it has to take turns only because the
-// size of some is unknown. Each call before it may think for minutes.
+// turnWait is how long a call waits for its turn in a budget, unless MaxWait is set. Each call before it
+// may think for minutes.
 const turnWait = time.Hour
 
 // Plan returns the attempt's bounds, or nil if it needs none.

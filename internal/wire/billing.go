@@ -51,7 +51,7 @@ var providerHosts = regexp.MustCompile(`^(api\.(openai|cohere|mistral)\.(com|ai)
 func ReadBilled(req *http.Request, body []byte) *Billed {
 	e, prefix := findEndpoint(req.URL.Path)
 	p, readable := readParams(req.Header.Get("Content-Type"), body)
-	if !e.provenBy(req, p.doc) && !providerHosts.MatchString(req.URL.Host) {
+	if !e.provenBy(req, p.doc) && !e.callsAModel(req, p.doc) && !providerHosts.MatchString(req.URL.Host) {
 		return nil
 	}
 	b := &Billed{Model: cmp.Or(p.get("model", "modelId").Str, anyAPI.modelIn(prefix)), Streams: p.get("stream").Bool()}
@@ -64,6 +64,11 @@ func ReadBilled(req *http.Request, body []byte) *Billed {
 	b.NoTokens = b.NoTokens || b.Exact
 	b.Model, b.NoOutput = cmp.Or(b.Model, e.suffix), b.Output == 0 && len(b.Parts) == 0
 	return b
+}
+
+// callsAModel reports whether a request that names no model, or is compressed, is in e's format all the same.
+func (e *Endpoint) callsAModel(req *http.Request, body []byte) bool {
+	return e.format != 0 && !e.common && (req.Header.Get("Content-Encoding") != "" || gjson.GetBytes(body, e.proof).Exists())
 }
 
 // Bounds on what a request leaves open.

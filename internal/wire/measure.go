@@ -22,6 +22,9 @@ func (r *Request) Content(body []byte) bound.Content {
 		c = ContentOf(body)
 	}
 	c.Pieces = max(c.Pieces, unseen.InlineImages) + unseen.Fetches[bound.LinkedImage]
+	if unseen.Conversation != 0 {
+		c.Pieces++ // another process, or a request that is no model call, may have added to it
+	}
 	if r.Kind == estimate.WithTools {
 		c.Text += toolPrompt
 	}

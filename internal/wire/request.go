@@ -144,7 +144,7 @@ func (r *Request) Read(f Format, u *url.URL, body []byte) bool {
 
 // prompted reports whether the request has what a model call in format f cannot do without.
 func (rr *requestReader) prompted(f Format) bool {
-	return rr.seen&(rolePrompt|roleState) != 0 && (f != Anthropic || rr.cap > 0)
+	return rr.seen&(rolePrompt|roleState) != 0 && (f != Anthropic || rr.seen&roleCap != 0)
 }
 
 // modelIn returns the model that a path names just before its endpoint's suffix.

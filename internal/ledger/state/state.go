@@ -30,8 +30,6 @@ type Ledger[Config any, A Amount[A]] struct {
 	PeriodAt func(time.Time) Period
 	// Queue holds the attempts that wait for room.
 	Queue Queue
-	// Unsized counts the attempts whose size is open, and that wait or hold a reservation.
-	Unsized atomic.Int64
 	// Backlog holds the settlements that the ledger's store has yet to take.
 	Backlog Backlog
 
