@@ -16,9 +16,8 @@ import (
 // and to each member in turn only if that key is refused or does not find the thing.
 type pooledOther struct {
 	*hostPool
-	call   *otherCall
-	loop   loop.Pool
-	refers []string
+	call *otherCall
+	loop loop.Pool
 	// stored is set if its reply shows stored things.
 	stored bool
 
@@ -41,7 +40,7 @@ func (ps pools) join(c *otherCall, endpoint *wire.Endpoint) {
 	if c.body.whole {
 		ids = append(ids, wire.References(c.body.data)...)
 	}
-	o := &pooledOther{call: c, refers: ids, stored: stored, targets: map[int]*loop.Target{}, refusals: map[*exchange]*http.Response{}}
+	o := &pooledOther{call: c, stored: stored, targets: map[int]*loop.Target{}, refusals: map[*exchange]*http.Response{}}
 	for _, p := range ps {
 		if !namesHost(p.host, u) || p.unsignable(c.req) != nil {
 			continue
@@ -124,7 +123,8 @@ func (o *pooledOther) send(a *loop.Attempt) loop.Result {
 	return r
 }
 
-// learn notes the member as the holder of what the request names, and of what its reply shows.
+// learn notes the member as the holder of what its reply shows. What the request names is left out, since
+// a path's segments also hold words such as "content".
 func (o *pooledOther) learn(resp *http.Response, place int) {
 	if !o.stored {
 		return
