@@ -183,8 +183,8 @@ func (v *Visit) Choose(r *lane.Request) bool {
 		return i >= 0
 	}
 	p, found := v.choose(r)
-	if !found || p.standing == refusing && v.stays != nil {
-		return false // such a member is asked only so that a call is never refused on our word alone
+	if !found || p.standing == refusing && v.Soonest(r.Now) != nil {
+		return false // such a member is asked only by a call that has no other stop, so that none is refused on our word alone
 	}
 	v.Member = p.member
 	v.Row[p.member].take(r.Now)
