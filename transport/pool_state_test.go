@@ -23,6 +23,7 @@ import (
 type vault struct {
 	order   string
 	revoked string
+	down    string
 	// reply is the body of the next success, with $ for the ID of the thing that it makes.
 	reply string
 }
@@ -41,6 +42,8 @@ func (v *vault) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case strings.Contains(v.revoked, name):
 		return chattest.Reply(401, `{"error":{"code":"invalid_api_key"}}`), nil
+	case strings.Contains(v.down, name):
+		return nil, io.ErrUnexpectedEOF
 	case id != nil && id[1] != name:
 		return chattest.Reply(404, `{"error":{"message":"No such thing"}}`), nil
 	case strings.HasPrefix(v.reply, "data:"):
@@ -143,6 +146,10 @@ func TestPoolSeeksStateThatItDoesNotKnow(t *testing.T) {
 	bubble(t, "under the request's own key first, if a member has it", func(t *testing.T) {
 		v := new(vault)
 		v.want(t, overVault(v, "a", "o"), follow("a"), other, "oa")
+	})
+	bubble(t, "past a member that is down", func(t *testing.T) {
+		v := &vault{down: "a"}
+		v.want(t, overVault(v, "a", "b", "c"), follow("c"), other, "abc")
 	})
 	bubble(t, "and reports that nobody has it", func(t *testing.T) {
 		v := &vault{revoked: "ob"}

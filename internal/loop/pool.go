@@ -186,8 +186,16 @@ func (v *visit) passOver() error {
 		var wait time.Duration
 		wait, stay.Stop = l.retries.pause(l, stay.Attempts)
 		stay.NotBefore = l.run.now.Add(wait)
+		v.seekElsewhere()
 	}
 	return nil
+}
+
+// seekElsewhere sends a member that is backing off to the end of a search, since it may not be the holder.
+func (v *visit) seekElsewhere() {
+	if at := slices.Index(v.Order, v.Member); v.Seeks && at >= 0 {
+		v.Order = slices.Concat(v.Order[:at], v.Order[at+1:], []int{v.Member})
+	}
 }
 
 func (v *visit) noteFailure(a *Attempt) *pool.Stay {
