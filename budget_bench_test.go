@@ -17,11 +17,13 @@ func BenchmarkLargeUnderBudget(b *testing.B) {
 		b.Run(shape.name, func(b *testing.B) {
 			body := bytes.Replace(shape.request(1<<20), []byte(`"max_tokens"`), []byte(`"seed"`), 1)
 			rt := ours(answering(plainReply), transport.Config{})
-			calls := func(ctx context.Context) error {
-				repeated(func() { call(ctx, b, rt, body) })()
-				return nil
-			}
-			compare(b, func() { _ = calls(context.Background()) }, func() { inTask(b, task.Spec{Budget: roomy}, calls) })
+			calls := func(ctx context.Context) func() { return repeated(func() { call(ctx, b, rt, body) }) }
+			compare(b, calls(context.Background()), func() {
+				inTask(b, task.Spec{Budget: roomy}, func(ctx context.Context) error {
+					calls(ctx)()
+					return nil
+				})
+			})
 		})
 	}
 }

@@ -1,9 +1,12 @@
 package bound_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -188,4 +191,52 @@ func TestRewrittenRequestsAreAllAnsweredUnderATightBudget(t *testing.T) {
 			})
 		}))
 	})
+}
+
+// Calls make calls, two deep and side by side, and slow ones are raced. All spend from two budgets.
+func TestBillNeverPassesTheBudgetInNestedAndRacedCalls(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		random := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(stream))) }
+		config := llmtest.Config{
+			Answer: func(q llmtest.Request) llmtest.Answer {
+				return llmtest.Answer{Usage: llmtest.Usage{Reasoning: random(q.Seq).Int64N(4000)}}
+			},
+			Fault: func(q llmtest.Request) llmtest.Fault {
+				return llmtest.SlowStart(time.Duration(random(-q.Seq).IntN(2)) * 2 * time.Second)
+			},
+		}
+		with(t, fmt.Sprint("seed ", seed), config, func(r *rig) {
+			rng, calls := random(0), atomic.Int64{}
+			limits := [2]int64{5000 + rng.Int64N(100_000), 5000 + rng.Int64N(100_000)}
+			shared := budget.Config{Name: "team", Limits: tokens(limits[1]).Budget}
+			if seed%2 == 0 {
+				shared.Store = memory.New()
+			}
+			call := func(ctx context.Context) {
+				n := int(calls.Add(1))
+				prompt := strings.Repeat(fmt.Sprintf("%d.", n), 3) // none is like another
+				_ = r.post(ctx, chat.path, fmt.Sprintf("{"+messages+`,"max_tokens":%d}`, prompt, random(n).IntN(2)*3000))
+			}
+			type depth struct{}
+			r.rt = transport.New(transport.Config{
+				Budget: budget.New(shared), Pace: pace.Limits{InFlight: rng.IntN(2) * 3}, HedgeAfter: 2 * time.Second,
+				Fallback: []transport.Route{{From: "llm.example", BaseURL: "https://other.example/v1", APIKey: "k"}},
+				Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+					if d, _ := req.Context().Value(depth{}).(int); d < 2 {
+						r.each(random(int(calls.Add(1))).IntN(3), func() { call(context.WithValue(req.Context(), depth{}, d+1)) })
+					}
+					return r.p.RoundTrip(req)
+				}),
+			})
+			start := time.Now()
+			receipt := r.within(limits[0], func(ctx context.Context) { r.each(6, func() { call(ctx) }) })
+			r.wantCeiling(min(limits[0], limits[1]), receipt)
+			var last time.Time
+			for _, record := range r.p.Log() {
+				want(r, "stalled", record.Time.Sub(cmp.Or(last, start)) > time.Minute, false)
+				last = record.Time
+			}
+			want(r, "stalled at the end", time.Since(last) > time.Minute, false)
+		})
+	}
 }

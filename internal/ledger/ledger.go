@@ -84,11 +84,13 @@ func (n *Need) skipsQueue(l *ledger) bool {
 	return n.Racing || n.Most.Cost == 0 && l.Config().Limits.Tokens == 0
 }
 
-// Stall notes that these attempts cannot end until one inside them has reserved. That one must call it
-// for all its ledgers before it waits in any.
-func Stall(l *budget.Ledger, attempts []budget.AttemptID) {
-	for _, id := range attempts {
-		open(l).Queue.SetMoving(uint64(id), false)
+// Stall adds n to the stalls of these attempts. One inside them must count itself so in all its ledgers,
+// before it waits in any.
+func Stall(ledgers []*budget.Ledger, within []budget.AttemptID, n int) {
+	for _, l := range ledgers {
+		for _, id := range within {
+			open(l).Queue.Update(uint64(id), func(h *state.Holder) { h.Stalls += n })
+		}
 	}
 }
 
@@ -139,13 +141,12 @@ func wait(ctx context.Context, l *ledger, n *Need) (_ Reservation, err error) {
 		case <-w.Woken:
 		case <-poll:
 		case now := <-timeout.C:
-			if n.nested() {
-				n.Now, n.urgent = now, true
-				if r, ok, err := try(ctx, l, n, true); ok || err != nil {
-					return r, err
-				}
+			if !n.nested() {
+				return Reservation{}, waitedInVain(l.Config())
 			}
-			return Reservation{}, waitedInVain(l.Config())
+			n.Now, n.urgent = now, true
+			r, _, err := try(ctx, l, n, true) // an urgent attempt never has to wait
+			return r, err
 		case <-ctx.Done():
 			return Reservation{}, ctx.Err()
 		}
@@ -175,7 +176,7 @@ func try(ctx context.Context, l *ledger, n *Need, itsTurn bool) (r Reservation, 
 	r.ledger, r.attempt = l, n.Attempt
 	if l.Queue.Hold(uint64(n.Attempt)); n.nested() {
 		for _, id := range append(slices.Clip(n.Within), n.Attempt) {
-			l.Queue.SetMoving(uint64(id), true)
+			l.Queue.Update(uint64(id), func(h *state.Holder) { h.Nesting = true })
 		}
 	}
 	return r, true, nil

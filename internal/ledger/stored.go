@@ -51,8 +51,6 @@ func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservatio
 		}
 		r.Amount, r.Covered, ok = n.offer(balance, ceiling)
 		switch claim.Amount = r.Amount; {
-		case !ok && n.awaitsOverdraft(balance, ceiling):
-			return Reservation{}, false, nil
 		case !ok:
 			return Reservation{}, false, refusal(c, n, balance, p)
 		case n.urgent: // it may overdraw, unless another has reserved meanwhile
@@ -69,13 +67,6 @@ func tryStore(ctx context.Context, l *ledger, n *Need, itsTurn bool) (Reservatio
 		return r, true, nil // with no ceiling to keep, a failing store loses only the count
 	}
 	return Reservation{}, false, storeFailed(c, err)
-}
-
-// awaitsOverdraft reports whether n should wait for a nested attempt of another process, which has
-// overdrawn the budget.
-func (n *Need) awaitsOverdraft(b budget.Balance, ceiling budget.Amount) bool {
-	overdrawn := !b.Fits(budget.Amount{}, ceiling) && b.Charged().Plus(n.Least).Within(ceiling)
-	return overdrawn && !n.Racing && n.Now.Before(n.Until)
 }
 
 func (r Reservation) settlement(used budget.Amount, known bool) func(context.Context) error {

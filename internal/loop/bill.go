@@ -123,9 +123,8 @@ func (b *Bill) hold(r *run, ledgers []*budget.Ledger, need ledger.Need, extra sp
 	covered, held, need.Racing = need.Most, need.Most, r.racing()
 	outer := r.enclosing()
 	within := outer.attempts()
-	for _, l := range ledgers {
-		ledger.Stall(l, within)
-	}
+	ledger.Stall(ledgers, within, 1)
+	defer ledger.Stall(ledgers, within, -1)
 	for _, l := range ledgers {
 		if b.plan != nil && !b.plan.Unbounded() {
 			need.Most = covered // it will keep within the smallest reservation

@@ -3,6 +3,7 @@ package loop
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/blame"
@@ -93,6 +94,24 @@ func (r *run) borrowed(l *budget.Ledger) (amount budget.Amount) {
 		amount = a.Bill.reservations[i].Amount
 	}
 	return amount
+}
+
+// stallOn extends a lane's onWait, which may be nil, for a nested attempt. Once that waits in the lane, and
+// until resume is called, no other waits in a budget for it: the places ahead of it may be theirs.
+func (a *Attempt) stallOn(onWait func(time.Time, bool)) (_ func(time.Time, bool), resume func()) {
+	var ledgers []*budget.Ledger
+	stalled := append(a.leg.run.enclosing().attempts(), a.ID)
+	return func(until time.Time, held bool) {
+		if ledgers == nil {
+			for _, r := range a.Bill.reservations {
+				ledgers = append(ledgers, r.in)
+			}
+			ledger.Stall(ledgers, stalled, 1)
+		}
+		if onWait != nil {
+			onWait(until, held)
+		}
+	}, func() { ledger.Stall(ledgers, stalled, -1) }
 }
 
 // looksAside reports whether inner, which is like t's request, is more likely a question about it, as to a

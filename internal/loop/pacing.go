@@ -46,6 +46,11 @@ func (a *Attempt) enterLane() (err error) {
 			}
 		}
 	}
+	if len(a.Bill.reservations) > 0 && r.enclosing().innermost != nil {
+		var resume func()
+		request.OnWait, resume = a.stallOn(request.OnWait)
+		defer resume()
+	}
 	if l.offer != nil {
 		request.FindPatience = func() time.Time { return l.retries.patience(l, policy.Throttled) }
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/retrywise-go/retrywise/resume"
 )
 
-// A Store keeps tasks, ledgers and closed lanes in memory. It is safe for concurrent use.
+// A Store keeps tasks, ledgers and closed lanes in memory. The zero Store is empty, and it is safe for
+// concurrent use.
 type Store struct {
 	mu       sync.Mutex
 	tasks    map[string]*task
@@ -23,9 +24,7 @@ type Store struct {
 var _ resume.Store = (*Store)(nil)
 
 // New returns an empty store.
-func New() *Store {
-	return &Store{tasks: map[string]*task{}, ledgers: map[string]*ledger{}, closures: map[string]closure{}}
-}
+func New() *Store { return new(Store) }
 
 // atomically runs op under the store's lock, unless ctx has ended.
 func (s *Store) atomically(ctx context.Context, op func(now time.Time) error) error {
@@ -34,6 +33,9 @@ func (s *Store) atomically(ctx context.Context, op func(now time.Time) error) er
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.tasks == nil {
+		s.tasks, s.ledgers, s.closures = map[string]*task{}, map[string]*ledger{}, map[string]closure{}
+	}
 	return op(time.Now())
 }
 

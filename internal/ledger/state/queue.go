@@ -18,10 +18,26 @@ type Queue struct {
 	turns   *fair.Turns[list.List] // of *Waiter; it exists only while someone waits
 	nested  list.List              // of *Waiter
 
-	// holders has the attempts that hold a reservation, and for each whether it is moving: whether it is
-	// known to need nothing more of the budget in order to end. moving counts those that are.
-	holders map[uint64]bool
+	// holders has the attempts that hold a reservation, and moving counts those that are moving.
+	holders map[uint64]Holder
 	moving  int
+}
+
+// A Holder is what is known of an attempt that has a reservation.
+type Holder struct {
+	// Nesting is set if it was made inside another attempt, or one inside it has reserved.
+	Nesting bool
+	// Stalls counts what it waits for that may in turn wait for the budget: attempts inside it that have yet
+	// to reserve, and turns in a lane.
+	Stalls int
+}
+
+// moving is 1 if h is known to need nothing more of the budget in order to end, and otherwise 0.
+func (h Holder) moving() int {
+	if h.Nesting && h.Stalls == 0 {
+		return 1
+	}
+	return 0
 }
 
 // A Waiter is a place in a [Queue].
@@ -100,34 +116,30 @@ func (q *Queue) Hold(id uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.holders == nil {
-		q.holders = map[uint64]bool{}
+		q.holders = map[uint64]Holder{}
 	}
-	q.holders[id] = false
+	q.holders[id] = Holder{}
 }
 
 // Release notes that an attempt has settled.
 func (q *Queue) Release(id uint64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.holders[id] {
-		q.moving--
-	}
+	q.moving -= q.holders[id].moving()
 	delete(q.holders, id)
 	q.wake()
 }
 
-// SetMoving says whether an attempt is moving, if it is a holder.
-func (q *Queue) SetMoving(id uint64, moving bool) {
+// Update changes what is known of an attempt, if it is a holder.
+func (q *Queue) Update(id uint64, change func(*Holder)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if was, holds := q.holders[id]; !holds || was == moving {
-		return
-	}
-	if q.holders[id] = moving; moving {
-		q.moving++
-	} else {
-		q.moving--
-		q.wake()
+	if h, holds := q.holders[id]; holds {
+		was := h.moving()
+		change(&h)
+		if q.holders[id], q.moving = h, q.moving+h.moving()-was; h.moving() < was {
+			q.wake()
+		}
 	}
 }
 
