@@ -36,10 +36,12 @@ type Terms struct{ Service, Speed, Region string }
 
 // Rate returns the rate that p itself gives for a unit, and whether it gives one.
 func (p Price) Rate(u Unit) (float64, bool) {
-	if r := p.stated(0); u < numUnits && r.has(u) {
-		return r[u], true
+	own := [...]float64{p.Input, p.Output, p.CacheRead, p.CacheWrite, p.Reasoning}
+	if int(u) < len(own) && own[u] != 0 {
+		return own[u], true
 	}
-	return 0, false
+	rate, listed := p.Per[u]
+	return rate, listed || p.Per == nil && u <= Output
 }
 
 // Cost returns what u costs: the provider's own figure if it gave one, and otherwise u at this

@@ -30,6 +30,9 @@ func (p *Price) stated(input int64) (r rates) {
 		r[Input], r[Output] = 0, 0
 	}
 	r.set(p.Per, p.Input, p.Output, p.CacheRead, p.CacheWrite, p.Reasoning)
+	if len(p.Long) == 0 {
+		return r
+	}
 	var tier Tier
 	for _, t := range p.Long {
 		if input > t.Above && t.Above >= tier.Above {

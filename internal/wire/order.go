@@ -33,17 +33,23 @@ func (r *Request) Order(req *http.Request, model string, body []byte, priced boo
 	}
 	o.Host = regionOf(req.URL.Host)
 	for _, name := range serviceHeaders {
-		if strings.EqualFold(req.Header.Get(name), "priority") {
+		if hasHeader(req, name, "priority") {
 			o.Service = "priority"
 		}
 	}
-	if strings.EqualFold(req.Header.Get("X-Amzn-Bedrock-Performanceconfig-Latency"), "optimized") {
+	if hasHeader(req, "X-Amzn-Bedrock-Performanceconfig-Latency", "optimized") {
 		o.Speed = "optimized"
 	}
 	if (o.Terms != budget.Terms{} || len(o.Uses) > 0) && !r.termsAsked { // only the first attempt writes, before any reads
 		r.termsAsked = true
 	}
 	return o
+}
+
+// hasHeader takes a name in its canonical form.
+func hasHeader(req *http.Request, name, value string) bool {
+	values := req.Header[name]
+	return len(values) > 0 && strings.EqualFold(values[0], value)
 }
 
 // serviceHeaders ask Vertex and Bedrock for a service tier.
