@@ -203,13 +203,10 @@ func (m *member) conceal(err error) error {
 	return errors.New(string(redact.Secrets([]byte(err.Error()), m.secrets)))
 }
 
-// concealBody reads an error reply into memory, without the member's key. m may be nil.
-func (m *member) concealBody(resp *http.Response) {
-	body := peekAt(resp)
+// concealBody reads an error reply into memory, without these secrets.
+func concealBody(resp *http.Response, secrets []string) {
+	body := redact.Secrets(peekAt(resp), secrets)
 	_ = resp.Body.Close() // the rest of so long an error is of no use
-	if m != nil {
-		body = redact.Secrets(body, m.secrets)
-	}
 	resp.Header.Del("Content-Encoding")
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))

@@ -185,7 +185,7 @@ func (t *memberTarget) Send(a *loop.Attempt) loop.Result {
 		return r
 	}
 	if a.Covered() && x.resp != nil && x.resp.StatusCode >= 400 {
-		t.member.concealBody(x.resp)
+		concealBody(x.resp, t.member.secrets)
 	} else if r.Failed() {
 		x.err = t.member.conceal(x.err)
 		if r.Err = t.member.conceal(r.Err); r.Quote != nil {

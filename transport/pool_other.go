@@ -111,11 +111,13 @@ func (o *pooledOther) send(a *loop.Attempt) loop.Result {
 	if resp == nil {
 		return r
 	}
+	var secrets []string
 	if resp.Request = c.origin; m != nil {
+		secrets = m.secrets
 		m.disclose(resp.Header)
 	}
 	if resp.StatusCode >= 400 {
-		m.concealBody(resp)
+		concealBody(resp, secrets)
 		o.refusals[x] = resp
 	} else if resp.StatusCode < 300 {
 		o.learn(resp, place)

@@ -58,6 +58,10 @@ func (x *modelExchange) options() *Options   { return x.target.call.options }
 func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 	x.target.disclose(resp, x.attempt.Covered())
 	if x.attempt.Covered() {
+		// The transport below takes keys out of its stops, but passes a refusal on as it came.
+		if x.target.routed && resp.StatusCode >= 400 && resp.Header.Get(deliver.Header) == "" {
+			concealBody(resp, wire.Secrets(x.target.req))
+		}
 		x.resp = resp
 		x.watchdog.release(resp, nil)
 		return

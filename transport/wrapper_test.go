@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -125,4 +127,18 @@ func TestTheOuterTransportsCheckAndWholeStreamsHold(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARouteOverASecondTransportShowsNoKey(t *testing.T) {
+	bubble(t, "", func(t *testing.T) {
+		refusal := llmtest.Raw(http.StatusBadRequest, nil, `{"error":{"message":"No such option for `+keyOf("route")+`"}}`)
+		p := llmtest.New(llmtest.Config{Script: []llmtest.Fault{llmtest.DailyQuota(time.Hour), refusal}})
+		_, err := chattest.Chat{}.Do(t.Context(), transport.New(transport.Config{
+			Base:     transport.New(transport.Config{Base: p}),
+			Fallback: []transport.Route{{From: poolHost, BaseURL: "https://spare.test/v1", APIKey: keyOf("route")}},
+		}))
+		if text := fmt.Sprint(err); !strings.Contains(text, "No such option") || strings.Contains(text, keyOf("route")) {
+			t.Errorf("got %s", text)
+		}
+	})
 }
