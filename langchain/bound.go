@@ -8,8 +8,10 @@ import (
 
 	"github.com/tmc/langchaingo/llms"
 
+	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/bound"
 	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/tariff"
 )
 
 // bedrockCaps are the caps that the Bedrock client sends by default, by a part of the model's ID.
@@ -44,7 +46,7 @@ func (g *generation) Bounds() bound.Request {
 	}
 	for _, m := range g.messages {
 		for _, part := range m.Parts {
-			if file, ok := part.(llms.BinaryContent); ok && !strings.HasPrefix(file.MIMEType, "image/") {
+			if file, ok := uncached(part).(llms.BinaryContent); ok && !strings.HasPrefix(file.MIMEType, "image/") {
 				b.Unseen.Stored = append(b.Unseen.Stored, bound.RefOf(file.Data))
 			}
 		}
@@ -62,7 +64,7 @@ func (g *generation) Content() (c bound.Content) {
 	const framing = 32 // what a chat template adds to one part
 	for _, m := range g.messages {
 		for _, part := range m.Parts {
-			switch p := part.(type) {
+			switch p := uncached(part).(type) {
 			case llms.TextContent:
 				c.Text += int64(len(p.Text))
 			case llms.ToolCall, llms.ToolCallResponse:
@@ -77,6 +79,21 @@ func (g *generation) Content() (c bound.Content) {
 		c.Text += int64(len(encode(f)))
 	}
 	return c
+}
+
+// Order tells a budget which dear kinds of token the call has. A client's usage does not count audio apart.
+func (g *generation) Order(bool) (o tariff.Order) {
+	for _, m := range g.messages {
+		for _, part := range m.Parts {
+			if cached, ok := part.(llms.CachedContent); ok && cached.CacheControl != nil {
+				o.Use(budget.CacheWrite, g.Model)
+			}
+			if file, ok := uncached(part).(llms.BinaryContent); ok && strings.HasPrefix(file.MIMEType, "audio/") {
+				o.Use(budget.AudioInput, g.Model)
+			}
+		}
+	}
+	return o
 }
 
 // legacyCapKey makes the OpenAI client send max_tokens, as its WithLegacyMaxTokensField does.

@@ -65,6 +65,24 @@ func TestModelsCheckpointIgnoresTheBudgetsCap(t *testing.T) {
 	})
 }
 
+func TestCachedPartCountsAsWhatItHolds(t *testing.T) {
+	document := llms.WithCacheControl(llms.TextPart(strings.Repeat("word ", 20_000)), &llms.CacheControl{Type: "ephemeral"})
+	each(t, map[string]budget.Limits{
+		"its tokens": {Tokens: 10_000},
+		"its rate":   {USD: 100, Prices: budget.Prices{"m": {Input: 1, Output: 1}}},
+	}, func(t *testing.T, limits budget.Limits) {
+		p := llmtest.New(llmtest.Config{})
+		m := langchain.Model(claude(p.Client()), langchain.ModelConfig{Limits: langchain.Limits{Budget: budget.New(budget.Config{Limits: limits})}})
+		generate := func(part llms.ContentPart) error {
+			_, err := m.GenerateContent(t.Context(), []llms.MessageContent{{Role: llms.ChatMessageTypeHuman, Parts: []llms.ContentPart{part}}}, llms.WithModel("m"))
+			return err
+		}
+		wantStop(t, generate(document), policy.StopBudget)
+		want(t, "a plain part", generate(llms.TextPart("Hi")), nil)
+		want(t, "requests", p.Requests(), 1)
+	})
+}
+
 func TestModelSendsAgainWithoutARejectedCap(t *testing.T) {
 	each(t, map[string]llmtest.Config{
 		"its size": {MaxOutput: 4096},

@@ -104,7 +104,7 @@ func sample(text string) (longest string) {
 func textsOf(messages []llms.MessageContent) (texts []string) {
 	for _, m := range messages {
 		for _, part := range m.Parts {
-			if text, ok := part.(llms.TextContent); ok && text.Text != "" {
+			if text, ok := uncached(part).(llms.TextContent); ok && text.Text != "" {
 				texts = append(texts, text.Text)
 			}
 		}

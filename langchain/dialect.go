@@ -85,7 +85,7 @@ func needsOf(m llms.Model, messages []llms.MessageContent, o *llms.CallOptions) 
 	}
 	for _, message := range messages {
 		for _, part := range message.Parts {
-			switch part.(type) {
+			switch uncached(part).(type) {
 			case llms.ImageURLContent, llms.BinaryContent:
 				needs.Images = true
 			case llms.ToolCall, llms.ToolCallResponse:

@@ -53,7 +53,7 @@ func estimateInput(messages []llms.MessageContent, o *llms.CallOptions) (tokens 
 	var attachments estimate.Tally
 	for _, m := range messages {
 		for _, part := range m.Parts {
-			switch p := part.(type) {
+			switch p := uncached(part).(type) {
 			case llms.TextContent:
 				tokens += estimateText(p.Text)
 			case llms.ToolCall:
@@ -69,6 +69,14 @@ func estimateInput(messages []llms.MessageContent, o *llms.CallOptions) (tokens 
 		attachments.AddJSON(encode(f))
 	}
 	return tokens + attachments.Tokens()
+}
+
+// uncached returns what a part holds, if it only marks that for a cache.
+func uncached(part llms.ContentPart) llms.ContentPart {
+	if cached, ok := part.(llms.CachedContent); ok {
+		return cached.ContentPart
+	}
+	return part
 }
 
 // estimateOutput estimates the tokens of a response that reports none.

@@ -213,7 +213,7 @@ func (t *Tariff) lacksForTokens() string {
 		sides = sides[:1]
 	}
 	for _, u := range slices.Concat(sides, o.Uses) {
-		excused := isFree(p) && u > budget.Output
+		excused := isFree(p) && u > budget.Output || slices.Contains(o.excused, u)
 		if _, ok := p.Rate(u); !ok && !excused {
 			return noRate(u)
 		}

@@ -2,7 +2,12 @@
 // can hold the call, the most that the call can cost, and what it did cost.
 package tariff
 
-import "github.com/retrywise-go/retrywise/budget"
+import (
+	"slices"
+	"strings"
+
+	"github.com/retrywise-go/retrywise/budget"
+)
 
 // An Order is what a request asks for, as far as that decides which rates it is billed at. The zero
 // Order is for text on the standard terms.
@@ -17,6 +22,8 @@ type Order struct {
 	// Uses holds the kinds of token that the request brings or asks for, whose rates the price must
 	// list. MayUse holds those that are billed at a wider kind's rate otherwise.
 	Uses, MayUse []budget.Unit
+	// excused holds those of Uses that the model may bill at the ordinary rate, and so need not list.
+	excused []budget.Unit
 	// Makes is the kind of all output tokens, if that is not text.
 	Makes budget.Unit
 	// NoOutput is set if the call has no output tokens.
@@ -38,6 +45,20 @@ type Order struct {
 	Endpoint string
 	// Unbounded is set if the request does not show the most that it can use.
 	Unbounded bool
+}
+
+// ordinaryFor gives, for a kind of token, the models that have no rate for it unless their price lists one.
+var ordinaryFor = map[budget.Unit]string{budget.AudioInput: "gemini", budget.CacheWrite: "amazon.nova"}
+
+// Use adds a kind of token that a request to this model brings or asks for.
+func (o *Order) Use(kind budget.Unit, model string) {
+	if slices.Contains(o.Uses, kind) {
+		return
+	}
+	o.Uses = append(o.Uses, kind)
+	if family, ok := ordinaryFor[kind]; ok && strings.Contains(model, family) {
+		o.excused = append(o.excused, kind)
+	}
 }
 
 // A Count is the most of a unit that a call can use. It is charged unless the reply gives a count.

@@ -189,7 +189,7 @@ const cacheWritePremium, hourCachePremium, priorityPremium = 1.25, 2, 2.5
 
 // costAt returns what u, which has a Detail, costs at p and those premiums.
 func (t *Tariff) costAt(p budget.Price, u budget.Usage) budget.Money {
-	if _, listed := p.Rate(budget.CacheWrite); !listed {
+	if _, listed := p.Rate(budget.CacheWrite); !listed && !slices.Contains(t.order.excused, budget.CacheWrite) {
 		p.CacheWrite = cacheWritePremium * p.Input
 	}
 	if _, listed := p.Rate(budget.HourCacheWrite); !listed && u.Detail.Counts[budget.HourCacheWrite] > 0 {

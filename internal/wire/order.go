@@ -140,14 +140,14 @@ func addInput(o *tariff.Order, model string, request *outline) {
 	if request.has(markHour) {
 		o.Uses = append(o.Uses, budget.HourCacheWrite)
 	}
-	if request.has(markCache) && !strings.Contains(model, "amazon.nova") { // whose writes cost no more
-		o.Uses = append(o.Uses, budget.CacheWrite)
+	if request.has(markCache) {
+		o.Use(budget.CacheWrite, model)
 	}
 	if strings.Contains(model, "gemini") && strings.Contains(model, "-image") { // it paints unasked
 		o.Uses = append(o.Uses, budget.ImageOutput)
 	}
-	if request.has(markInputAudio) && !strings.Contains(model, "gemini") { // which has one rate for all input, unless it lists another
-		o.Uses = append(o.Uses, budget.AudioInput)
+	if request.has(markInputAudio) {
+		o.Use(budget.AudioInput, model)
 	}
 	if request.has(markSound) {
 		o.MayUse = append(o.MayUse, budget.AudioInput, budget.CachedAudio)
