@@ -71,7 +71,7 @@ type meter struct {
 
 func newMeter(l Limits) *meter {
 	l.Observers = append(slices.Clip(l.Observers), replyObserver{})
-	return &meter{name: l.Name, limits: l, lanes: lane.New(lane.Config{Limits: l.Pace}.Under(&l.Policy)), account: pace.AccountOf(rand.Text()), memory: new(bound.Memory)}
+	return &meter{name: l.Name, limits: l, lanes: lane.New(lane.Config{Limits: l.Pace, Policy: l.Policy}), account: pace.AccountOf(rand.Text()), memory: new(bound.Memory)}
 }
 
 func (g *generation) Roster() *failover.Roster { return &g.member.roster }

@@ -15,8 +15,8 @@ import (
 	"github.com/retrywise-go/retrywise/transport"
 )
 
-// besideACrowd keeps 200 requests of one tenant open, each a task. From 5 s on it makes a few calls
-// as each of the others, and returns the longest that each took.
+// besideACrowd keeps 200 requests of one tenant open, each a task. From the first wave on it makes
+// calls as each of the others, and returns the longest that each took.
 func besideACrowd(t *testing.T, rt *transport.Transport, others ...task.Spec) []time.Duration {
 	ctx, cancel := context.WithCancel(t.Context())
 	call := func(s task.Spec) error {
@@ -37,9 +37,9 @@ func besideACrowd(t *testing.T, rt *transport.Transport, others ...task.Spec) []
 			}
 		})
 	}
-	time.Sleep(5 * time.Second)
+	time.Sleep(200 * time.Millisecond)
 	took := make([]time.Duration, len(others))
-	for i := range 3 * len(others) {
+	for i := range 4 * len(others) {
 		i %= len(others)
 		start := time.Now()
 		if err := call(others[i]); err != nil {
@@ -69,6 +69,7 @@ func TestACrowdDoesNotKeepOthersWaiting(t *testing.T) {
 		"set InFlight":     {config: transport.Config{Pace: pace.Limits{InFlight: 4}}},
 		"limit headers":    {limits: limited(llmtest.LimitHeaders)},
 		"Retry-After only": {limits: limited(llmtest.RetryAfterOnly)},
+		"no hints":         {limits: limited(llmtest.NoHints)},
 		"pool":             {limited(llmtest.LimitHeaders), transport.Config{Pools: twoKeys}},
 		"budget":           {config: transport.Config{Budget: tight(nil)}},
 		"stored budget":    {config: transport.Config{Budget: tight(memory.New())}},

@@ -29,6 +29,7 @@ type Turns[L any] struct {
 	parties  map[Party]*party[L]
 	levels   []*level  // highest first
 	unserved list.List // of *level, the longest unserved first
+	waiting int
 	run      int       // turns that the highest priority has had while others waited
 }
 
@@ -66,6 +67,7 @@ func (t *Turns[L]) Join(p Party) *L {
 		}
 		t.parties[p] = e
 	}
+	t.waiting++
 	e.waiting++
 	e.level.waiting++
 	return &e.line
@@ -79,6 +81,7 @@ func (t *Turns[L]) find(priority int) (index int, found bool) {
 func (t *Turns[L]) Leave(p Party) {
 	e := t.parties[p]
 	l := e.level
+	t.waiting--
 	if e.waiting--; e.waiting == 0 {
 		if l.rotation.Remove(e.place); l.served == e.place {
 			l.served = nil
@@ -98,6 +101,13 @@ func (t *Turns[L]) Line(p Party) *L {
 		return &e.line
 	}
 	return nil
+}
+
+// Light reports whether p has one waiter at most, while the other parties have many each.
+func (t *Turns[L]) Light(p Party) bool {
+	const many = 4
+	e := t.parties[p]
+	return (e == nil || e.waiting == 1) && t.waiting > many*len(t.parties)
 }
 
 // Next returns the line whose turn it is. Someone must be waiting.

@@ -4,104 +4,93 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
 // An account is what the lanes of one host, credential and scope have in common. Their models may
-// share a limit or not, so each lane learns alone, and the account learns too, from the refusals
-// that one limit on all its lanes would explain.
+// share a limit or not, so each lane learns alone, and the account learns too.
 type account struct {
-	mu sync.Mutex // guards its lanes too
-	traffic
+	key     pace.Key
 	members int // guarded by the Lanes' lock
 
-	learner   *learner // nil until two lanes have been throttled
-	throttled *lane    // the lane that was throttled last
-	// waiting holds the lanes whose calls wait for the learner.
-	waiting []*lane
-	// pressedUntil is how long idle room counts as costlier than a refusal.
-	pressedUntil time.Time
+	mu sync.Mutex // guards its lanes too
+	flow
+	waiting      []*lane   // those whose calls wait for its learner
+	pressedUntil time.Time // how long idle room counts as costlier than a refusal
 }
 
-// origins tells the refusals of one limit on a whole account from those of its lanes' own limits.
-type origins struct {
-	own   bool    // the latest refusal came from its lane's own limit
-	share float64 // of the runs of refusals that ended in such a one, as a moving average
-}
-
-const (
-	separateShare = 0.1
-	ownSpeedUp    = 0.3
-	longestOwnRun = 8
-)
-
-// separate reports whether the lanes seem to have limits of their own.
-func (o *origins) separate() bool { return o.share > separateShare }
-
-// shared reports whether a refusal should slow the account's pace. A shared limit has room again within
-// the usual time between admissions, so a refusal that comes later, or whose hint points later, is its lane's own.
-func (o *origins) shared(v *verdict, p *pacer, now time.Time) bool {
-	if o.own = false; p.rate == 0 || len(p.minute) == 0 {
-		return true
-	}
-	until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
-	o.own = until.Sub(p.minute[len(p.minute)-1]) > gapAt(p.proven())
-	return !o.own && (!v.pressed || !o.separate())
-}
-
-// endRun takes in that so many refusals in a row have ended. A long run shows that every lane was shut.
-func (o *origins) endRun(run int, p *pacer) {
-	if o.share *= 1 - shareWeight; o.own && run <= longestOwnRun {
-		o.share += shareWeight
-		p.raise(ownSpeedUp, lead)
-	}
-}
-
-// joint returns the account's learner, or nil if that does not bind l. A lane that has not been
-// throttled itself is never held back by others.
+// joint returns the account's learner, or nil if that does not bind l. It takes throttles on two
+// lanes, and a lane that has not been throttled itself is never held back by others.
 func (l *lane) joint() *learner {
-	if l.health.learner == nil {
-		return nil
+	if n := l.account.learner; l.learner != nil && n != nil && n.joint {
+		return n
 	}
-	return l.account.learner
+	return nil
 }
 
-// jointDelay returns how long d must wait for a limit that l shares.
-func (l *lane) jointDelay(d *Request, careful bool, now time.Time) time.Duration {
-	n := l.joint()
-	if n == nil {
-		return 0
+// capped reports whether the next attempt would test a learned cap.
+func (l *lane) capped() bool {
+	return l.learner.reached(l.now) != nil || l.joint().reached(l.now) != nil
+}
+
+// learnedDelay returns how long d must wait for the provider's limits, if it is next.
+func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
+	if f := l.rates.forecast; f != nil {
+		wait = f.delay(d, l.pressed(d), min(l.config.maxWait, d.left(l.now)), l.now)
 	}
-	wait := n.delay(d, l.account.level(), l.health.learner.hold.on() || d.Last, now)
-	if careful {
-		wait = max(wait, n.precaution(d, now))
+	own, joint := l.learner, l.joint()
+	if own == nil {
+		return wait
 	}
+	wait = max(wait, own.delay(d, true, l.now), l.aside(d))
+	if joint == nil || joint.pacer.rate == 0 || d.Last {
+		wait = max(wait, l.precaution(own, d))
+	}
+	if wait > 0 || joint == nil {
+		return wait
+	}
+	wait = max(joint.delay(d, own.hold.on() || d.Last, l.now), l.precaution(joint, d))
 	if wait > 0 && !slices.Contains(l.account.waiting, l) {
 		l.account.waiting = append(l.account.waiting, l)
 	}
 	return wait
 }
 
-// refused passes on the throttle that t met.
-func (a *account) refused(t *Ticket, v verdict, now time.Time) {
-	second := a.throttled != nil && a.throttled != t.lane && a.throttled.health.learner != nil
-	if second && a.learner == nil {
-		a.learner = newLearner(t.lane.config, &a.traffic, t.jointNumber, t.sent)
-		a.learner.joint = true
-	}
-	if a.throttled = t.lane; a.learner != nil {
-		v.level = a.level()
-		a.learner.refused(t.jointNumber, v, now)
-	}
+// await tells the learners of an attempt that leaves now.
+func (l *lane) await(d *Request) {
+	v := verdict{sent: l.now, pressed: l.pressed(d), excused: l.capped()}
+	l.account.learner.await(d, v)
+	v.shielded = l.joint() != nil && l.joint().pacer.rate > 0 && !v.pressed
+	l.learner.await(d, v)
+}
+
+// throttled tells the learners that t was throttled, and returns the lane's hold.
+func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
+	l.learnFrom(l.config, t.number, t.sent).refuse(t.number, t.sent, &f, l.now)
+	n := l.account.learnFrom(l.config, t.jointNumber, t.sent)
+	n.joint = n.joint || n.refusedOn != nil && n.refusedOn != l
+	n.refusedOn = l
+	n.refuse(t.jointNumber, t.sent, &f, l.now)
+	l.advance(l.now)
+	return &l.learner.hold
 }
 
 // dispatchAll offers any room to the lanes that wait for it, the longest unserved first, and then to l.
-func (l *lane) dispatchAll(now time.Time) {
-	a := l.account
-	waiting := a.waiting
-	a.waiting = nil
-	slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
-	for _, next := range waiting {
-		next.dispatch(next.advance(now))
+func (l *lane) dispatchAll() {
+	if waiting := l.account.waiting; len(waiting) > 0 {
+		l.advance(l.now)
+		l.account.waiting = nil
+		slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
+		for _, next := range waiting {
+			next.advance(l.now)
+			next.dispatch()
+		}
 	}
-	l.dispatch(l.advance(now))
+	if l.queue.len() > 0 {
+		l.review()
+		l.advance(l.now)
+		l.dispatch()
+	}
 }

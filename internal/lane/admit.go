@@ -37,9 +37,8 @@ type Request struct {
 	// rather than wait past this time for a hold, or for a limit that was learned. It still waits
 	// its turn under the limits that the user set.
 	Patience time.Time
-	// FindPatience, if set, gives Patience. It is called without locks, and not at all if the call can be
-	// sent at once.
-	FindPatience func() time.Time
+	// Patient, if set, gives Patience. It is asked without locks, and not at all if the call can be sent at once.
+	Patient interface{ Patience() time.Time }
 	// Store is used when [Config.Store] is nil.
 	Store pace.Store
 	// OnWait, if set, is called once, without locks, if the call must wait. The time is an
@@ -47,8 +46,13 @@ type Request struct {
 	OnWait func(until time.Time, held bool)
 }
 
-// maxTokens keeps sums of token counts from overflowing.
-const maxTokens = 1 << 30
+// left returns the time until d's deadline, which is forever if it has none.
+func (d *Request) left(now time.Time) time.Duration {
+	if d.Deadline.IsZero() {
+		return forever
+	}
+	return d.Deadline.Sub(now)
+}
 
 // Admit waits until the attempt may be sent. The caller must then call [Ticket.Done] or
 // [Ticket.Unused].
@@ -56,9 +60,9 @@ const maxTokens = 1 << 30
 // The error is ctx's, or a new [policy.Blocker] without Op and Attempts. A call stops at once if
 // its lane is closed, or if a wait is known to pass its Deadline, or a hold to pass MaxWait.
 // Under a backlog it also stops once too little time is left for the reply.
-func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
+func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	if err := ctx.Err(); err != nil {
-		return Ticket{}, err
+		return t, err
 	}
 	if r.Now.IsZero() {
 		r.Now = time.Now()
@@ -66,69 +70,57 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (Ticket, error) {
 	if ls.config.Store != nil {
 		r.Store = ls.config.Store
 	}
-	r.Input, r.Cap = min(max(r.Input, 0), maxTokens), min(max(r.Cap, 0), maxTokens)
+	r.Input, r.Cap = bounded(r.Input), bounded(r.Cap)
 	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
-	var t Ticket
-	for again := false; ; again = true {
+	for again := false; ; r.Now = time.Now() {
 		l := ls.lock(&r.Key, r.Now)
-		if r.Store != nil && l.link.stale(r.Now) {
+		if r.Store != nil {
 			l.refresh(ctx, r.Store)
-			r.Now = time.Now()
 		}
-		if find := r.FindPatience; find != nil && !l.isFree(&r) {
+		l.backlog.size.add(averaged, float64(r.Input+r.Cap))
+		stop := l.refusal(&r)
+		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
+		if !free && r.Patient != nil {
 			l.mu.Unlock()
-			r.Patience, r.FindPatience = find(), nil
-			l = ls.lock(&r.Key, r.Now)
+			r.Patience, r.Patient = r.Patient.Patience(), nil
+			continue
 		}
-		if err := l.admit(ctx, &r, again, &t); err != nil {
-			return Ticket{}, err
+		if stop == nil && !again {
+			stop = l.retries.countCall(&r, l.config.RetryRatio)
 		}
-		if r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
-			return t, nil
+		if stop == nil && !again && !free {
+			stop = cmp.Or(l.impatientStop(&r, &r), l.backlog.shedNewcomer(&r))
 		}
-		r.Now = time.Now()
+		switch {
+		case stop != nil:
+			l.mu.Unlock()
+			return t, stop
+		case free:
+			l.grant(&r, &t)
+			l.mu.Unlock()
+		default:
+			t, err = l.wait(ctx, &r, again)
+		}
+		if again = true; err != nil || r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
+			return t, err
+		}
 	}
 }
 
-// isFree reports whether d could be sent at once.
-func (l *lane) isFree(d *Request) bool {
-	now := l.advance(d.Now)
-	return l.queue.len == 0 && l.refusal(d, now) == nil && l.delay(d, now) == 0
-}
-
-// admit fills in t, at once or after waiting in the queue. It unlocks the lane. A call that comes
-// again has had its turn, only to be sent back by the store, and keeps its place.
-func (l *lane) admit(ctx context.Context, d *Request, again bool, t *Ticket) error {
-	now := l.advance(d.Now)
-	stop := l.refusal(d, now)
-	if stop == nil && !again {
-		stop = l.retries.countCall(d, l.config.RetryRatio)
-	}
-	if stop == nil && l.queue.len == 0 && l.delay(d, now) == 0 {
-		l.grant(d, now, t)
-		l.mu.Unlock()
-		return nil
-	}
-	if stop == nil && !again {
-		stop = cmp.Or(l.impatientStop(d, d, now), l.backlog.shedNewcomer(d, now))
-	}
-	if stop != nil {
-		l.mu.Unlock()
-		return stop
-	}
-
-	until, _, _ := l.backlog.turn(d, now)
+// wait queues d until it is decided. It unlocks the lane. A call that comes again has had its
+// turn, only to be sent back by the store, and keeps its place.
+func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error) {
+	until, _ := l.backlog.turn(d)
 	// The waiter takes no pointer from the request, so that a call that does not wait allocates nothing.
-	w := &waiter{since: now, decided: make(chan struct{})}
-	w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
+	w := &waiter{decided: make(chan struct{})}
+	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
 	l.queue.push(w, again)
-	l.dispatch(now)
-	l.keepReviewing()
-	until, waits, held := later(until, l.wakeAt), w.queued(), l.health.state(now) != pace.Open
-	for _, at := range [...]time.Time{d.Patience, earlier(l.backlog.sendBy(d, now, now).Add(1), d.Deadline), d.Deadline} {
+	l.dispatch()
+	until, waits, held := later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
+	for _, at := range [...]time.Time{d.Patience, earlier(l.backlog.sendBy(&w.Request).Add(1), d.Deadline), d.Deadline} {
 		if !at.IsZero() {
-			defer time.AfterFunc(at.Sub(now), func() { l.reconsider(w, false) }).Stop()
+			defer time.AfterFunc(at.Sub(l.now), func() { l.reconsider(w, false) }).Stop()
 		}
 	}
 	l.mu.Unlock()
@@ -143,29 +135,19 @@ func (l *lane) admit(ctx context.Context, d *Request, again bool, t *Ticket) err
 	}
 	if err := ctx.Err(); err != nil {
 		w.ticket.Unused()
-		return err
+		return Ticket{}, err
 	}
-	if w.stop != nil {
-		return w.stop
-	}
-	*t = w.ticket
-	return nil
+	return w.ticket, w.stop
 }
 
 // reconsider takes w out of the queue if it is cancelled, can go elsewhere, or has waited too long.
 func (l *lane) reconsider(w *waiter, cancelled bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := l.advance(time.Now())
-	expired := !w.Deadline.IsZero() && !now.Before(w.Deadline)
-	if w.queued() && (cancelled || expired) {
-		l.decide(w, l.health.deadlineStop(l.wakeAt))
+	if now := l.advance(time.Now()); w.line != nil && (cancelled || w.left(now) <= 0) {
+		l.queue.stop(w, l.health.deadlineStop(l.wakeAt))
 	}
-	if l.dispatch(now); !w.queued() {
-		return
-	}
-	if stop := cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request, now), l.backlog.shedWaiter(w, now)); stop != nil {
-		l.decide(w, stop)
-		l.dispatch(now)
+	if l.dispatch(); w.line != nil && l.queue.stop(w, cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request), l.backlog.shedWaiter(w))) {
+		l.dispatch()
 	}
 }

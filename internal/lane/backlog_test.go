@@ -65,7 +65,7 @@ func TestLoneRefusalIsForgotten(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{})
 			ticket, _ := admit(t, lanes, lane.Request{})
-			ticket.Report(lane.Result{
+			ticket.Report(&lane.Result{
 				Failure: policy.Failure{
 					Class: class, Status: 429, ReadyAt: time.Now().Add(3 * time.Hour),
 					Limit: policy.Limit{Unit: policy.Requests, Amount: 3, Window: time.Minute},

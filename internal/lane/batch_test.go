@@ -153,12 +153,6 @@ func TestBatchUnderTokenLimit(t *testing.T) {
 			if tr.name == "no hint" {
 				tr.failed = 1 // nothing says when a large request will fit
 			}
-			if tr.name == "named" && c.cap == 0 && c.outputShare == 0.5 {
-				tr.failed = 1 // in about one batch of 1,500
-			}
-			if tr.name == "exact hint" && c.cap == 0 && c.charging == estimateCorrected {
-				tr.failed = 1 // in about one batch of 300, a last attempt leaves just as the first wave's output is charged
-			}
 			tr.name, tr.ideal, tr.outputShare, tr.cap = c.name+", "+tr.name, tokenIdeal(c.charging), c.outputShare, c.cap
 			tr.run(t)
 		}

@@ -20,7 +20,7 @@ func pass(tb testing.TB, lanes *lane.Lanes, key pace.Key, now time.Time, seen *l
 	if err != nil {
 		tb.Fatal(err)
 	}
-	ticket.Report(lane.Result{Now: now, Limits: *seen})
+	ticket.Report(&lane.Result{Now: now, Limits: *seen})
 	ticket.Done(budget.Usage{Input: 100, Output: 50}, true)
 }
 
@@ -96,7 +96,7 @@ func BenchmarkQueue(b *testing.B) {
 						if more = n > 0; n == 0 {
 							close(finished)
 						}
-						ticket.Report(lane.Result{})
+						ticket.Report(&lane.Result{})
 						ticket.Done(budget.Usage{}, true)
 					}
 				})

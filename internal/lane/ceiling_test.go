@@ -35,7 +35,7 @@ func admit(t *testing.T, lanes *lane.Lanes, r lane.Request) (*lane.Ticket, time.
 func attempt(t *testing.T, lanes *lane.Lanes, r lane.Request, f policy.Failure) time.Duration {
 	t.Helper()
 	ticket, waited := admit(t, lanes, r)
-	ticket.Report(lane.Result{Failure: f})
+	ticket.Report(&lane.Result{Failure: f})
 	ticket.Done(budget.Usage{}, false)
 	return waited
 }
@@ -134,7 +134,7 @@ func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{TokensPerMinute: 6000})
 			ticket, _ := admit(t, lanes, lane.Request{Input: 3000, Cap: 6000})
-			ticket.Report(lane.Result{Limits: lane.Observed{Counting: counting}})
+			ticket.Report(&lane.Result{Limits: lane.Observed{Counting: counting}})
 			ticket.Done(used, true)
 			// The bucket holds 750, and regains 100 a second.
 			_, waited := admit(t, lanes, lane.Request{})

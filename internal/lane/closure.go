@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/retrywise-go/retrywise/policy"
@@ -15,7 +16,8 @@ const (
 )
 
 // A closure is the state of a lane whose quota or balance is spent. It is also the record that a
-// Store keeps, so its JSON must stay readable.
+// Store keeps, so its JSON must stay readable. It is replaced rather than changed, which tells the
+// lane's link that there is something to save.
 type closure struct {
 	Version     int           `json:"v"`
 	Class       policy.Class  `json:"class"`
@@ -28,14 +30,27 @@ type closure struct {
 	Gap         time.Duration `json:"gap_ns"`
 	NextProbe   time.Time     `json:"next_probe"`
 
-	// doubtedUntil is set while the first probe is out. Calls wait for it until then.
+	// doubtedUntil is set for the first probe. One reply may be wrong, so calls wait for that probe
+	// rather than stop, and follow it at this time unless it has been refused.
 	doubtedUntil time.Time
 }
 
 const closureVersion = 1
 
-func (c *closure) failure() policy.Failure {
-	return policy.Failure{
+// parseClosure returns nil for a record that it cannot read. The provider will say again if the
+// lane is closed.
+func parseClosure(record string) *closure {
+	c := new(closure)
+	if json.Unmarshal([]byte(record), c) != nil || c.Version != closureVersion ||
+		c.Class != policy.Quota && c.Class != policy.Billing {
+		return nil
+	}
+	c.Gap = min(max(c.Gap, firstClosedGap), longestClosedGap)
+	return c
+}
+
+func (c *closure) failure() *policy.Failure {
+	return &policy.Failure{
 		Class: c.Class, Status: c.Status, Code: c.Code, ReadyAt: c.ReadyAt, ReadySource: c.ReadySource,
 		Limit: policy.Limit{Unit: c.Unit, Window: c.Window},
 	}
@@ -47,79 +62,48 @@ func (c *closure) reopening(now time.Time) bool {
 	return !c.ReadyAt.IsZero() && !now.Before(c.ReadyAt)
 }
 
-// opensAt returns when the next attempt may go. One reply may be wrong, so calls wait for the first
-// probe rather than stop, and follow it unless it is soon refused.
-func (c *closure) opensAt(probing bool) time.Time {
-	if probing && !c.doubtedUntil.IsZero() {
-		return c.doubtedUntil
-	}
-	return c.NextProbe
-}
-
-// stops reports whether calls stop, rather than wait.
-func (c *closure) stops(probing bool, now time.Time) bool {
-	return now.Before(c.NextProbe) && !c.reopening(now) && c.opensAt(probing).Equal(c.NextProbe)
-}
-
-// schedule puts the next probe one gap from now, or at ReadyAt if that comes first.
-func (c *closure) schedule(now time.Time) {
-	c.NextProbe = now.Add(c.Gap)
-	switch {
-	case c.reopening(now):
+// scheduled returns c with its next probe one gap from now, or at ReadyAt if that comes first.
+func (c closure) scheduled(gap time.Duration, now time.Time) *closure {
+	now = now.Round(0) // the wall clock goes on while the machine sleeps, as the provider's does
+	c.Gap, c.NextProbe = gap, now.Add(gap)
+	if c.reopening(now) {
 		c.NextProbe = now.Add(reopeningGap)
-	case !c.ReadyAt.IsZero() && c.ReadyAt.Before(c.NextProbe):
-		c.NextProbe = c.ReadyAt
+	} else if !c.ReadyAt.IsZero() {
+		c.NextProbe = earlier(c.NextProbe, c.ReadyAt)
 	}
+	return &c
 }
 
 // close closes the lane. Attempts that were already in flight do not change its schedule.
-func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) Hold {
-	if h.closure != nil && !t.probe || t.number < h.reopenedBy {
-		return Hold{}
-	}
-	if f.Unsure && !h.unsure && !t.probe {
-		h.unsure = true // weak evidence needs a second reply
-		return Hold{}
-	}
-	c := &closure{
-		Version: closureVersion, Class: f.Class, Status: f.Status, Code: f.Code,
-		Unit: f.Limit.Unit, Window: f.Limit.Window, Gap: firstClosedGap,
-	}
+func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) {
+	c := closure{Version: closureVersion, Class: f.Class, Status: f.Status, Code: f.Code, Unit: f.Limit.Unit, Window: f.Limit.Window}
 	if f.ReadyAt.After(now) {
 		c.ReadyAt, c.ReadySource = f.ReadyAt, f.ReadySource
 	}
-	if h.closure != nil {
-		c.Gap = h.closure.Gap
-	}
-	// The wall clock goes on while the machine sleeps, as the provider's does.
-	c.schedule(now.Round(0))
-	t.probe, h.closure = false, c
-	h.closureChanged()
-	return Hold{Until: c.NextProbe, Closed: true}
-}
-
-// probeClosure notes that a probe leaves now.
-func (h *health) probeClosure(now time.Time) {
-	if h.closure.doubtedUntil = (time.Time{}); h.closure.Gap == firstClosedGap {
-		h.closure.doubtedUntil = now.Add(firstProbeWait)
-	}
-	h.closure.Gap = min(2*h.closure.Gap, longestClosedGap)
-	h.closure.schedule(now.Round(0))
-	h.closureChanged()
-}
-
-// endProbe lets another probe go, if t was one and has settled nothing.
-func (h *health) endProbe(t *Ticket, now time.Time) {
-	if c := h.closure; c != nil && t.probe {
-		c.Gap, c.NextProbe = max(c.Gap/2, firstClosedGap), now.Round(0)
-		h.closureChanged()
+	switch {
+	case t.number < h.lastGood && !t.probe:
+	case h.closure != nil && t.probe:
+		h.closure = c.scheduled(h.closure.Gap, now)
+	case f.Unsure && !h.unsure:
+		h.unsure = true // weak evidence needs a second reply
+	case h.closure == nil:
+		h.closure = c.scheduled(firstClosedGap, now)
 	}
 	t.probe = false
 }
 
-func (h *health) reopen(probe *Ticket) {
+// probed returns c after a probe that leaves now.
+func (c closure) probed(now time.Time) *closure {
+	if c.doubtedUntil = (time.Time{}); c.Gap == firstClosedGap {
+		c.doubtedUntil = now.Add(firstProbeWait)
+	}
+	return c.scheduled(min(2*c.Gap, longestClosedGap), now)
+}
+
+// repeatProbe lets another probe go at once.
+func (h *health) repeatProbe() {
 	if h.closure != nil {
-		h.closure, h.reopenedBy = nil, probe.number
-		h.closureChanged()
+		c := *h.closure
+		c.Gap, c.NextProbe, h.closure = max(c.Gap/2, firstClosedGap), h.lane.now.Round(0), &c
 	}
 }

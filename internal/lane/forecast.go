@@ -1,11 +1,40 @@
 package lane
 
 import (
+	"cmp"
 	"slices"
 	"time"
-
-	"github.com/retrywise-go/retrywise/budget"
 )
+
+// Observed is what one reply says about the provider's limits. The zero Observed says nothing.
+type Observed struct {
+	Requests, Tokens Meter
+	// InputTokens and OutputTokens are for providers that limit the two apart.
+	InputTokens, OutputTokens Meter
+	// Counting is how the provider counts towards Tokens and InputTokens.
+	Counting Counting
+}
+
+// A Meter is one limit as it stood when the request arrived. It is unknown if Limit is zero.
+type Meter struct {
+	Limit, Remaining int64
+	// Window is the period of the limit. Zero means a minute, unless Reset shows it to be longer.
+	Window time.Duration
+	// Reset is how long until the whole limit is available again, or 0 if that is unknown.
+	Reset time.Duration
+}
+
+// A forecast follows the provider's own buckets. A reply's headers describe the moment when its
+// request arrived, which may be long past, so the forecast starts from the latest such reading
+// and replays what the lane has sent since. Each reading corrects the errors before it.
+type forecast struct {
+	rates      *rates
+	gauges     [units]gauge
+	batches    []batch   // the first is the one of the latest reading
+	readAt     time.Time // when that reading was heard
+	from       time.Time // attempts that left before this are in the reading
+	ignoresCap Counting  // IgnoresCap, once readings have shown that the output cap is not charged
+}
 
 // A batch is the attempts that left so close together that they may arrive in any order. It holds
 // those whose charge no reading shows yet.
@@ -14,47 +43,33 @@ type batch struct {
 	load
 }
 
-const batchSpan = 20 * time.Millisecond
-
-// A forecast follows the provider's own buckets. A reply's headers describe the moment when its
-// request arrived, which may be long past, so the forecast starts from the latest such reading
-// and replays what the lane has sent since. Each reading corrects the errors before it.
-type forecast struct {
-	gauges     [gaugeKinds]gauge
-	batches    []batch   // the first is the one of the latest reading
-	readAt     time.Time // when that reading was heard
-	from       time.Time // attempts that left before this are in the reading
-	counting   Counting
-	ignoresCap bool // readings have shown that the output cap is not charged
-	stale      bool // the levels of the gauges must be replayed
-}
+const batchSpan, reserveShare = 20 * time.Millisecond, 0.05
 
 // read takes in the headers of the reply to t.
 func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
-	if m := seen.Tokens; !t.refused && m.Limit > m.Remaining && m.Limit-m.Remaining < int64(t.cap)*9/10 {
-		f.ignoresCap = true
+	var size load
+	if m := seen.Tokens; !t.refused {
+		if size = t.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
+			f.ignoresCap = IgnoresCap
+		}
 	}
-	if f.readAt, f.counting = now, seen.Counting; f.ignoresCap {
-		f.counting |= IgnoresCap
-	}
-	i, size := f.forget(t), t.load()
+	f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
+	i, charged := f.forget(t), f.rates.counting.onArrival(size)
 	if i > 0 {
 		f.batches = slices.Delete(f.batches, 0, i)
 		f.from = f.batches[0].at
 	}
-	if t.refused {
-		size = load{}
-	}
-	for k, m := range [gaugeKinds]Meter{seen.Requests, seen.Tokens, seen.InputTokens, seen.OutputTokens} {
+	for unit, m := range [units]*Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
 		if m.Limit > 0 {
-			f.gauges[k].read(m, gaugeKind(k).estimate(f.counting, size), i)
+			f.gauges[unit].read(m, float64(charged[unit]), i)
 		}
 	}
+	f.replay()
 }
 
 // forget takes t out of its batch, and returns that batch's index, or -1 if a reading has replaced it.
 func (f *forecast) forget(t *Ticket) int {
-	if f.stale = true; t.sent.Before(f.from) {
+	if t.sent.Before(f.from) {
 		return -1
 	}
 	after, _ := slices.BinarySearchFunc(f.batches, t.sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
@@ -63,44 +78,81 @@ func (f *forecast) forget(t *Ticket) int {
 	return i
 }
 
+// replay works out each gauge's level from its reading.
+func (f *forecast) replay() {
+	for unit := range units {
+		g := &f.gauges[unit]
+		g.level, g.at = g.reading, f.batches[0].at
+		for i := 0; i < len(f.batches) && g.limit > 0; i++ {
+			g.take(f.rates.cost(unit, f.batches[i].load), f.batches[i].at)
+		}
+	}
+}
+
 func (f *forecast) sent(size load, now time.Time) {
 	if now.Sub(f.batches[len(f.batches)-1].at) > batchSpan {
 		f.batches = append(f.batches, batch{at: now})
 	}
 	f.batches[len(f.batches)-1].add(size, 1)
-	for k := range f.gauges {
-		if g := &f.gauges[k]; g.limit > 0 {
-			g.charge(g.cost(gaugeKind(k), f.counting, size), now)
+	for unit := range units {
+		if g := &f.gauges[unit]; g.limit > 0 {
+			g.take(f.rates.cost(unit, size), now)
 		}
 	}
 }
 
-// finished notes what a request of the given size used in the end.
-func (f *forecast) finished(size load, used budget.Usage) {
-	for k := tokenGauge; k < gaugeKinds; k++ {
-		f.gauges[k].usualExcess.add(max(k.actual(f.counting, used)-k.estimate(f.counting, size), 0))
-	}
-}
-
-// delay returns the time until every bucket should have room. A forecast is no reason to stop a
-// call, so one that is further off than longest is left for the provider to confirm: by a reply
-// that is still awaited, or else by this attempt.
-func (f *forecast) delay(size load, now time.Time, longest time.Duration, awaited bool) (wait time.Duration) {
-	for k := range gaugeKinds {
-		g := &f.gauges[k]
-		if g.limit == 0 {
-			continue
-		}
-		if f.stale {
-			g.level, g.levelAt = g.reading, f.batches[0].at
-			for _, b := range f.batches {
-				g.charge(g.cost(k, f.counting, b.load), b.at)
+// delay returns the time until every bucket should have room for d, and for a reserve
+// that covers errors. A forecast is no reason to stop a call, so one that is further off than longest
+// is left for the provider to confirm: by a reply that is still awaited, or else by this attempt.
+func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now time.Time) (wait time.Duration) {
+	// The reply that a nested call would await may be that of its own enclosing attempt.
+	awaited := f.rates.unheard.requests > 0 && !d.Nested
+	for unit := range units {
+		if g := &f.gauges[unit]; g.limit > 0 {
+			cost, reserve := f.rates.cost(unit, loadOf(d.Input, d.Cap)), min(g.size, 60*g.perSecond)
+			if pressed {
+				reserve = min(reserve, cost)
+			}
+			if w := g.delay(cost, reserveShare*reserve, now); w <= longest || awaited {
+				wait = max(wait, min(w, longest))
 			}
 		}
-		if d := g.delay(g.cost(k, f.counting, size), now); d <= longest || awaited {
-			wait = max(wait, min(d, longest))
+	}
+	return wait
+}
+
+// A gauge follows one of the provider's buckets. It is unused while its limit is 0.
+type gauge struct {
+	bucket
+	limit   int64
+	window  time.Duration
+	reading float64 // what it held after the forecast's first batch
+	// The extremes of the readings, which reveal a window that is shorter than a minute.
+	mostLeft, mostUsed float64
+	longestReset       time.Duration
+}
+
+// read takes in a meter from the reply to a request that was charged the given amount. The batch
+// is that request's, counted from the one of the reading so far.
+func (g *gauge) read(m *Meter, charged float64, batch int) {
+	remaining := float64(min(max(m.Remaining, 0), m.Limit))
+	if g.limit != m.Limit {
+		*g, batch = gauge{limit: m.Limit}, 1
+	}
+	g.mostLeft, g.longestReset = max(g.mostLeft, remaining), max(g.longestReset, m.Reset)
+	g.mostUsed = max(g.mostUsed, g.mostLeft-remaining)
+	// Resets may be rounded up to a second, so only what exceeds that is certain.
+	reset := max(m.Reset-time.Second, 0).Seconds()
+	if newer := batch > 0 || batch == 0 && remaining <= g.reading; newer {
+		g.window, g.reading = cmp.Or(m.Window, time.Minute), remaining
+		g.perSecond = float64(m.Limit) / g.window.Seconds()
+		if used := float64(m.Limit) - remaining; m.Window == 0 && reset > 0 && used > 0 {
+			g.perSecond = min(g.perSecond, used/reset)
+		}
+		if m.Window == 0 && g.longestReset > 0 && g.longestReset < time.Minute/4 {
+			g.perSecond = max(g.perSecond, g.mostUsed/max(g.longestReset.Seconds(), 1))
 		}
 	}
-	f.stale = false
-	return wait
+	// The bucket may be much smaller than the limit, as when 60 a minute means one a second.
+	g.size = min(max(g.size, remaining+charged, remaining+g.perSecond*reset, 1), float64(m.Limit))
 }

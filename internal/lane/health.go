@@ -4,100 +4,199 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
-// health is what failures have taught a lane: what throttles say of its limits, and whether
-// it is probing an outage or closed. A healthy lane has none of the three.
+// health is what keeps a whole lane from sending: its learner's hold, an outage or a closure.
 type health struct {
-	config *Config
-	*traffic
-
-	learner *learner
+	lane    *lane
 	outage  *outage
 	closure *closure
 
-	lastGood   uint64 // the latest attempt that succeeded
-	probing    uint64 // the attempt in flight that tests a closure or an outage, or 0
-	unsure     bool   // the latest reply may have meant that a quota is spent
-	reopenedBy uint64 // the probe that last ended a closure
-	unsaved    bool   // the closure is newer than the store's record
-	edition    int    // counts changes of the closure, so that a slow read cannot undo one
+	lastGood uint64 // the latest attempt that succeeded or ended a closure
+	probing  uint64 // the attempt in flight that tests a closure or an outage, or 0
+	unsure   bool   // the latest reply may have meant that a quota is spent
 }
 
-func (h *health) state(now time.Time) pace.State {
-	switch {
-	case h.closure != nil:
-		return pace.Closed
-	case h.outage != nil && h.outage.down():
-		return pace.Down
-	case h.outage.isProbing(), now.Before(h.heldUntil()):
-		return pace.Held
-	}
-	return pace.Open
+func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
+
+// A pause is the gravest of the three that is in force.
+type pause struct {
+	state pace.State
+	cause *policy.Failure
+	// The next attempt may go at until, and calls can expect to at ready.
+	until, ready time.Time
+	// stops says that calls do not wait for a closure, or that retries do not for an outage.
+	stops bool
 }
 
-// learnFrom returns the learner, which begins with t if there is none.
-func (h *health) learnFrom(t *Ticket) *learner {
-	if h.learner == nil {
-		h.learner = newLearner(h.config, h.traffic, t.number, t.sent)
+func (h *health) pause(now time.Time) pause {
+	p := pause{state: pace.Open}
+	if n := h.lane.learner; n != nil && now.Before(n.hold.until) {
+		p = pause{state: pace.Held, cause: &n.hold.cause, until: n.hold.until, ready: n.hold.until}
+		if n.hold.tests > 0 { // a test has confirmed the hint
+			p.ready = later(p.ready, p.cause.ReadyAt)
+		}
 	}
-	return h.learner
-}
-
-// heldUntil returns the end of the latest pause that throttles have caused, or the zero time.
-func (h *health) heldUntil() time.Time {
-	if h.learner == nil {
-		return time.Time{}
+	if o := h.outage; o.isProbing() {
+		if p = (pause{pace.Held, &o.cause, later(p.until, o.nextProbe), later(p.ready, o.nextProbe), o.lasting}); o.newCalls >= newCallProbes {
+			p.state = pace.Down
+		}
 	}
-	return h.learner.hold.until
+	if c := h.closure; c != nil {
+		p = pause{state: pace.Closed, cause: c.failure(), until: c.NextProbe, stops: !c.reopening(now)}
+		if h.probing != 0 && !c.doubtedUntil.IsZero() {
+			p.until, p.stops = c.doubtedUntil, false
+		}
+	}
+	return p
 }
 
 // partOfProbe reports whether a probe may be waiting for d, which then goes as the probe did.
 func (h *health) partOfProbe(d *Request) bool { return d.Nested && h.probing != 0 }
 
-// probeDelay returns how long d must wait for an outage or a closure.
-func (h *health) probeDelay(d *Request, now time.Time) (wait time.Duration) {
-	if h.partOfProbe(d) {
+// delay returns how long d must wait for the pause. A last attempt does not probe a young outage:
+// a lane with few callers would otherwise spend all their attempts on one that was about to end.
+func (h *health) delay(d *Request, now time.Time) (wait time.Duration) {
+	if h.sound() || h.partOfProbe(d) {
 		return 0
 	}
-	if h.outage.isProbing() {
-		wait = max(h.outage.nextProbe.Sub(now), h.lastProbeDelay(d, now))
+	if o, c := h.outage, h.lane.config; d.Last && d.Patience.IsZero() && o.isProbing() {
+		wait = h.lane.affordable(d, min(shortOutage*c.outageBackoff, c.maxWait)-now.Sub(o.began))
 	}
-	if h.closure != nil {
-		wait = max(wait, h.closure.opensAt(h.probing != 0).Sub(now))
-	}
-	return wait
+	return max(wait, h.pause(now).until.Sub(now))
 }
 
-// noteSent counts an attempt that leaves now, and reports whether it probes a closure.
-func (h *health) noteSent(d *Request, now time.Time) (probe bool) {
+// sent counts an attempt that leaves now.
+func (h *health) sent(d *Request, t *Ticket) {
 	if h.partOfProbe(d) {
-		return false
+		return
 	}
 	if h.outage.isProbing() {
-		h.outage.probe(now, h.config.OutageBackoff)
-		h.probing = h.sent
+		h.outage.probe(t.sent, h.lane.config.outageBackoff)
+		h.probing = t.number
 	}
-	if h.closure == nil || now.Before(h.closure.NextProbe) {
-		return false
+	if h.closure != nil && !t.sent.Before(h.closure.NextProbe) {
+		h.closure, h.probing, t.probe = h.closure.probed(t.sent), t.number, true
 	}
-	h.probeClosure(now)
-	h.probing = h.sent
-	return true
+}
+
+func (h *health) ended(t *Ticket, sent bool) {
+	if h.probing != t.number {
+		return
+	}
+	if h.probing = 0; !sent && h.outage != nil {
+		h.outage.nextProbe = h.lane.now
+	}
 }
 
 func (h *health) succeeded(t *Ticket) {
-	h.lastGood = max(h.lastGood, t.number)
-	if h.outage != nil && t.number > h.outage.first {
+	if h.lastGood, h.unsure = max(h.lastGood, t.number), false; h.outage != nil && t.number > h.outage.first {
 		h.outage = nil
 	}
-	h.unsure = false
+	h.reopen(t)
+}
+
+// reopen ends the closure if t was its probe.
+func (h *health) reopen(t *Ticket) {
 	if t.probe {
-		h.reopen(t)
+		h.closure, h.lastGood, t.probe = nil, max(h.lastGood, t.number), false
 	}
 }
 
-func (h *health) closureChanged() {
-	h.unsaved = true
-	h.edition++
+// failed learns from t's failure, and returns the end of the pause that this began or extended.
+func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
+	l, f, now := h.lane, r.Failure, h.lane.now
+	before, closed := h.pause(now), h.closure
+	switch l.retries.cause = f.Class; {
+	case f.Narrow:
+	case f.Class == policy.Throttled:
+		h.reopen(t) // a provider with no quota left would have said so
+		// A lane that has met nothing but throttles for MaxWait is down.
+		if hold := l.throttled(t, f); hold.tests > 1 && now.Sub(hold.since) >= l.config.maxWait {
+			h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
+		}
+	case f.Class == policy.Unavailable:
+		h.unavailable(t, r, now)
+	case f.Class == policy.Quota, f.Class == policy.Billing:
+		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
+		h.close(t, &f, now)
+	}
+	p := h.pause(now)
+	changed := h.closure != closed || !p.until.Equal(before.until)
+	if changed || p.state != before.state || p.ready.After(before.ready) {
+		l.turnAway()
+	}
+	if !changed || !p.until.After(now) {
+		return heldUntil
+	}
+	return p.until
+}
+
+const (
+	// outageFailures is how many failures in a row, of at least two requests, make an outage.
+	outageFailures = 5
+	// sameFailures is how many of one request do, when many calls send it.
+	sameFailures = 16
+	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until
+	// then the fault may lie with the requests that have been probing.
+	newCallProbes = 4
+	// These are in units of the table's backoff for an outage.
+	longestProbeGap = 20
+	shortOutage     = 50
+)
+
+// An outage is a run of failures, and the probing that follows if it is long enough.
+//
+// Failures are heard much sooner than successes, so a run is in the order of sending. A success
+// that was sent before the run began does not end it.
+type outage struct {
+	failures int
+	first    uint64 // the number of the run's first attempt
+	request  uint64 // the hash of its request
+	varied   bool   // another request has failed too
+	began    time.Time
+	latest   time.Time
+	cause    policy.Failure
+
+	probing   bool
+	lasting   bool // it has lasted for MaxWait, so retries stop rather than wait
+	newCalls  int  // that have since failed as probes
+	gap       time.Duration
+	nextProbe time.Time
+}
+
+// isProbing allows a nil o.
+func (o *outage) isProbing() bool { return o != nil && o.probing }
+
+// unavailable counts an attempt that found the provider unavailable.
+func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
+	if t.number < h.lastGood {
+		return
+	}
+	if h.outage == nil {
+		h.outage = &outage{first: t.number, request: r.Request, began: now}
+	}
+	o, c := h.outage, h.lane.config
+	o.failures++
+	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
+	o.varied = o.varied || r.Request != o.request || o.failures >= sameFailures
+	// Attempts that are still unanswered may be succeeding, so most must have failed.
+	switch enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.lane.sent-o.first; {
+	case !o.probing && !(o.varied && enough):
+		return
+	case !o.lasting && now.Sub(o.began) >= c.maxWait:
+		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
+	case !o.probing:
+		o.probe(now, c.outageBackoff)
+	case o.lasting && !t.retry:
+		o.newCalls++
+	}
+	o.probing, o.nextProbe = true, later(o.nextProbe, earlier(r.Failure.ReadyAt, now.Add(memory)))
+}
+
+// probe schedules the probe after one that leaves now. It does not wait for that one's answer.
+func (o *outage) probe(now time.Time, backoff time.Duration) {
+	o.gap = min(2*max(o.gap, backoff), longestProbeGap*backoff)
+	o.nextProbe = now.Add(o.gap)
 }

@@ -15,9 +15,8 @@ type hold struct {
 	since time.Time     // when the first of them was heard
 	cause policy.Failure
 	// until ends the latest pause, and tests counts the refused tests of the run.
-	until  time.Time
-	tests  int
-	belief time.Duration
+	until time.Time
+	tests int
 }
 
 const (
@@ -25,26 +24,15 @@ const (
 	hintError = time.Second
 	longHint  = 10 * time.Second
 	// A pause without a hint doubles. One with a hint grows faster, since the hint bounds it.
-	hintGrowth                      = 8
+	hintDoublings                   = 3
 	longestBlindPause, longestPause = 16 * time.Second, time.Minute
 )
 
 // on reports whether the next attempt is a test.
 func (h *hold) on() bool { return h.run >= 2 }
 
-// readyAt returns when calls can expect to go: at the hint, once a test has confirmed it.
-func (h *hold) readyAt() time.Time {
-	if h.tests > 0 {
-		return later(h.until, h.cause.ReadyAt)
-	}
-	return h.until
-}
-
-func (h *hold) admit(v *verdict) {
+func (h *hold) admit() {
 	if h.on() {
-		if v.sent.Before(h.cause.ReadyAt) || h.cause.ReadyAt.IsZero() {
-			h.belief = 0
-		}
 		h.until = time.Time{}
 	}
 	h.run, h.tests = 0, 0
@@ -54,36 +42,25 @@ func (h *hold) admit(v *verdict) {
 func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	if h.run++; h.run == 1 {
 		h.since = now
-	}
-	tested, early := h.run > 2 && !v.sent.Before(h.until), v.sent.Before(h.cause.ReadyAt)
-	h.cause = *v.refusal
-	hint, opens := h.cause.ReadyAt, now
-	if len(p.minute) > 0 {
-		opens = p.minute[0].Add(time.Minute)
-	}
-	// A hint that points to when the window opens is no stray's.
-	spent = earlier(hint, opens).Sub(now) > hintError && hint.Sub(opens).Abs() <= hintError+now.Sub(v.sent)
-	if spent {
-		h.run = max(h.run, 2)
-	}
-	skipped := v.pressed && h.run == 2 && !spent
-	if !h.on() || skipped {
-		return false
-	}
-	if tested {
+	} else if h.run > 2 && !v.sent.Before(h.until) {
 		h.tests++
 	}
+	h.cause = *v.refusal
+	hint, opens := h.cause.ReadyAt.Sub(now), time.Duration(0)
+	if len(p.minute) > 0 {
+		opens = time.Minute - now.Sub(p.minute[0])
+	}
 	least := max(min(2*p.gap(), longestBlindPause), h.first)
-	pause := min(least<<min(h.tests, 8), longestBlindPause)
-	switch {
+	pause := min(hint, least<<(hintDoublings*min(h.tests, 3)), longestPause)
+	// A hint that points to when the window opens is no stray's.
+	switch spent = min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
 	case spent:
-		pause = earlier(hint, opens.Add(hintError/10)).Sub(now)
-	case !hint.IsZero():
-		if h.belief = max(h.belief, least); tested && early {
-			h.belief = min(hintGrowth*h.belief, longestPause)
-		}
-		pause = min(hint.Sub(now), h.belief)
+		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
+	case !h.on(), v.pressed && h.run == 2:
+		return false
+	case h.cause.ReadyAt.IsZero():
+		spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause)
 	}
 	h.until = later(h.until, now.Add(pause))
-	return spent || hint.IsZero() && h.tests > 2
+	return spent
 }

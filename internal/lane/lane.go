@@ -2,28 +2,27 @@ package lane
 
 import (
 	"cmp"
+	"container/list"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/retrywise-go/retrywise/pace"
-	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A lane lets its queue go whenever its rates, its health and its cap on attempts in flight all
-// allow. Its methods, and those of its parts, need mu held unless they say otherwise.
+// A lane lets its queue go whenever its rates, its health and what it has learned all allow. Its
+// methods, and those of its parts, need mu held unless they say otherwise.
 type lane struct {
 	account *account
 	config  *Config
 	key     pace.Key
-	invalid bool // set if its limits fail Validate
 	used    bool // since the search for a lane to drop last passed; guarded by the Lanes' lock
 
-	mu      *sync.Mutex // the account's
-	dropped bool
-	now     time.Time // never goes back, although callers read the clock before they get the lock
-	traffic
+	mu       *sync.Mutex // the account's
+	dropped  bool
+	now      time.Time // never goes back, although callers read the clock before they get the lock
+	inFlight int
+	flow
 
 	rates   rates
 	health  health
@@ -31,221 +30,156 @@ type lane struct {
 	backlog backlog
 	link    *link // nil until the lane meets a store
 
-	queue   queue
-	timer   *time.Timer // runs dispatch at wakeAt, and only while calls wait
-	wakeAt  time.Time
-	reviews *time.Timer // set while a review of the limits is due
+	queue  queue
+	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
+	wakeAt time.Time
 }
 
-// traffic is what a lane has sent. The lane writes it, and its parts read it.
-type traffic struct {
-	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
-	lastSent time.Time
-	inFlight int
-	// refusedOpen counts the attempts in flight that are known to have failed.
-	refusedOpen int
-}
+const lightHandicap, sizeWorth = 1.5, 10
 
-// level returns how many attempts the provider may be working on.
-func (t *traffic) level() int { return t.inFlight - t.refusedOpen }
+// forever is the delay of an attempt that waits for another to end, not for a time.
+const forever = time.Duration(math.MaxInt64)
 
-func (t *traffic) send(now time.Time) { t.sent, t.inFlight, t.lastSent = t.sent+1, t.inFlight+1, now }
-
-func newLane(c *Config, key pace.Key, now time.Time) *lane {
-	l := &lane{config: c, key: key}
-	l.rates.traffic, l.health = &l.traffic, health{config: c, traffic: &l.traffic}
-	l.backlog.lane = l
-	l.setLimits(c.limitsOf(key), now)
-	return l
-}
-
-// untilWoken is the delay of an attempt that waits for another to end, not for a time.
-const untilWoken = time.Duration(math.MaxInt64)
+// reviewEvery is how often a lane in which calls wait asks for its limits, since no new call may come to ask.
+const reviewEvery = time.Second
 
 // memory is how long a lane keeps what it has learned without fresh evidence.
 const memory = 5 * time.Minute
 
-// idle reports whether the lane has no calls in it.
-func (l *lane) idle() bool { return l.inFlight == 0 && l.queue.len == 0 }
-
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
-	now = later(l.now, now)
-	l.now = now
-	if f := l.rates.forecast; f != nil && now.Sub(f.readAt) > memory {
+	l.now = later(l.now, now)
+	if f := l.rates.forecast; f != nil && l.now.Sub(f.readAt) > memory {
 		l.rates.forecast = nil
 	}
-	capped := l.account.learner != nil && l.account.learner.inFlight.limit > 0 // the lane must go on keeping to it
-	l.health.learner = l.health.learner.advance(now, capped || l.queue.len > 0)
-	l.account.learner = l.account.learner.advance(now, len(l.account.waiting) > 0)
-	if l.health.outage != nil && l.health.outage.expired(now, l.config.MaxWait) {
+	if a := l.account; a.learner != nil || l.learner != nil {
+		capped := l.joint() != nil && a.learner.inFlight.limit > 0 // the lane must go on keeping to it
+		l.learner = l.learner.advance(l.now, capped || l.queue.len() > 0)
+		a.learner = a.learner.advance(l.now, len(a.waiting) > 0)
+	}
+	if o := l.health.outage; o != nil && l.now.Sub(later(o.latest, o.nextProbe)) > max(l.config.maxWait, time.Minute) {
 		l.health.outage = nil
 	}
-	return now
-}
-
-// full reports whether the lane has reached its cap on attempts in flight.
-func (l *lane) full() bool {
-	limit := l.rates.set.limits.InFlight
-	return limit > 0 && l.inFlight >= limit
-}
-
-// capped reports whether the next attempt would test a learned cap.
-func (l *lane) capped(now time.Time) bool {
-	return l.health.learner.reached(l.level(), now) != nil || l.joint().reached(l.account.level(), now) != nil
-}
-
-// waitsForOthers reports whether d can only go when an attempt in flight has ended or is answered.
-// A nested call must not queue behind d then, since that attempt may be waiting for the nested call.
-func (l *lane) waitsForOthers(d *Request, now time.Time) bool {
-	full := l.full() || l.link.crowded()
-	blocked := full || l.health.probing != 0 || l.capped(now)
-	return !d.NestedInAccount && (blocked || l.rates.forecastDelay(d, l.config.MaxWait, now) >= l.config.MaxWait)
+	return l.now
 }
 
 // delay returns how long d must wait, if it is next.
-func (l *lane) delay(d *Request, now time.Time) time.Duration {
-	if l.full() && !d.Nested {
-		return untilWoken
+func (l *lane) delay(d *Request) time.Duration {
+	if most := l.rates.limits.InFlight; most > 0 && l.inFlight >= most && !d.Nested {
+		return forever
 	}
-	wait := max(l.rates.set.delay(l.rates.tokensFor(d), now), l.learnedDelay(d, now), l.health.probeDelay(d, now))
-	if l.link != nil {
-		wait = max(wait, l.link.roomAt.Sub(now))
-	}
-	if l.link.crowded() && !d.Nested {
-		wait = max(wait, l.link.places.askAt.Sub(now))
-	}
-	return wait
-}
-
-// learnedDelay returns how long d must wait for the provider's limits, if it is next.
-func (l *lane) learnedDelay(d *Request, now time.Time) time.Duration {
-	wait, n := l.rates.forecastDelay(d, l.config.MaxWait, now), l.health.learner
-	if n == nil {
-		return wait
-	}
-	careful, joint := !l.pressed(d, now), l.joint()
-	if wait = max(wait, n.delay(d, l.level(), true, now)); careful && (joint == nil || joint.pacer.rate == 0) {
-		wait = max(wait, n.precaution(d, now))
-	}
-	if wait > 0 {
-		return wait
-	}
-	return l.jointDelay(d, careful, now)
+	return max(l.rates.delay(d, l.now), l.learnedDelay(d), l.health.delay(d, l.now), l.link.delay(d))
 }
 
 // grant charges d to every part of the lane, and fills in its ticket.
-func (l *lane) grant(d *Request, now time.Time, t *Ticket) {
-	a := l.account
-	pressed := l.pressed(d, now)
-	if own, joint := l.health.learner.sent(d, l.level(), pressed, now), a.learner.sent(d, a.level(), pressed, now); own != nil && joint != nil {
-		own.shielded = !joint.unpaced && !pressed
-		own.excused, joint.excused = own.tests == nil && joint.tests != nil, joint.tests == nil && own.tests != nil
+func (l *lane) grant(d *Request, t *Ticket) {
+	if l.learner != nil || l.account.learner != nil {
+		l.await(d)
 	}
-	l.send(now)
-	a.send(now)
 	*t = Ticket{
-		lane: l, number: l.sent, jointNumber: a.sent, sent: now, input: int32(d.Input), cap: int32(d.Cap),
-		charged: l.rates.tokensFor(d), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
+		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now), sent: l.now,
+		input: int32(d.Input), cap: int32(d.Cap), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
-	l.rates.take(t, now)
-	l.link.askAgain(now.Add(placePoll))
-	t.probe = l.health.noteSent(d, now)
+	l.inFlight++
+	l.rates.take(t, l.now)
+	l.link.askAgain(placePoll)
+	l.health.sent(d, t)
 }
 
 // dispatch decides the waiters whose time has come, and sets the timer for the next. Only the
 // head of the queue is weighed against the limits, so a refund or a new limit moves everyone.
-func (l *lane) dispatch(now time.Time) {
-	for l.queue.len > 0 {
-		w := l.next(now)
-		if l.queue.nested.Len() > 0 && l.waitsForOthers(&w.Request, now) {
-			w = first(&l.queue.nested)
-		}
-		if stop := cmp.Or(l.refusal(&w.Request, now), l.backlog.shedWaiter(w, now)); stop != nil {
-			l.decide(w, stop)
+func (l *lane) dispatch() {
+	for l.queue.len() > 0 {
+		w := l.next()
+		if l.queue.stop(w, cmp.Or(l.refusal(&w.Request), l.backlog.shedWaiter(w))) {
 			continue
 		}
-		wait := l.delay(&w.Request, now)
+		wait := l.delay(&w.Request)
 		if wait == 0 {
-			l.backlog.departs(w, now)
-			l.grant(&w.Request, now, &w.ticket)
-			l.queue.passTurn(w)
-			l.decide(w, nil)
+			l.backlog.service.add(departures, l.now.Sub(later(later(l.lastSent, w.Now), l.heldUntil())).Seconds())
+			l.grant(&w.Request, &w.ticket)
+			l.queue.pass(w)
 			continue
 		}
-		for _, n := range [...]*learner{l.health.learner, l.joint()} {
-			if n != nil && len(n.verdicts.pending) > 0 {
-				wait = min(wait, n.verdicts.due().Sub(now)) // the verdict may change the wait
+		// A verdict may shorten the wait, and so may a reply that is still to come.
+		wait = min(wait, l.learner.untilVerdict(l.now), l.joint().untilVerdict(l.now))
+		if wait == forever || l.inFlight > 0 || wait <= w.left(l.now) {
+			l.wake(wait)
+			return
+		}
+		l.queue.stop(w, l.backlog.shed(l.now.Add(wait)))
+	}
+	l.wake(forever)
+}
+
+// next returns the waiter to send next: the head of the queue, unless that would do harm.
+func (l *lane) next() *waiter {
+	q, w := &l.queue, l.queue.head()
+	// An attempt that only tests the water falls to the call that can best afford to lose it.
+	if l.health.outage.isProbing() || l.learner.doubtful(l.now) || l.joint().doubtful(l.now) || l.aside(&w.Request) > 0 {
+		w = w.lightest(q.all.Back(), (*list.Element).Prev, func(x *waiter) float64 {
+			if q.parties.Light(x.Party) {
+				return float64(x.Attempt) + lightHandicap
 			}
+			return float64(x.Attempt)
+		})
+	}
+	// Under pressure, small calls and those with time for a slow reply mean more answers. A late call must come up, to be shed.
+	if l.pressed(&w.Request) && !l.backlog.late(w) {
+		w = w.lightest(w.place, (*list.Element).Next, func(x *waiter) float64 {
+			return sizeWorth*l.backlog.relativeSize(&x.Request) - min(x.left(l.now), l.backlog.replies).Seconds()
+		})
+	}
+	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
+	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {
+		w = w.lightest(q.all.Back(), (*list.Element).Prev, func(x *waiter) float64 {
+			if q.parties.Light(x.Party) {
+				return 0
+			}
+			return min(x.left(l.now), 2*longestIdle).Seconds()
+		})
+	}
+	// A nested call must not queue behind one that waits for an attempt in flight, which may be its own.
+	if q.nested.Len() > 0 && !w.NestedInAccount {
+		if blocked := l.link.crowded() || l.health.probing != 0 || l.capped(); blocked || l.delay(&w.Request) >= l.config.maxWait {
+			w = waiterAt(q.nested.Front())
 		}
-		if wait == untilWoken {
-			break
-		}
-		// A reply that is still to come could shorten the wait.
-		if at := now.Add(wait); l.inFlight == 0 && !w.Deadline.IsZero() && at.After(w.Deadline) {
-			l.decide(w, l.backlog.shed(at, now))
-			continue
-		}
-		l.wake(now, wait)
-		return
+	}
+	return w
+}
+
+// wake sets the timer.
+func (l *lane) wake(wait time.Duration) {
+	if l.wakeAt = (time.Time{}); wait != forever {
+		l.wakeAt = l.now.Add(wait)
+	}
+	if l.config.LimitsFor != nil && l.queue.len() > 0 {
+		wait = min(wait, reviewEvery)
 	}
 	if l.timer != nil {
 		l.timer.Stop()
-		l.timer, l.wakeAt = nil, time.Time{}
+	}
+	if wait != forever {
+		l.timer = l.after(wait, l.dispatchAll)
 	}
 }
 
-// next returns the waiter to send next. An attempt that only tests the water falls to the call
-// that can best afford to lose it, unless another cannot afford to wait.
-func (l *lane) next(now time.Time) *waiter {
-	w, n := l.queue.head(), l.health.learner
-	// Until the limit is found, no pause is sure to leave room, so a last attempt stands aside.
-	searching := n != nil && n.pacer.searching()
-	aside := w.Last && searching && w.affordable(standAside-now.Sub(w.since), now) > 0
-	testing := l.health.outage.isProbing() || n.doubtful(l.level(), now) || l.joint().doubtful(l.account.level(), now)
-	if aside || testing {
-		w = l.queue.freshest()
-	}
-	// Under a limit on tokens, small calls first means more answers. A late call must come up, to be shed.
-	if now.Before(l.backlog.overloadedUntil) && !w.Deadline.IsZero() && !l.backlog.late(w, now) {
-		w = w.smallestNear()
-	}
-	// A last attempt gives way for at most MaxWait, so a flow of urgent calls cannot starve it.
-	if !w.Last || now.Sub(w.since) > l.config.MaxWait {
-		return w
-	}
-	near := now.Add(2 * longestIdle)
-	if !w.Deadline.IsZero() {
-		near = earlier(near, w.Deadline)
-	}
-	return cmp.Or(l.queue.dueBefore(near), w)
-}
-
-func (l *lane) decide(w *waiter, stop *policy.Blocker) {
-	l.queue.remove(w)
-	w.stop = stop
-	close(w.decided)
-}
-
-func (l *lane) wake(now time.Time, wait time.Duration) {
-	l.wakeAt = now.Add(wait)
-	if l.timer != nil {
-		l.timer.Reset(wait)
-		return
-	}
-	l.timer = time.AfterFunc(wait, func() {
+// after runs f later, with the lane locked and its clock advanced.
+func (l *lane) after(wait time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.dispatchAll(l.advance(time.Now()))
+		l.advance(time.Now())
+		f()
 	})
 }
 
 // turnAway stops the waiters that a new hold or closure rules out, wherever they stand.
-func (l *lane) turnAway(now time.Time) {
-	for _, w := range slices.Collect(l.queue.all) {
-		if stop := l.refusal(&w.Request, now); stop != nil {
-			l.decide(w, stop)
-		}
+func (l *lane) turnAway() {
+	for e := l.queue.all.Front(); e != nil; {
+		w := waiterAt(e)
+		e = e.Next()
+		l.queue.stop(w, l.refusal(&w.Request))
 	}
 }
 
@@ -268,3 +202,5 @@ func seconds(s float64) time.Duration {
 	const year = 365 * 24 * 60 * 60
 	return time.Duration(math.Ceil(max(min(s, year), -year) * float64(time.Second)))
 }
+
+func scale(d time.Duration, by float64) time.Duration { return seconds(d.Seconds() * by) }

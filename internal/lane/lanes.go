@@ -36,22 +36,25 @@ type Config struct {
 	// RetryRatio caps a lane's retries at this share of its calls, beyond a reserve of ten. Zero
 	// means no cap.
 	RetryRatio float64
-	// MaxWait is the longest hold that a call waits for, and the longest that a lane may only fail
-	// before its calls stop at once. The default is that of [policy.Table].
-	MaxWait time.Duration
-	// ThrottleBackoff is four times the first pause for throttles, and OutageBackoff half the first
-	// gap between the probes of an outage. The defaults are those of [policy.Table].
-	ThrottleBackoff, OutageBackoff time.Duration
+	// Policy gives the waits. Its MaxWait is the longest hold that a call waits for, and the longest
+	// that a lane may only fail before its calls stop at once.
+	Policy policy.Table
 	// Store, if set, keeps closed lanes and the count of a day. A [pace.Pacer] shares the other rates and
 	// holds too, and a [pace.Gate] the cap on attempts in flight.
 	Store pace.Store
+
+	maxWait, throttleBackoff, outageBackoff time.Duration
 }
 
-// Under returns c with the waits of a decision table.
-func (c Config) Under(table *policy.Table) Config {
-	c.MaxWait = table.WaitLimit()
-	c.ThrottleBackoff, c.OutageBackoff = table.Row(policy.Throttled).Backoff, table.Row(policy.Unavailable).Backoff
-	return c
+// WithDefaults fills l's zero fields from def.
+func WithDefaults(l, def pace.Limits) pace.Limits {
+	return pace.Limits{
+		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
+		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
+		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
+		InFlight:          cmp.Or(l.InFlight, def.InFlight),
+		MaxQueue:          cmp.Or(l.MaxQueue, def.MaxQueue),
+	}
 }
 
 const (
@@ -69,100 +72,82 @@ type Lanes struct {
 	mu       sync.Mutex // taken before a lane's
 	byKey    map[pace.Key]*lane
 	accounts map[pace.Key]*account
-	all      []*lane
-	hand     int // where in all the search for a lane to drop goes on
+	all      []*lane // in the order in which they are weighed for dropping
 }
 
 // New returns an empty set of lanes.
 func New(c Config) *Lanes {
-	c.MaxWait = policy.Table{MaxWait: c.MaxWait}.WaitLimit()
-	c.ThrottleBackoff = cmp.Or(c.ThrottleBackoff, policy.Table{}.Row(policy.Throttled).Backoff)
-	c.OutageBackoff = cmp.Or(c.OutageBackoff, policy.Table{}.Row(policy.Unavailable).Backoff)
+	c.maxWait, c.throttleBackoff, c.outageBackoff = c.Policy.WaitLimit(), c.Policy.Row(policy.Throttled).Backoff, c.Policy.Row(policy.Unavailable).Backoff
 	return &Lanes{config: c, byKey: map[pace.Key]*lane{}, accounts: map[pace.Key]*account{}}
 }
 
-// lock returns the key's lane, locked, with its limits as they are now.
+// lock returns the key's lane, locked, with its limits and its clock as they are now.
 func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 	l := ls.latest.Load()
 	if l == nil || l.key != *key {
 		l = ls.find(key, now)
 	}
-	for l.mu.Lock(); l.dropped; l.mu.Lock() {
+	for l.mu.Lock(); ; l.mu.Lock() {
+		if l.review(); !l.dropped {
+			l.advance(now)
+			return l
+		}
 		l.mu.Unlock()
 		l = ls.find(key, now)
 	}
-	if ls.config.LimitsFor != nil {
-		l.review()
-	}
-	return l
 }
 
 func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 	ls.mu.Lock()
+	defer ls.mu.Unlock()
 	l := ls.byKey[*key]
 	if l == nil {
-		ls.mu.Unlock()
-		fresh := newLane(&ls.config, cloneKey(*key), now) // runs the user's LimitsFor
-		ls.mu.Lock()
-		l = ls.add(fresh, now)
+		ls.makeRoom(now)
+		// The clones keep a lane from pinning, or changing with, the request that its key was cut from.
+		l = &lane{config: &ls.config, key: pace.Key{Host: strings.Clone(key.Host), Account: key.Account, Scope: strings.Clone(key.Scope)}}
+		l.account = cmp.Or(ls.accounts[l.key], &account{key: l.key})
+		ls.accounts[l.key] = l.account
+		l.key.Model, l.mu, l.health.lane, l.backlog.lane = strings.Clone(key.Model), &l.account.mu, l, l
+		l.account.members++
+		l.rates.set(ls.config.Limits, now)
+		ls.byKey[l.key], ls.all = l, append(ls.all, l)
 	} else {
 		l.used = true
 	}
 	ls.latest.Store(l)
-	ls.mu.Unlock()
 	return l
 }
 
-// add returns fresh, or the lane with its key that another caller has added meanwhile.
-func (ls *Lanes) add(fresh *lane, now time.Time) *lane {
-	if l := ls.byKey[fresh.key]; l != nil {
-		return l
-	}
-	for len(ls.all) >= maxLanes {
-		if !ls.dropOne(now) {
-			break
-		}
-	}
-	key := accountKey(fresh.key)
-	if ls.accounts[key] == nil {
-		ls.accounts[key] = new(account)
-	}
-	a := ls.accounts[key]
-	fresh.account, fresh.mu, a.members = a, &a.mu, a.members+1
-	ls.byKey[fresh.key], ls.all = fresh, append(ls.all, fresh)
-	return fresh
-}
-
-// dropOne forgets a lane with no calls in it, and reports whether it found any. It prefers one
-// that is neither held nor closed, and has not been used again lately.
-func (ls *Lanes) dropOne(now time.Time) bool {
-	for i := range dropSearch * dropSearch {
-		ls.hand = (ls.hand + 1) % len(ls.all)
-		l := ls.all[ls.hand]
+// makeRoom forgets lanes with no calls in them. It prefers those that are neither held nor closed,
+// and have not been used again lately.
+func (ls *Lanes) makeRoom(now time.Time) {
+	for i := 0; len(ls.all) >= maxLanes && i < dropSearch*dropSearch; i++ {
+		l := ls.all[0]
 		l.mu.Lock()
-		unwanted := !l.used && l.health.state(now) == pace.Open
-		drop := l.idle() && (i >= dropSearch || unwanted)
-		l.dropped, l.used = drop, false
+		unwanted := i >= dropSearch || !l.used && l.health.pause(now).state == pace.Open
+		l.dropped, l.used = unwanted && l.inFlight+l.queue.len() == 0, false
 		l.mu.Unlock()
-		if drop {
-			last := len(ls.all) - 1
-			ls.all[ls.hand], ls.all[last] = ls.all[last], nil
-			ls.all = ls.all[:last]
-			delete(ls.byKey, l.key)
-			if l.account.members--; l.account.members == 0 {
-				delete(ls.accounts, accountKey(l.key))
-			}
-			return true
+		if ls.all[0], ls.all = nil, ls.all[1:]; !l.dropped {
+			ls.all = append(ls.all, l)
+			continue
+		}
+		delete(ls.byKey, l.key)
+		if l.account.members--; l.account.members == 0 {
+			delete(ls.accounts, l.account.key)
 		}
 	}
-	return false
 }
 
-func accountKey(k pace.Key) pace.Key {
-	return pace.Key{Host: k.Host, Account: k.Account, Scope: k.Scope}
-}
-
-// cloneKey keeps a lane from pinning, or changing with, the request that its key was cut from.
-func cloneKey(k pace.Key) pace.Key {
-	return pace.Key{Host: strings.Clone(k.Host), Account: k.Account, Scope: strings.Clone(k.Scope), Model: strings.Clone(k.Model)}
+// review takes up any change to the lane's limits. It unlocks the lane while the user's func runs.
+func (l *lane) review() {
+	if l.config.LimitsFor == nil {
+		return
+	}
+	l.mu.Unlock()
+	limits := WithDefaults(l.config.LimitsFor(l.key), l.config.Limits)
+	if l.mu.Lock(); limits != l.rates.limits {
+		l.rates.set(limits, l.advance(time.Now()))
+		l.turnAway()
+		l.dispatch()
+	}
 }

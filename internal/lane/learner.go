@@ -1,24 +1,33 @@
 package lane
 
-import "time"
+import (
+	"cmp"
+	"math/rand/v2"
+	"time"
+)
 
 // A learner is what throttles have taught: a pace, caps on the attempts in flight and in a minute,
 // and a hold. All learn from one stream of verdicts. docs/design/pacing.md gives the model, and the
-// reason for each constant. A lane has no learner until it is throttled.
+// reason for each constant.
 type learner struct {
-	joint    bool // it is an account's
-	verdicts verdicts
+	flow          *flow
+	pending       []verdict // on its latest attempts
+	lag           time.Duration
+	heard, judged int // refusals that have come, and that have been learned from
+	refusedAt     time.Time
 
 	pacer               pacer
 	inFlight, perMinute levelCap
-	levels              peak[int] // of the admitted attempts, themselves included
+	levels              float64 // of the admitted attempts, themselves included
 	hold                hold
 
-	refusedAt time.Time
-	refusedOn *lane     // whose attempt was refused last
-	origins   origins   // used only by an account's learner
-	usualSize average   // of a request, in tokens
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
+
+	// The rest is an account's.
+	refusedOn *lane   // whose attempt was refused last
+	joint     bool    // more than one lane has been refused
+	own       bool    // the latest refusal came from its lane's own limit
+	ownShare  float64 // of the runs of refusals that ended in such a one, as a moving average
 }
 
 const (
@@ -26,209 +35,200 @@ const (
 	afterRefusal, beforeRetry, beforeLast = 0.4, 1.5, 3.0
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle = 30 * time.Second
+	lightIdle   = 750 * time.Millisecond
+	levelSpan   = 32
 	standAside  = 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
+
+	separateShare = 0.1
+	ownSpeedUp    = 0.3
+	longestOwnRun = 8
 )
 
-// newLearner returns a learner that awaits the verdicts on the attempts in flight, one of which
-// has the given number and left at the given time.
-func newLearner(c *Config, t *traffic, number uint64, sent time.Time) *learner {
-	n := &learner{pacer: pacer{last: t.lastSent}, hold: hold{first: c.ThrottleBackoff / 4}, refusedAt: sent}
-	n.verdicts.first = min(number, t.sent+1-uint64(t.inFlight))
-	for i := n.verdicts.first; i <= t.sent; i++ {
-		n.verdicts.pending = append(n.verdicts.pending, verdict{sent: sent, level: t.level() - int(t.sent-i), early: true, unpaced: true})
-	}
-	return n
-}
-
-// sent counts an attempt that leaves beside so many admitted ones, and returns its verdict to come.
-// It allows a nil n.
-func (n *learner) sent(d *Request, level int, pressed bool, now time.Time) *verdict {
-	if n == nil {
-		return nil
-	}
-	v := verdict{sent: now, level: level, pressed: pressed, paced: n.pacer.sent(now), unpaced: n.pacer.rate == 0, tests: n.reached(level, now)}
-	if v.tests != nil {
-		v.tests.testing, v.tests.spare = true, 1
-	}
-	if d.Last {
-		n.keptUntil = now.Add(n.journey()) // nothing may overtake it on the way
-	}
-	n.verdicts.pending = append(n.verdicts.pending, v)
-	n.usualSize.add(float64(d.Input + d.Cap))
-	return &n.verdicts.pending[len(n.verdicts.pending)-1]
-}
-
-// settled notes that the numbered attempt was not refused. It allows a nil n.
-func (n *learner) settled(number uint64, moot bool) {
-	if n == nil {
-		return
-	}
-	if v := n.verdicts.of(number); v != nil && !v.known {
-		v.close()
-		v.moot = moot
-	}
-}
-
-// refused notes that the numbered attempt was throttled.
-func (n *learner) refused(number uint64, heard verdict, now time.Time) {
-	n.refusedAt = now
-	n.verdicts.timeRefusal(now.Sub(heard.sent))
-	if v := n.verdicts.of(number); v != nil {
-		v.close()
-		v.refusal, v.lane = heard.refusal, heard.lane
-		n.verdicts.pending[len(n.verdicts.pending)-1].overlaps++
-	} else { // it was wrongly taken to be admitted
-		n.learn(&heard, now)
-	}
-}
-
-// advance learns from the verdicts that are known by now. It returns n, or nil if n is nil or has
-// grown stale. A backlog keeps it, since that would otherwise leave all at once.
-func (n *learner) advance(now time.Time, backlog bool) *learner {
-	if n == nil || !backlog && now.Sub(n.refusedAt) > memory {
-		return nil
-	}
-	for v, ok := n.verdicts.next(now); ok; v, ok = n.verdicts.next(now) {
-		n.learn(&v, now)
-	}
-	stop := stopShare
-	if n.joint {
-		stop /= 10 // it counts only a few of the refusals
-	}
-	if idle := now.Sub(n.pacer.last) > 2*n.pacer.gap(); idle && !backlog && n.pacer.share < stop {
-		n.pacer.rate = 0
-	}
-	return n
-}
-
 func (n *learner) learn(v *verdict, now time.Time) {
-	count, inARow := n.pacer.minute.at(v.sent), n.hold.run > 0
+	p, count := &n.pacer, n.pacer.inMinute(v.sent)
 	if v.tests != nil {
-		v.tests.testing = false
+		v.tests.testing, v.tests.spare = false, 0
 	}
 	switch {
 	case v.moot:
 	case v.refusal == nil:
-		if n.inFlight.admit(v.level, v.tests == &n.inFlight); !n.inFlight.reached(v.level) {
-			n.levels.add(levelSpan, v.level+1)
+		if n.inFlight.admit(v.level, v); !n.inFlight.reached(v.level) {
+			n.levels = peak(n.levels, float64(v.level+1), levelSpan)
 		}
-		n.perMinute.admit(count, v.tests == &n.perMinute)
-		if n.joint && inARow {
-			n.origins.endRun(n.hold.run, &n.pacer)
+		n.perMinute.admit(count, v)
+		if n.joint && n.hold.run > 0 {
+			if n.ownShare *= 1 - shareWeight; n.own && n.hold.run <= longestOwnRun {
+				n.ownShare += shareWeight
+				p.raise(ownSpeedUp, lead)
+			}
 		}
-		n.pacer.admit(v, inARow)
-		n.hold.admit(v)
-	case v.excused:
+		p.admit(v, n.hold.run > 0)
+		n.hold.admit()
 	case v.tests == &n.inFlight:
 		v.tests.failTest(v.level, now)
 	case v.tests == &n.perMinute:
 		v.tests.failTest(count, now)
-	case n.joint && v.lane == n.refusedOn && inARow:
+	case v.excused:
 	case v.refusal.SharedPool:
-		n.hold.refuse(v, &n.pacer, now)
+		n.hold.refuse(v, p, now)
 	default:
-		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && !v.shielded && v.level >= n.levels.get() {
+		untried := v.level > 0 && float64(v.level)+0.5 > n.levels
+		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried && !v.shielded {
 			n.inFlight.refuse(v.level, now)
 		}
-		if n.hold.refuse(v, &n.pacer, now) {
+		if n.hold.refuse(v, p, now) {
 			n.perMinute.refuse(count, now)
 		}
-		if n.refusedOn = v.lane; !n.joint || n.origins.shared(v, &n.pacer, now) {
-			n.pacer.refuse(v, &n.hold)
+		if n.own = false; n.joint && p.rate > 0 && count > 0 {
+			until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
+			n.own = until.Sub(p.minute[count-1]) > gapAt(p.proven())
 		}
-		n.pacer.ramping = n.pacer.ramping && (!n.joint || v.unpaced)
+		if !n.own && (!v.pressed || n.ownShare <= separateShare) {
+			p.refuse(v, &n.hold)
+		}
+		p.ramping = p.ramping && (!n.joint || v.rate == 0)
 	}
 }
 
-func (n *learner) journey() time.Duration { return min(n.verdicts.lag, longestJourney) }
+func (n *learner) journey() time.Duration { return min(n.lag, longestJourney) }
 
-// roomAt returns when the attempts of the last minute will be under their cap.
-func (n *learner) roomAt() time.Time {
+// untilRoom returns the time until the attempts of the last minute are under their cap.
+func (n *learner) untilRoom(now time.Time) time.Duration {
 	admitted := n.pacer.minute
-	over := len(admitted) + len(n.verdicts.pending) - n.perMinute.limit
-	switch {
+	switch over := len(admitted) + len(n.pending) - n.perMinute.limit; {
 	case n.perMinute.limit == 0 || over < 0:
-		return time.Time{}
-	case over >= len(admitted):
-		return n.verdicts.due()
+		return 0
+	case over < len(admitted):
+		return time.Minute - now.Sub(admitted[over])
 	}
-	return admitted[over].Add(time.Minute)
+	return n.untilVerdict(now)
 }
 
 // reached returns the cap that the next attempt would test, or nil. It allows a nil n.
-func (n *learner) reached(level int, now time.Time) *levelCap {
+func (n *learner) reached(now time.Time) *levelCap {
 	switch {
 	case n == nil:
-	case n.inFlight.reached(level):
+	case n.inFlight.reached(n.flow.level):
 		return &n.inFlight
-	case now.Before(n.roomAt()):
+	case n.untilRoom(now) > 0:
 		return &n.perMinute
 	}
 	return nil
 }
 
 // doubtful reports whether the next attempt is likely to be refused. It allows a nil n.
-func (n *learner) doubtful(level int, now time.Time) bool {
-	return n != nil && (n.reached(level, now) != nil || n.hold.run > 0)
+func (n *learner) doubtful(now time.Time) bool {
+	return n != nil && (n.hold.run > 0 || n.reached(now) != nil)
 }
 
-// delay returns how long d must wait if it is next, beside so many admitted attempts. Tests go one
-// at a time, and a last attempt tests no cap.
-func (n *learner) delay(d *Request, level int, held bool, now time.Time) time.Duration {
-	gaps, due := 1.0, n.verdicts.due()
-	if n.hold.run > 0 && due.IsZero() {
+// delay returns how long d must wait if it is next. Tests go one at a time, and a last attempt tests no cap.
+func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
+	gaps, idle := 1.0, now.Sub(n.pacer.last)
+	if n.hold.run > 0 && len(n.pending) == 0 {
 		gaps = afterRefusal // the refused attempt has left its room unused
 	}
-	at := n.pacer.last.Add(scale(n.pacer.gap(), gaps))
-	if held && !n.origins.separate() {
-		if at = later(at, n.hold.until); n.hold.tests > 0 || n.hold.on() && n.pacer.rate == 0 {
-			at = later(at, due)
+	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
+	if held && n.ownShare <= separateShare {
+		wait = max(wait, n.hold.until.Sub(now))
+		if single := n.hold.tests > 0 || n.hold.on() && n.pacer.rate == 0; single && len(n.pending) > 0 {
+			wait = max(wait, n.untilVerdict(now))
 		}
 	}
-	if room := n.roomAt(); d.Last || n.perMinute.testing {
-		at = later(at, room)
-	} else {
-		at = later(at, earlier(room, n.perMinute.nextTest))
+	wait = max(wait, min(n.untilRoom(now), n.perMinute.untilTest(d, now)))
+	if !d.NestedInAccount && n.inFlight.reached(n.flow.level) {
+		wait = max(wait, n.inFlight.untilTest(d, now), n.journey()-idle) // a test must overtake nothing
 	}
-	untried := d.Last && n.inFlight.limit > 0 && level >= max(n.levels.get(), 1)
-	if !d.NestedInAccount && (untried || n.inFlight.reached(level)) {
-		if d.Last || n.inFlight.testing {
-			return untilWoken
-		}
-		at = later(later(at, n.inFlight.nextTest), n.pacer.last.Add(n.journey())) // it must overtake nothing
+	return wait
+}
+
+// aside returns how much longer a last attempt lets others go first. The attempts in flight may be why
+// it was refused, by the places that they hold or the output that they have yet to be charged for.
+func (l *lane) aside(d *Request) time.Duration {
+	if alone := l.learner == nil || l.account.level == 0; alone || !d.Last || d.NestedInAccount {
+		return 0
 	}
-	return max(at.Sub(now), 0)
+	return l.affordable(d, min(cmp.Or(l.backlog.replies*3/2, forever), standAside)-l.now.Sub(d.Now))
 }
 
 // precaution returns how long d should wait so that no call runs out of attempts. The lane finds
 // the limit with first attempts, and leaves more room before a retry, and most before a last one.
-func (n *learner) precaution(d *Request, now time.Time) time.Duration {
-	size := max(float64(d.Input+d.Cap)/max(n.usualSize.mean, 1), 1)
-	var at time.Time
+func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
+	p, idle := &n.pacer, l.now.Sub(n.pacer.last)
 	switch {
 	case d.Last:
-		gap := n.pacer.safeGap(n.hold.cause.ReadyAt.Sub(n.hold.since))
-		if n.inFlight.limit > 0 && n.pacer.searching() {
-			gap = n.pacer.gap() // the cap, not the pace, has kept admissions apart
-		}
-		if n.pacer.share > startShare {
+		// This is a gap that the provider has lately kept up with.
+		gap := max(p.gap(), min(gapAt(p.proven()), max(lead*p.gap(), n.hold.cause.ReadyAt.Sub(n.hold.since), time.Second)))
+		if p.share > startShare {
 			gap = max(gap, gapAt(startRate)) // the pace is still far off
 		}
-		at = n.pacer.last.Add(min(max(scale(gap, beforeLast*size), n.journey()), longestIdle))
-		if n.joint && d.affordable(at.Sub(now), now) > 0 {
-			n.keptUntil = at.Add(time.Millisecond)
+		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
+		if n.joint && l.affordable(d, wait) > 0 {
+			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}
-		if n.hold.run > 0 && n.hold.cause.ReadyAt.Sub(now) <= longestPause {
-			at = later(at, n.hold.cause.ReadyAt)
+		if hint := n.hold.cause.ReadyAt.Sub(l.now); n.hold.run > 0 && hint <= longestPause {
+			wait = max(wait, hint)
 		}
-	case now.Before(n.keptUntil):
-		at = n.keptUntil
+	case l.now.Before(n.keptUntil):
+		wait = n.keptUntil.Sub(l.now)
+	case l.queue.parties.Light(d.Party):
+		wait = min(scale(p.gap(), beforeLast), lightIdle) - idle
 	case d.Attempt > 1:
-		at = n.pacer.last.Add(scale(n.pacer.gap(), beforeRetry))
+		wait = scale(p.gap(), beforeRetry) - idle
 	}
-	return d.affordable(max(at.Sub(now), 0), now)
+	return l.affordable(d, wait)
 }
 
-func scale(d time.Duration, by float64) time.Duration { return seconds(d.Seconds() * by) }
+// A levelCap finds a provider's cap on a count, such as that of the attempts in flight. Two
+// refusals at levels that have not been admitted put it in force. One more is then tried now and
+// then, and lifts the cap if two in a row are admitted.
+type levelCap struct {
+	limit   int // 0 if none is in force
+	suspect int // the lowest level that was refused, and has not been admitted since
+
+	testing  bool // an attempt over the limit awaits its verdict
+	spare    int  // 1 while it is unanswered: it is likely to hold no place, so it keeps no other attempt out
+	passed   bool // the latest such attempt was admitted
+	gap      time.Duration
+	nextTest time.Time
+}
+
+const firstCapGap, longestCapGap = 250 * time.Millisecond, 30 * time.Second
+
+func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
+
+// untilTest returns the time until d may go over the limit.
+func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
+	if d.Last || c.testing {
+		return forever
+	}
+	return c.nextTest.Sub(now)
+}
+
+func (c *levelCap) admit(level int, v *verdict) {
+	switch {
+	case level < c.suspect:
+	case v.tests == c && !c.passed: // room may have come just as the test left
+		c.passed, c.nextTest = true, time.Time{}
+	default:
+		*c = levelCap{}
+	}
+}
+
+func (c *levelCap) refuse(level int, now time.Time) {
+	if c.suspect > 0 {
+		level = min(level, c.suspect)
+		c.limit, c.gap, c.nextTest = level, 0, now.Add(firstCapGap)
+	}
+	c.suspect = level
+}
+
+// failTest puts off the next test.
+func (c *levelCap) failTest(level int, now time.Time) {
+	if c.passed && level > c.limit {
+		c.limit, c.suspect, c.gap = level, level, 0
+	}
+	c.passed, c.gap = false, min(2*max(c.gap, firstCapGap), longestCapGap)
+	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
+}

@@ -28,7 +28,7 @@ func call(ctx context.Context, lanes *lane.Lanes, p *provider, j job, r lane.Req
 			return err
 		}
 		f, seen := p.send(j)
-		ticket.Report(lane.Result{Failure: f, Request: j.id, Limits: seen})
+		ticket.Report(&lane.Result{Failure: f, Request: j.id, Limits: seen})
 		if f.Class == "" {
 			ticket.Done(j.usage(), true)
 			return nil

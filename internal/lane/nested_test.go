@@ -109,7 +109,7 @@ func TestNestedCallDoesNotAwaitItsEnclosingReply(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := lane.New(lane.Config{})
 		first, _ := admit(t, lanes, lane.Request{})
-		first.Report(lane.Result{Limits: lane.Observed{Requests: lane.Meter{Limit: 10, Window: 24 * time.Hour}}})
+		first.Report(&lane.Result{Limits: lane.Observed{Requests: lane.Meter{Limit: 10, Window: 24 * time.Hour}}})
 		first.Done(budget.Usage{}, true)
 		admit(t, lanes, lane.Request{})
 		enqueue(t, lanes, 2, lane.Request{})
@@ -128,7 +128,7 @@ func TestOneCallHoldsTwoTickets(t *testing.T) {
 		wantCalls(t, lanes, 0, 2)
 		go loser.Unused()
 		go func() {
-			winner.Report(lane.Result{})
+			winner.Report(&lane.Result{})
 			winner.Done(budget.Usage{Input: 100}, true)
 		}()
 		wantCalls(t, lanes, 0, 0)

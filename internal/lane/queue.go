@@ -1,217 +1,151 @@
 package lane
 
 import (
-	"cmp"
 	"container/list"
-	"time"
 
 	"github.com/retrywise-go/retrywise/internal/fair"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
-// A waiter is a call in the queue. Its ticket or its stop is set before decided is closed.
+// A waiter is a call in the queue, since its Now. Its ticket or its stop is set before decided is closed.
 type waiter struct {
 	Request
-	since   time.Time
 	decided chan struct{}
 	ticket  Ticket
-	stop    *policy.Blocker
+	stop    error
 
-	line        *list.List
-	place       *list.Element
-	nestedPlace *list.Element
+	line                        *line
+	place, arrival, nestedPlace *list.Element
 }
 
-func (w *waiter) queued() bool { return w.line != nil }
+func waiterAt(e *list.Element) *waiter { return e.Value.(*waiter) }
 
-// A turn holds the waiters of one root task.
-type turn struct {
-	retries, firsts list.List // of *waiter
-	place           *list.Element
+// A line holds the waiters of one root task, with retries ahead of new calls.
+type line struct {
+	list.List
+	place *list.Element // in its party's rotation
 }
-
-func (t *turn) len() int { return t.retries.Len() + t.firsts.Len() }
-
-func (t *turn) head() *waiter { return cmp.Or(t.retries.Front(), t.firsts.Front()).Value.(*waiter) }
 
 // A party holds the waiters of one tenant at one priority: last attempts first, and then the root
-// tasks in rotation, each with its retries ahead of its new calls.
+// tasks in rotation.
 type party struct {
-	lasts    list.List // of *waiter
-	rotation list.List // of *turn
-	turns    map[uint64]*turn
-}
-
-func (p *party) head() *waiter {
-	if p.lasts.Len() > 0 {
-		return first(&p.lasts)
-	}
-	return p.rotation.Front().Value.(*turn).head()
-}
-
-func (p *party) turnOf(w *waiter) *turn {
-	t := p.turns[w.Turn]
-	if t == nil {
-		if p.turns == nil {
-			p.turns = map[uint64]*turn{}
-		}
-		t = new(turn)
-		t.place = p.rotation.PushBack(t)
-		p.turns[w.Turn] = t
-	}
-	return t
-}
-
-// newest returns a new call that is furthest from its turn and is not nested, or nil. It allows a nil p.
-func (p *party) newest() *waiter {
-	if p == nil {
-		return nil
-	}
-	for e := p.rotation.Back(); e != nil; e = e.Prev() {
-		if last := e.Value.(*turn).firsts.Back(); last != nil && !last.Value.(*waiter).Nested {
-			return last.Value.(*waiter)
-		}
-	}
-	return nil
+	lasts    line
+	rotation list.List // of *line
+	tasks    map[uint64]*line
 }
 
 // A queue orders waiters: by their parties' turns, and then within each party. The cost of adding,
 // removing and finding the head does not grow with its length.
 type queue struct {
-	len     int
-	parties fair.Turns[party]
-	nested  list.List // of *waiter: the nested ones again, in order of arrival
+	parties     fair.Turns[party]
+	all, nested list.List // in order of arrival
 }
 
-// push adds w at the back, or at the front if it is returning to its place.
-func (q *queue) push(w *waiter, front bool) {
+func (q *queue) len() int { return q.all.Len() }
+
+// push adds w, at the very front if it is returning to its place.
+func (q *queue) push(w *waiter, returning bool) {
 	p := q.parties.Join(w.Party)
-	w.line = &p.lasts
-	if !w.Last {
-		t := p.turnOf(w)
-		if w.line = &t.firsts; w.Attempt > 1 {
-			w.line = &t.retries
-		}
-		if front {
-			p.rotation.MoveToFront(t.place)
-		}
+	if p.tasks == nil {
+		p.tasks = map[uint64]*line{}
 	}
-	if w.place = w.line.PushBack(w); front {
+	if w.line = p.tasks[w.Turn]; w.Last {
+		w.line = &p.lasts
+	} else if w.line == nil {
+		w.line = new(line)
+		w.line.place, p.tasks[w.Turn] = p.rotation.PushBack(w.line), w.line
+	}
+	if w.place = w.line.PushBack(w); returning || w.Attempt > 1 && !w.Last {
 		w.line.MoveToFront(w.place)
-		q.parties.Return(w.Party)
 	}
-	if w.NestedInAccount {
+	if returning {
+		if q.parties.Return(w.Party); !w.Last {
+			p.rotation.MoveToFront(w.line.place)
+		}
+	}
+	if w.arrival = q.all.PushBack(w); w.NestedInAccount {
 		w.nestedPlace = q.nested.PushBack(w)
 	}
-	q.len++
+}
+
+// pass lets w go, and sends its party and its task to the back of their rotations.
+func (q *queue) pass(w *waiter) {
+	q.parties.Serve(w.Party)
+	if p := q.parties.Line(w.Party); p.tasks[w.Turn] != nil {
+		p.rotation.MoveToBack(p.tasks[w.Turn].place)
+	}
+	q.remove(w)
+}
+
+// stop ends w's wait if there is a reason to, and reports whether there is.
+func (q *queue) stop(w *waiter, reason *policy.Blocker) bool {
+	if reason != nil {
+		w.stop = reason
+		q.remove(w)
+	}
+	return reason != nil
 }
 
 func (q *queue) remove(w *waiter) {
-	w.line.Remove(w.place)
-	w.line, w.place = nil, nil
+	if w.line.Remove(w.place); w.line.Len() == 0 && !w.Last {
+		p := q.parties.Line(w.Party)
+		p.rotation.Remove(w.line.place)
+		delete(p.tasks, w.Turn)
+	}
 	if w.NestedInAccount {
 		q.nested.Remove(w.nestedPlace)
 	}
-	p := q.parties.Line(w.Party)
-	if t := p.turns[w.Turn]; t != nil && t.len() == 0 {
-		p.rotation.Remove(t.place)
-		delete(p.turns, w.Turn)
-	}
 	q.parties.Leave(w.Party)
-	q.len--
-}
-
-// passTurn sends w's party, and its task, to the back of their rotations.
-func (q *queue) passTurn(w *waiter) {
-	q.parties.Serve(w.Party)
-	if p := q.parties.Line(w.Party); p.turns[w.Turn] != nil {
-		p.rotation.MoveToBack(p.turns[w.Turn].place)
-	}
+	q.all.Remove(w.arrival)
+	w.line = nil
+	close(w.decided)
 }
 
 // head returns the next waiter of a queue that is not empty.
-func (q *queue) head() *waiter { return q.parties.Next().head() }
-
-// sight is how far into a line a search looks.
-const sight = 16
-
-// dueBefore returns the waiter with the earliest deadline before the given time, or nil. It looks
-// only at those that are near their turn: in the next parties, the first last attempts and tasks' heads.
-func (q *queue) dueBefore(at time.Time) (due *waiter) {
-	weigh := func(w *waiter) {
-		if !w.Deadline.IsZero() && w.Deadline.Before(at) {
-			due, at = w, w.Deadline
-		}
+func (q *queue) head() *waiter {
+	p := q.parties.Next()
+	if p.lasts.Len() > 0 {
+		return waiterAt(p.lasts.Front())
 	}
-	seen := 0
-	for p := range q.parties.All {
-		for e, n := p.lasts.Front(), 0; e != nil && n < sight; e, n = e.Next(), n+1 {
-			weigh(e.Value.(*waiter))
-		}
-		for e, n := p.rotation.Front(), 0; e != nil && n < sight; e, n = e.Next(), n+1 {
-			weigh(e.Value.(*turn).head())
-		}
-		if seen++; seen == sight {
-			break
-		}
-	}
-	return due
+	return waiterAt(p.rotation.Front().Value.(*line).Front())
 }
 
-// smallestNear returns the smallest in tokens of w and the next few in its line.
-func (w *waiter) smallestNear() *waiter {
-	for e, n := w.place, 0; e != nil && n < sight; e, n = e.Next(), n+1 {
-		if x := e.Value.(*waiter); x.Input+x.Cap < w.Input+w.Cap {
-			w = x
+// sight is how many waiters a search looks at.
+const sight = 16
+
+// lightest returns w, or the one of a few waiters from e onwards that weighs least, if that is less.
+func (w *waiter) lightest(e *list.Element, step func(*list.Element) *list.Element, weight func(*waiter) float64) *waiter {
+	for n := 0; e != nil && n < sight; e, n = step(e), n+1 {
+		if weight(waiterAt(e)) < weight(w) {
+			w = waiterAt(e)
 		}
 	}
 	return w
 }
 
-// freshest returns the waiter that has made the fewest attempts, in a queue that is not empty.
-func (q *queue) freshest() *waiter {
-	var best *waiter
-	for w := range q.all {
-		if w.Attempt <= 1 {
-			return w
-		}
-		if best == nil || w.Attempt < best.Attempt {
-			best = w
-		}
-	}
-	return best
-}
-
 // ahead returns how many waiters, at least, would leave before a newcomer.
 func (q *queue) ahead(d *Request) (n int) {
+	if !d.displaceable() {
+		return 0
+	}
 	if p := q.parties.Line(d.Party); p != nil {
-		if n = p.lasts.Len() + len(p.turns); p.turns[d.Turn] != nil {
-			n += p.turns[d.Turn].len() - 1
+		if n = p.lasts.Len() + len(p.tasks); p.tasks[d.Turn] != nil {
+			n += p.tasks[d.Turn].Len() - 1
 		}
 	}
 	return q.parties.Ahead(d.Party, n)
 }
 
-// all yields every waiter, party by party and task by task, with a party's last attempts at its end.
-func (q *queue) all(yield func(*waiter) bool) {
-	walk := func(line *list.List) bool {
-		for e := line.Front(); e != nil; e = e.Next() {
-			if !yield(e.Value.(*waiter)) {
-				return false
-			}
-		}
-		return true
-	}
-	for p := range q.parties.All {
-		for e := p.rotation.Front(); e != nil; e = e.Next() {
-			if t := e.Value.(*turn); !walk(&t.firsts) || !walk(&t.retries) {
-				return
-			}
-		}
-		if !walk(&p.lasts) {
-			return
+// outranked returns the new call that should give up its place in a full queue to d, or nil.
+func (q *queue) outranked(d *Request) *waiter {
+	p := q.parties.Outranked(d.Party)
+	for e := q.all.Back(); e != nil && p != nil; e = e.Prev() {
+		if w := waiterAt(e); w.displaceable() && q.parties.Line(w.Party) == p {
+			return w
 		}
 	}
+	return nil
 }
 
-func first(line *list.List) *waiter { return line.Front().Value.(*waiter) }
+// displaceable reports whether d is a new call, and one that no other waits for.
+func (d *Request) displaceable() bool { return d.Attempt <= 1 && !d.Nested }

@@ -172,7 +172,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 							f.ReadyAt = time.Now().Add(upTo(5*time.Second) - time.Second)
 						}
 						if random.IntN(10) > 0 {
-							ticket.Report(lane.Result{Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
+							ticket.Report(&lane.Result{Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
 						}
 						ticket.Done(budget.Usage{Input: random.Int64N(3000), Output: random.Int64N(3000)}, random.IntN(3) > 0)
 					}

@@ -1,41 +1,123 @@
 package lane
 
 import (
+	"math"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/pace"
 )
+
+const day = 24 * time.Hour
 
 // rates are the limits on requests and tokens that a lane keeps to: those that the user set, and
 // those that the provider's headers give.
 type rates struct {
-	*traffic
-	set      ceiling
-	forecast *forecast // nil without headers
+	limits  pace.Limits
+	invalid error // of the limits. Nothing is sent meanwhile, and the counts are kept.
+	// Nobody waits on the Limiter itself: it would not forgive them a cancellation. It is nil
+	// without a limit, and has at least so many requests to spare.
+	requests *rate.Limiter
+	spare    float64
+	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
+	tokens      bucket
+	minute, day window
+	spentUntil  time.Time // when the count of the day that a store keeps has room again
+	forecast    *forecast // nil without headers
 
-	counting    Counting // how the provider is believed to count tokens
-	unheard     load     // attempts in flight whose fate is not yet known
-	usualExcess average  // of what a request is charged beyond its estimate
+	counting    Counting       // how the provider is believed to count tokens
+	unheard     load           // attempts in flight whose fate is not yet known
+	usualExcess [units]average // of what a request is charged beyond its estimate
 }
 
-// forecastDelay returns how long d must wait for the limits that headers have given.
-func (r *rates) forecastDelay(d *Request, longest time.Duration, now time.Time) time.Duration {
-	if r.forecast == nil {
+// requestPace returns a rate and a burst that together stay within the limit. Providers enforce a
+// minute's limit over a second or so, hence the small burst, and requests reach them unevenly,
+// hence the 2% left unused.
+func (r *rates) requestPace() (perSecond float64, burst int) {
+	burst = max(r.limits.RequestsPerMinute/120, 1)
+	return (0.98*float64(r.limits.RequestsPerMinute) - float64(burst-1)) / 60, burst
+}
+
+// set changes the limits, and keeps what has been taken from them.
+func (r *rates) set(l pace.Limits, now time.Time) {
+	if r.limits, r.invalid = l, l.Validate(); r.invalid != nil {
+		return
+	}
+	switch perSecond, burst := r.requestPace(); {
+	case perSecond == 0:
+		r.requests = nil
+	case r.requests == nil:
+		r.requests = rate.NewLimiter(rate.Limit(perSecond), burst)
+	default:
+		r.requests.SetLimitAt(now, rate.Limit(perSecond))
+		r.requests.SetBurstAt(now, burst)
+	}
+	old, size := r.tokens, float64(max(l.TokensPerMinute/8, 1))
+	if r.tokens = (bucket{float64(l.TokensPerMinute) / 60, size, size, now}); old.perSecond > 0 {
+		r.tokens.level = min(old.levelAt(now), old.size, size)
+	}
+	r.minute.limit, r.minute.slot = int64(l.TokensPerMinute), time.Minute/windowSlots
+	r.day.limit, r.day.slot = int64(l.RequestsPerDay), day/windowSlots
+	r.spare, r.spentUntil = 0, time.Time{}
+}
+
+// cost returns what to allow for l, in one unit, until its replies are heard.
+func (r *rates) cost(unit int, l load) float64 {
+	return float64(r.counting.onArrival(l)[unit]) + r.usualExcess[unit].mean*float64(l.requests)
+}
+
+// requestDelay returns the time until RequestsPerMinute has let n go.
+func (r *rates) requestDelay(n float64, now time.Time) time.Duration {
+	if r.requests == nil || r.spare >= n {
 		return 0
 	}
-	if !d.Deadline.IsZero() {
-		longest = min(longest, d.Deadline.Sub(now))
+	r.spare = r.requests.TokensAt(now)
+	perSecond, _ := r.requestPace()
+	return timeToGain(n-r.spare, perSecond)
+}
+
+// dayDelay returns the time until RequestsPerDay has room.
+func (r *rates) dayDelay(now time.Time) time.Duration {
+	if r.day.limit == 0 {
+		return 0
 	}
-	// The reply that a nested call would await may be that of its own enclosing attempt.
-	return r.forecast.delay(loadOf(d.Input, d.Cap), now, longest, r.unheard.requests > 0 && !d.Nested)
+	return max(r.day.delay(1, now), r.spentUntil.Sub(now))
+}
+
+// delay returns how long d must wait for the set limits.
+func (r *rates) delay(d *Request, now time.Time) time.Duration {
+	wait := max(r.requestDelay(1, now), r.dayDelay(now))
+	if r.minute.limit > 0 {
+		tokens := r.cost(inTokens, loadOf(d.Input, d.Cap))
+		wait = max(wait, r.tokens.delay(math.Floor(tokens), 0, now), r.minute.delay(int64(tokens), now))
+	}
+	return wait
 }
 
 // take charges t to every limit.
 func (r *rates) take(t *Ticket, now time.Time) {
-	r.unheard.add(t.load(), 1)
-	r.set.take(t.charged, now)
-	if r.forecast != nil {
+	if r.unheard.add(t.load(), 1); r.minute.limit > 0 {
+		t.charged = int64(r.cost(inTokens, t.load()))
+	}
+	if r.charge(1, t.charged, now, now); r.forecast != nil {
 		r.forecast.sent(t.load(), now)
+	}
+}
+
+// charge takes from the set limits, or with negative numbers refunds an attempt that was sent earlier.
+func (r *rates) charge(requests, tokens int64, sent, now time.Time) {
+	if requests != 0 && r.requests != nil {
+		r.requests.ReserveN(now, int(requests))
+		r.spare -= float64(max(requests, 0))
+	}
+	if r.day.add(requests, sent); tokens > 0 {
+		sent = now
+	}
+	if tokens != 0 {
+		r.tokens.take(float64(tokens), now)
+		r.minute.add(tokens, sent)
 	}
 }
 
@@ -44,105 +126,43 @@ func (r *rates) observe(t *Ticket, seen *Observed, now time.Time) {
 	switch {
 	case max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) > 0:
 		if r.forecast == nil {
-			r.forecast = &forecast{batches: []batch{{r.lastSent, r.unheard}}}
+			r.forecast = &forecast{rates: r, batches: []batch{{t.lane.lastSent, r.unheard}}}
 		}
 		r.forecast.read(t, seen, now)
-		r.counting = r.forecast.counting
 	case r.forecast != nil && t.refused:
 		r.forecast.forget(t)
+		r.forecast.replay()
 	case r.forecast == nil && seen.Counting != 0:
 		r.counting = seen.Counting
 	}
 	r.unheard.add(t.load(), -1)
 }
 
-// tokensFor returns what d takes from a set limit when it is sent.
-func (r *rates) tokensFor(d *Request) int64 {
-	return r.counting.onArrival(loadOf(d.Input, d.Cap)) + int64(r.usualExcess.mean)
-}
-
-// tokensUsed returns what t takes from a set limit in the end. A provider that is only believed
-// to keep its estimate gives no refund, but may charge more.
-func (r *rates) tokensUsed(t *Ticket, u budget.Usage) int64 {
-	estimate, n := r.counting.onArrival(t.load()), r.counting.corrected(u)
+// excess takes in what t used, and returns the tokens that this adds to its charge. A provider
+// that is only believed to keep its estimate gives no refund, but may charge more.
+func (r *rates) excess(t *Ticket, u *budget.Usage) int64 {
+	if r.minute.limit == 0 && r.forecast == nil {
+		return 0
+	}
+	estimate, actual := r.counting.onArrival(t.load()), r.counting.corrected(u)
+	for unit := inTokens; unit < units && !t.refused; unit++ {
+		r.usualExcess[unit].add(averaged, float64(max(actual[unit]-estimate[unit], 0)))
+	}
 	if r.counting&KeepsEstimate != 0 {
-		n = max(n, estimate)
+		return max(actual[inTokens], estimate[inTokens]) - t.charged
 	}
-	if !t.refused {
-		r.usualExcess.add(float64(max(n-estimate, 0)))
-	}
-	return n
-}
-
-// Counting is how a provider counts a request against its token limit. The zero Counting charges
-// the input and the output cap on arrival, and corrects that to the real usage afterwards.
-type Counting uint16
-
-// The ways in which providers differ from the zero [Counting]. They combine with |.
-const (
-	// KeepsEstimate never corrects what was charged on arrival.
-	KeepsEstimate Counting = 1 << iota
-	// LargerOfCap charges the larger of the input and the output cap, not their sum.
-	LargerOfCap
-	// IgnoresCap charges output only as it is produced.
-	IgnoresCap
-	// IgnoresOutput counts input alone.
-	IgnoresOutput
-	// IgnoresCacheReads does not count input that is read from a cache.
-	IgnoresCacheReads
-	// OutputWeight, times n, counts each token of output n times once the request has ended.
-	OutputWeight Counting = 1 << 8
-)
-
-// onArrival returns what the provider charges for l before it runs.
-func (c Counting) onArrival(l load) int64 {
-	switch {
-	case c&(IgnoresCap|IgnoresOutput) != 0:
-		return l.input
-	case c&LargerOfCap != 0:
-		return l.larger
-	}
-	return l.input + l.cap
-}
-
-// corrected returns what the provider charges for u, if it corrects its estimate.
-func (c Counting) corrected(u budget.Usage) int64 {
-	n := u.Input
-	if c&IgnoresCacheReads != 0 {
-		n -= u.CacheRead
-	}
-	if c&IgnoresOutput == 0 {
-		n += u.Output * max(int64(c/OutputWeight), 1)
-	}
-	return min(max(n, 0), maxTokens)
-}
-
-// A load is one request or the sum of several, in terms from which any Counting can be worked out.
-type load struct {
-	requests, input, cap int64
-	larger               int64 // of the input and the cap
-}
-
-func loadOf(input, outputCap int64) load { return load{1, input, outputCap, max(input, outputCap)} }
-
-func (l *load) add(m load, sign int64) {
-	l.requests += sign * m.requests
-	l.input += sign * m.input
-	l.cap += sign * m.cap
-	l.larger += sign * m.larger
+	return actual[inTokens] - t.charged
 }
 
 const averaged = 16
 
-// An average follows about the last so many values.
+// An average follows about the last span values.
 type average struct {
 	mean    float64
 	samples int
 }
 
-func (a *average) add(x float64) { a.addOver(averaged, x) }
-
-func (a *average) addOver(span int, x float64) {
+func (a *average) add(span int, x float64) {
 	a.samples = min(a.samples+1, span)
 	a.mean += (x - a.mean) / float64(a.samples)
 }

@@ -19,7 +19,8 @@ func (ls *Lanes) Snapshot() []pace.Status {
 	all, now := make([]pace.Status, len(lanes)), time.Now()
 	for i, l := range lanes {
 		l.mu.Lock()
-		all[i] = l.status(l.advance(now))
+		l.advance(now)
+		all[i] = l.status()
 		l.mu.Unlock()
 	}
 	slices.SortFunc(all, func(a, b pace.Status) int {
@@ -29,58 +30,68 @@ func (ls *Lanes) Snapshot() []pace.Status {
 	return all
 }
 
-func (l *lane) status(now time.Time) pace.Status {
-	h := &l.health
-	s := pace.Status{Key: l.key, State: h.state(now), Queued: l.queue.len, InFlight: l.inFlight, Rates: l.rates.list()}
-	s.MaxInFlight = l.rates.set.limits.InFlight
-	switch {
-	case h.closure != nil:
-		s.Class, s.ReadyAt, s.HeldUntil = h.closure.Class, h.closure.ReadyAt, h.closure.NextProbe
-	case h.outage.isProbing():
-		s.Class, s.ReadyAt, s.HeldUntil = h.outage.cause.Class, h.outage.cause.ReadyAt, later(h.outage.nextProbe, h.heldUntil())
-	case s.State == pace.Held:
-		s.Class, s.ReadyAt, s.HeldUntil = policy.Throttled, h.learner.hold.cause.ReadyAt, h.heldUntil()
-	case h.learner != nil && h.learner.hold.run > 0:
-		s.ReadyAt = h.learner.hold.cause.ReadyAt
-	}
-	if n := h.learner; n != nil {
-		if s.LearnedInFlight = n.inFlight.limit; n.pacer.named.Amount > 0 {
-			s.Rates = append(s.Rates, pace.Rate{Limit: n.pacer.named, Source: pace.FromError})
-		}
-		if n.pacer.rate > 0 {
-			limit := policy.Limit{Unit: policy.Requests, Amount: int64(math.Ceil(60 * n.pacer.rate)), Window: time.Minute}
-			s.Rates = append(s.Rates, pace.Rate{Limit: limit, Source: pace.FromThrottles})
-		}
-	}
-	return s
-}
-
-// list returns the limits in force, apart from those that throttles have taught.
-func (r *rates) list() (all []pace.Rate) {
+func (l *lane) status() pace.Status {
+	p, set := l.health.pause(l.now), l.rates.limits
+	s := pace.Status{Key: l.key, State: p.state, HeldUntil: p.until, Queued: l.queue.len(), InFlight: l.inFlight, MaxInFlight: set.InFlight}
 	add := func(source pace.Source, unit policy.Unit, amount int64, window time.Duration) {
 		if amount > 0 {
-			all = append(all, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
+			s.Rates = append(s.Rates, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
 		}
 	}
-	add(pace.FromSettings, policy.Requests, int64(r.set.limits.RequestsPerMinute), time.Minute)
-	add(pace.FromSettings, policy.Tokens, int64(r.set.limits.TokensPerMinute), time.Minute)
-	add(pace.FromSettings, policy.Requests, int64(r.set.limits.RequestsPerDay), day)
-	if r.forecast != nil {
-		for k, unit := range [gaugeKinds]policy.Unit{policy.Requests, policy.Tokens, "input tokens", "output tokens"} {
-			g := &r.forecast.gauges[k]
-			add(pace.FromHeaders, unit, g.limit, cmp.Or(g.window, time.Minute))
+	add(pace.FromSettings, policy.Requests, int64(set.RequestsPerMinute), time.Minute)
+	add(pace.FromSettings, policy.Tokens, int64(set.TokensPerMinute), time.Minute)
+	add(pace.FromSettings, policy.Requests, int64(set.RequestsPerDay), day)
+	if f := l.rates.forecast; f != nil {
+		for i, unit := range [units]policy.Unit{policy.Requests, policy.Tokens, "input tokens", "output tokens"} {
+			add(pace.FromHeaders, unit, f.gauges[i].limit, f.gauges[i].window)
 		}
 	}
-	return all
+	if n := l.learner; n != nil {
+		named := n.hold.cause.Limit
+		add(pace.FromError, named.Unit, named.Amount, named.Window)
+		add(pace.FromThrottles, policy.Requests, int64(math.Ceil(60*n.pacer.rate)), time.Minute)
+		if s.LearnedInFlight = n.inFlight.limit; n.hold.run > 0 {
+			s.ReadyAt = n.hold.cause.ReadyAt
+		}
+	}
+	if p.cause != nil {
+		s.Class, s.ReadyAt = p.cause.Class, p.cause.ReadyAt
+	}
+	return s
 }
 
 // Limited reports whether a lane is known to take no call at present: it is closed or held, or has
 // used its daily requests. Asking uses up no probe.
 func (ls *Lanes) Limited(key pace.Key) bool {
-	now := time.Now()
-	l := ls.lock(&key, now)
+	l := ls.lock(&key, time.Now())
 	defer l.mu.Unlock()
-	now = l.advance(now)
 	// A closed lane lets a probe through long before the provider's own time.
-	return l.status(now).ReadyAt.After(now) || l.refusal(&Request{Patience: now}, now) != nil
+	return l.status().ReadyAt.After(l.now) || l.refusal(&Request{Patience: l.now}) != nil
+}
+
+// An Outlook is what a lane would do with an attempt that came now.
+type Outlook struct {
+	// Wait is the likely time until it would be sent, and Least the time until any attempt could be.
+	Wait, Least time.Duration
+	// Probing is set if the provider is down or spent, so that the attempt would test it or wait for a test.
+	Probing bool
+	// Stops is set if the attempt would be refused.
+	Stops bool
+}
+
+// Outlook tells a pool how soon the lane could take d. Asking takes nothing, and uses up no probe.
+func (ls *Lanes) Outlook(d *Request) Outlook {
+	l := ls.lock(&d.Key, d.Now)
+	defer l.mu.Unlock()
+	o := Outlook{Least: l.delay(d), Probing: l.health.closure != nil || l.health.outage.isProbing(), Stops: l.refusal(d) != nil}
+	if o.Least == 0 && l.queue.len() == 0 {
+		return o
+	}
+	next := o.Least
+	if o.Least == forever {
+		o.Least, next = 0, cmp.Or(l.backlog.replies, time.Second)/time.Duration(max(l.inFlight, 1))
+	}
+	// Until calls have left the queue, the wait for the next stands for the gap between them.
+	o.Wait = max(next+scale(cmp.Or(seconds(l.backlog.service.mean), next), float64(l.queue.ahead(d))), time.Millisecond)
+	return o
 }

@@ -4,76 +4,62 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // refusal returns why d must stop rather than wait, or nil.
-func (l *lane) refusal(d *Request, now time.Time) *policy.Blocker {
-	if l.invalid {
-		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + l.rates.set.limits.Validate().Error(), Next: "correct that setting"}
+func (l *lane) refusal(d *Request) *policy.Blocker {
+	if err := l.rates.invalid; err != nil {
+		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + err.Error(), Next: "correct that setting"}
 	}
-	if c := l.health.closure; c != nil && c.stops(l.health.probing != 0, now) && !l.health.partOfProbe(d) {
-		return c.failure().Blocker(policy.StopTerminal, "", 0)
-	}
-	if l.rates.set.day != nil {
-		if wait := l.rates.set.dayDelay(now); wait > l.config.MaxWait {
-			return dailyLimitStop(now.Add(wait))
+	stop := l.health.stop(d, l.now)
+	if wait := l.rates.dayDelay(l.now); wait > l.config.maxWait && (stop == nil || stop.Stop != policy.StopTerminal) {
+		return &policy.Blocker{
+			Stop: policy.StopTerminal, Class: policy.Quota, Window: day, ReadyAt: l.now.Add(wait), ReadySource: "RequestsPerDay",
+			Reason: "has used the daily requests that were set for it", Next: "raise RequestsPerDay or run again then",
 		}
 	}
-	return l.health.pauseStop(d, now)
+	return stop
 }
 
-// pauseStop returns why d cannot sit out the hold or the outage that is in force, or nil.
-func (h *health) pauseStop(d *Request, now time.Time) *policy.Blocker {
-	if now.Before(h.heldUntil()) {
-		if stop := h.holdStop(d, h.learner.hold.readyAt(), now); stop != "" {
-			return h.learner.hold.cause.Blocker(stop, "", 0)
-		}
+// stop returns why d cannot sit out the pause that is in force, or nil.
+func (h *health) stop(d *Request, now time.Time) *policy.Blocker {
+	if h.sound() || h.partOfProbe(d) {
+		return nil
 	}
-	if o := h.outage; o.isProbing() && now.Before(o.nextProbe) && !h.partOfProbe(d) {
-		stop := h.holdStop(d, o.nextProbe, now)
-		if o.down() || o.lasting && d.Attempt > 1 {
-			stop = policy.StopWait
-		}
-		if stop != "" {
-			cause := o.cause
-			if !cause.ReadyAt.After(now) {
-				cause.ReadyAt, cause.ReadySource = time.Time{}, ""
-			}
-			return cause.Blocker(stop, "", 0)
-		}
-	}
-	return nil
-}
-
-// holdStop returns the stop of a call that cannot wait until the given time, or "".
-func (h *health) holdStop(d *Request, until, now time.Time) policy.Stop {
+	p, stop := h.pause(now), policy.StopWait
 	switch {
-	case !d.Deadline.IsZero() && until.After(d.Deadline):
-		return policy.StopDeadline
-	case until.Sub(now) > h.config.MaxWait, !d.Patience.IsZero() && until.After(d.Patience):
-		return policy.StopWait
+	case !now.Before(p.until), p.state == pace.Closed && !p.stops:
+		return nil
+	case p.state == pace.Closed:
+		stop = policy.StopTerminal
+	case p.state == pace.Down, p.stops && d.Attempt > 1:
+	case p.ready.Sub(now) > d.left(now):
+		stop = policy.StopDeadline
+	case p.ready.Sub(now) <= h.lane.config.maxWait && (d.Patience.IsZero() || !p.ready.After(d.Patience)):
+		return nil
 	}
-	return ""
+	cause := *p.cause
+	if !cause.ReadyAt.After(now) {
+		cause.ReadyAt, cause.ReadySource = time.Time{}, ""
+	}
+	return cause.Blocker(stop, "", 0)
 }
 
 // impatientStop returns the stop of d if it can go elsewhere, and what the lane has learned keeps
 // next waiting for longer than d will. It returns nil otherwise.
-func (l *lane) impatientStop(d, next *Request, now time.Time) *policy.Blocker {
+func (l *lane) impatientStop(d, next *Request) *policy.Blocker {
 	if d.Patience.IsZero() {
 		return nil
 	}
-	wait := l.learnedDelay(next, now)
-	if wait == untilWoken { // no time is known, so it waits for as long as it can
-		if now.Before(d.Patience) {
-			return nil
-		}
+	switch wait, patience := l.learnedDelay(next), max(d.Patience.Sub(l.now), 0); {
+	case wait == forever && patience == 0: // no time is known, so it has waited for as long as it could
 		return paceStop(time.Time{}, "is at its limit of calls in flight")
+	case wait != forever && wait > patience:
+		return paceStop(l.now.Add(wait), "is at its rate limit")
 	}
-	if wait == 0 || !now.Add(wait).After(d.Patience) {
-		return nil
-	}
-	return paceStop(now.Add(wait), "is at its rate limit")
+	return nil
 }
 
 // paceStop is the stop of a call that will not wait for its turn, which may be unknown.
@@ -94,15 +80,6 @@ func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 		b.Reason = "keeps failing, and the deadline comes before this call's turn"
 	}
 	return b
-}
-
-func dailyLimitStop(readyAt time.Time) *policy.Blocker {
-	return &policy.Blocker{
-		Stop: policy.StopTerminal, Class: policy.Quota, Window: day,
-		ReadyAt: readyAt, ReadySource: "RequestsPerDay",
-		Reason: "has used the daily requests that were set for it",
-		Next:   "raise RequestsPerDay or run again then",
-	}
 }
 
 const (

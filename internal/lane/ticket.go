@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"context"
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
@@ -42,178 +43,103 @@ type Result struct {
 	Limits Observed
 }
 
-// A Hold is a pause of a whole lane. The zero Hold is none.
-type Hold struct {
-	// Until is when the lane next lets an attempt go.
-	Until time.Time
-	// Closed says that calls stop meanwhile, because of a quota or billing, rather than wait.
-	Closed bool
-}
-
 // Report tells the lane the attempt's fate, as soon as it is known: for a stream, at its first
-// output. It returns the hold that this began or extended, if any. Only the first Report counts.
-func (t *Ticket) Report(r Result) Hold {
-	l := t.lane
+// output. If that begins or extends a pause of the whole lane, it returns when the lane next lets
+// an attempt go. Only the first Report counts.
+func (t *Ticket) Report(r *Result) (heldUntil time.Time) {
+	l, f := t.lane, &r.Failure
 	if l == nil || t.reported {
-		return Hold{}
+		return heldUntil
 	}
 	if r.Now.IsZero() {
 		r.Now = time.Now()
 	}
-	f := &r.Failure
 	noOutput := f.Class != "" && f.Class != policy.Truncated
-	t.reported, t.refused = true, noOutput && (f.Status != 0 || f.Unsent)
-
 	l.mu.Lock()
-	now := later(l.now, r.Now)
-	if t.refused {
-		l.refusedOpen++
-		l.account.refusedOpen++
-	}
-	l.rates.observe(t, &r.Limits, now)
-	var h Hold
-	switch {
-	case f.Class == "":
+	defer l.mu.Unlock()
+	l.now = later(l.now, r.Now)
+	if t.hear(&r.Limits, noOutput && (f.Status != 0 || f.Unsent)); f.Class == "" {
 		l.health.succeeded(t)
-	case f.Narrow:
-	case f.Class == policy.Throttled:
-		h = t.throttled(*f, now)
-	case f.Class == policy.Unavailable:
-		h = l.health.failed(t, &r, now)
-	case f.Class == policy.Quota, f.Class == policy.Billing:
-		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
-		h = l.health.close(t, f, now)
+	} else {
+		heldUntil = l.health.failed(t, r)
+		t.settle(f.Narrow)
 	}
-	t.settled(f.Narrow)
-	if now = l.advance(now); f.Class != "" {
-		l.retries.cause = f.Class
-		l.health.endProbe(t, now)
+	l.dispatchAll()
+	if l.link.save(context.Background(), t.store); f.Class == policy.Throttled && heldUntil.After(l.now) {
+		l.link.draw(context.Background(), t.store, pace.Draw{Hold: seconds(heldUntil.Sub(l.now).Seconds())})
 	}
-	if h != (Hold{}) || l.health.state(now) == pace.Down {
-		l.turnAway(now)
-	}
-	l.dispatchAll(now)
-	l.unlockAndSave(t.store)
-
-	if f.Class == policy.Throttled && !h.Until.IsZero() {
-		l.tell(t.store, pace.Draw{Hold: seconds(h.Until.Sub(now).Seconds())})
-	}
-	return h
+	return heldUntil
 }
 
-// throttled learns from the throttle that t met, and returns the hold if that makes it longer.
-func (t *Ticket) throttled(f policy.Failure, now time.Time) Hold {
+// hear notes that t's fate is known, or never will be.
+func (t *Ticket) hear(seen *Observed, refused bool) {
+	if t.reported, t.refused = true, refused; refused {
+		t.lane.level--
+		t.lane.account.level--
+	}
+	t.lane.rates.observe(t, seen, t.lane.now)
+}
+
+// settle tells the learners that t was not throttled, unless they know better, or that its fate is
+// moot. If t was a probe that has shown nothing, another may go.
+func (t *Ticket) settle(moot bool) {
 	l := t.lane
-	if t.probe {
-		l.health.reopen(t) // a provider with no quota left would have said so
+	l.learner.settle(t.number, moot)
+	if l.account.learner.settle(t.jointNumber, moot); t.probe {
+		t.probe = false
+		l.health.repeatProbe()
 	}
-	n, before := l.health.learnFrom(t), l.health.heldUntil()
-	v := verdict{sent: t.sent, level: l.level(), refusal: &f, lane: l}
-	n.refused(t.number, v, now)
-	l.account.refused(t, v, now)
-	if n.advance(now, true); n.hold.tests > 1 && now.Sub(n.hold.since) >= l.config.MaxWait {
-		l.health.giveUp(&f, now)
-	}
-	if !n.hold.until.After(later(before, now)) {
-		return Hold{}
-	}
-	return Hold{Until: n.hold.until}
-}
-
-// settled tells the learners that t was not throttled, unless they know better, or that its fate is moot.
-func (t *Ticket) settled(moot bool) {
-	t.lane.health.learner.settled(t.number, moot)
-	t.lane.account.learner.settled(t.jointNumber, moot)
 }
 
 // Done ends the attempt, whether or not it was reported. It frees its place in flight and, if
 // the usage is known, corrects its tokens as the provider does.
-func (t *Ticket) Done(used budget.Usage, known bool) {
+func (t *Ticket) Done(used budget.Usage, known bool) { t.end(&used, known) }
+
+// Unused ends an attempt that was never sent, in place of [Ticket.Done], and returns all that it took.
+func (t *Ticket) Unused() { t.end(nil, false) }
+
+func (t *Ticket) end(used *budget.Usage, known bool) {
 	l := t.lane
 	if l == nil {
 		return
 	}
 	l.mu.Lock()
-	t.leavePlace()
-	t.release()
-	var extra int64
-	if l.rates.set.tokens != nil && (known || t.refused) {
-		extra = l.rates.tokensUsed(t, used) - t.charged
+	defer l.mu.Unlock()
+	requests, tokens := t.release(used, known)
+	l.dispatchAll()
+	if l.link.save(context.Background(), t.store); t.drawn && requests|tokens != 0 {
+		l.link.draw(context.Background(), t.store, l.rates.drawFor(requests, tokens, true))
 	}
+}
+
+// release ends t, which was never sent if used is nil, and returns how that changes its charges.
+func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64) {
+	l := t.lane
+	l.link.leave(t)
 	// The lane's clock is as recent as the Report. It is read again only where it matters.
-	now := l.now
-	if waiting := l.queue.len+len(l.account.waiting) > 0; waiting || t.timed || !t.reported {
-		now = l.advance(time.Now())
+	if waiting := l.queue.len()+len(l.account.waiting) > 0; waiting || t.timed || !t.reported {
+		l.now = later(l.now, time.Now())
 	}
-	if !t.refused {
-		l.backlog.replies.add(replySpan, now.Sub(t.sent))
+	// A success is settled only here, or the next attempt would seem to be admitted beside it.
+	if t.settle(!t.reported && !known); !t.reported { // a refusal may have been on its way
+		t.hear(&Observed{}, used == nil)
 	}
-	if !t.reported {
-		t.settled(!known) // a refusal may have been on its way
-		l.rates.observe(t, &Observed{}, now)
-		l.health.endProbe(t, now)
+	if l.inFlight--; !t.refused {
+		l.level--
+		l.account.level--
+		l.backlog.replies = peak(l.backlog.replies, l.now.Sub(t.sent), replySpan)
 	}
-	if t.lane = nil; extra != 0 {
-		l.rates.set.correct(extra, t.sent, now)
-	}
-	if l.rates.forecast != nil && known && !t.refused {
-		l.rates.forecast.finished(t.load(), used)
-	}
-	l.dispatchAll(now)
-	l.unlockAndSave(t.store)
-
-	if t.drawn && extra != 0 {
-		l.tell(t.store, drawFor(l.rates.set.limits, 0, extra, true))
-	}
-}
-
-// Unused ends an attempt that was never sent, in place of [Ticket.Done], and returns all that it
-// took.
-func (t *Ticket) Unused() {
-	l := t.lane
-	if l == nil {
-		return
-	}
-	l.mu.Lock()
-	t.leavePlace()
-	now := l.advance(time.Now())
-	t.takeBack(now)
-	l.dispatchAll(now)
-	l.unlockAndSave(t.store)
-
-	if t.drawn {
-		l.tell(t.store, drawFor(l.rates.set.limits, -1, -t.charged, true))
-	}
-}
-
-// release frees t's place in flight.
-func (t *Ticket) release() {
-	l := t.lane
-	for _, count := range [...]*traffic{&l.traffic, &l.account.traffic} {
-		if count.inFlight--; t.refused {
-			count.refusedOpen--
+	l.health.ended(t, used != nil)
+	if t.lane = nil; used == nil {
+		if requests, tokens = -1, -t.charged; t.tallied {
+			l.link.credit, l.rates.spentUntil = l.link.credit+1, time.Time{}
 		}
+	} else if known || t.refused {
+		tokens = l.rates.excess(t, used)
 	}
-	if l.health.probing == t.number {
-		l.health.probing = 0
+	if l.rates.minute.limit == 0 {
+		tokens = 0
 	}
-}
-
-func (t *Ticket) takeBack(now time.Time) {
-	l := t.lane
-	t.release()
-	if t.refused = true; !t.reported {
-		l.rates.observe(t, &Observed{}, now)
-	}
-	l.health.endProbe(t, now)
-	l.rates.set.correct(-t.charged, t.sent, now)
-	t.settled(true)
-	t.lane = nil
-	l.rates.set.returnRequest(t.sent, now)
-	if t.tallied {
-		l.link.tally.credit, l.rates.set.spentUntil = l.link.tally.credit+1, time.Time{}
-	}
-	if l.health.outage.isProbing() && t.number == l.sent {
-		l.health.outage.nextProbe = now
-	}
+	l.rates.charge(requests, tokens, t.sent, l.now)
+	return requests, tokens
 }

@@ -25,6 +25,11 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 	return request
 }
 
+// A patient is a leg that tells its lane how long it will wait for a limit.
+type patient leg
+
+func (p *patient) Patience() time.Time { return p.retries.patience((*leg)(p), policy.Throttled) }
+
 // enterLane waits for the attempt's turn in its target's lane. It waits only briefly for a limit that
 // an alternate would take over from.
 func (a *Attempt) enterLane() (err error) {
@@ -52,7 +57,7 @@ func (a *Attempt) enterLane() (err error) {
 		defer resume()
 	}
 	if l.offer != nil {
-		request.FindPatience = func() time.Time { return l.retries.patience(l, policy.Throttled) }
+		request.Patient = (*patient)(l)
 	}
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
@@ -60,7 +65,7 @@ func (a *Attempt) enterLane() (err error) {
 	if !impatient || l.offer.MovesOn(b.Class) {
 		return err
 	}
-	request.Now, request.FindPatience = time.Now(), nil // no alternate would take over from this hold
+	request.Now, request.Patient = time.Now(), nil // no alternate would take over from this hold
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	return err
 }
@@ -95,7 +100,7 @@ func (a *Attempt) report() {
 		}
 		news.Failure, news.Request = result.Failure, binary.BigEndian.Uint64(l.identify(Finite).Signature[:])
 	}
-	if hold := a.ticket.Report(news); hold != (lane.Hold{}) {
-		l.record(l.run.ctx, Event{Kind: LaneHeld, Attempt: a, Until: hold.Until})
+	if until := a.ticket.Report(&news); !until.IsZero() {
+		l.record(l.run.ctx, Event{Kind: LaneHeld, Attempt: a, Until: until})
 	}
 }

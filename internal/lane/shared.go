@@ -1,0 +1,245 @@
+package lane
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+const (
+	// placeLife bounds how long a dead process holds places. A live one renews each every placeRenewal,
+	// so that a place outlives two renewals that fail.
+	placeLife, placeRenewal = 30 * time.Second, 8 * time.Second
+	// placePoll is how often a full lane asks for a place. A process that misses several polls loses its turn.
+	placePoll, placePatience = 25 * time.Millisecond, 250 * time.Millisecond
+)
+
+// confirm asks the store's leave for a ticket that the lane has granted. If it is refused, the
+// ticket is taken back, and the lane has learned why. The lane must be unlocked.
+func (t *Ticket) confirm(ctx context.Context, s pace.Store, nested bool) bool {
+	l := t.lane
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	k := l.link
+	t.store = s
+	allowed := k.countDay(ctx, t) && k.enter(ctx, t, nested)
+	if allowed && k.claimProbe(ctx, t) && k.drawShared(ctx, t) {
+		return true
+	}
+	t.release(nil, false)
+	// The queue is left for the caller to dispatch, when it has returned to its place.
+	if l.turnAway(); l.queue.len() > 0 {
+		l.wake(max(k.roomAt.Sub(l.now), time.Millisecond))
+	}
+	return false
+}
+
+// claimProbe reports whether t is no probe, or the one among all processes that is due.
+func (k *link) claimProbe(ctx context.Context, t *Ticket) bool {
+	c := k.lane.health.closure
+	if due := t.probe && c != nil; !due || c.reopening(k.lane.now) || k.saving {
+		return true
+	}
+	_, yielded := k.write(ctx, t.store, true)
+	t.probe = !yielded
+	return t.probe
+}
+
+// drawShared reports whether the limits and holds that are shared between machines let t go.
+func (k *link) drawShared(ctx context.Context, t *Ticket) bool {
+	l := k.lane
+	delay, ok := k.draw(ctx, t.store, l.rates.drawFor(1, t.charged, false))
+	if !ok || delay == (pace.Delay{}) {
+		t.drawn = ok
+		return true
+	}
+	if k.roomAt = l.now.Add(delay.Wait); delay.Hold > 0 {
+		n := l.learnFrom(l.config, t.number, t.sent)
+		n.hold.cause = policy.Failure{Class: policy.Throttled, ReadyAt: l.now.Add(delay.Hold), ReadySource: "a shared hold"}
+		n.hold.until, n.refusedAt = later(n.hold.until, n.hold.cause.ReadyAt), l.now
+	}
+	return false
+}
+
+// draw passes d to s, and reports whether that is a Pacer and has answered.
+func (k *link) draw(ctx context.Context, s pace.Store, d pace.Draw) (delay pace.Delay, ok bool) {
+	p, shared := s.(pace.Pacer)
+	ok = shared && k.ask(ctx, func(ctx context.Context) (err error) {
+		delay, err = p.Pace(ctx, k.name, d)
+		return err
+	})
+	return delay, ok
+}
+
+// drawFor returns the Draw for so many requests and tokens. Shared tokens have a bucket but no
+// window, so its burst and a minute of its rate together stay within the limit.
+func (r *rates) drawFor(requests, tokens int64, force bool) pace.Draw {
+	charge := func(n int64, perSecond, burst float64) pace.Charge {
+		if perSecond <= 0 {
+			return pace.Charge{}
+		}
+		return pace.Charge{Cost: seconds(float64(n) / perSecond), Slack: seconds(max(burst-float64(n), 0) / perSecond)}
+	}
+	perSecond, burst := r.requestPace()
+	return pace.Draw{
+		Requests: charge(requests, perSecond, float64(burst)),
+		Tokens:   charge(tokens, 0.94*r.tokens.perSecond, 0.05*float64(r.limits.TokensPerMinute)),
+		Force:    force,
+	}
+}
+
+// countDay reports whether the count in the store lets t go. It unlocks the lane meanwhile.
+func (k *link) countDay(ctx context.Context, t *Ticket) bool {
+	l := k.lane
+	if l.rates.day.limit == 0 {
+		return true
+	}
+	k.uncounted++
+	defer func() { k.uncounted-- }()
+	for working := true; working && k.credit <= 0 && l.rates.day.limit > 0; {
+		switch written := k.written; {
+		case l.now.Before(l.rates.spentUntil):
+			return false
+		case written == nil:
+			working = k.writeDay(ctx, t.store)
+		default:
+			l.mu.Unlock()
+			select {
+			case <-written:
+			case <-ctx.Done():
+				working = false
+			}
+			l.mu.Lock()
+		}
+	}
+	k.credit, t.tallied = k.credit-1, true
+	return true
+}
+
+// writeDay adds to the store's count what is owed, and as many of those who wait as the limit allows.
+func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
+	l := k.lane
+	limit, record, owed, wanted := l.rates.day.limit, k.dayRecord, -k.credit, k.uncounted
+	var counted *window
+	var added int64
+	k.written = make(chan struct{})
+	ok = k.ask(ctx, func(ctx context.Context) error {
+		return update(ctx, s, "day "+k.name, &record, 2*day, func() string { // no host has a space in it
+			now := time.Now()
+			counted = parseDay(record, limit, now)
+			if added = owed + min(max(limit-counted.used-owed, 0), wanted); added == 0 {
+				return record
+			}
+			counted.add(added, now)
+			return formatDay(counted)
+		})
+	})
+	close(k.written)
+	if k.written = nil; ok {
+		if k.dayRecord, k.credit = record, k.credit+added; k.credit <= 0 && l.rates.day.limit == limit {
+			l.rates.spentUntil = l.now.Add(counted.delay(1, l.now))
+		}
+	}
+	return ok
+}
+
+const dayVersion = 1
+
+// formatDay returns a JSON list of the version, the start in seconds since 1970, and each slot's count.
+func formatDay(w *window) string {
+	text, _ := json.Marshal(append([]int64{dayVersion, w.start.Add(time.Second - 1).Unix()}, w.counts...)) // numbers always encode
+	return string(text)
+}
+
+// parseDay returns the slots of a record that still count. It leaves out what it cannot read.
+func parseDay(record string, limit int64, now time.Time) *window {
+	w := &window{limit: limit, slot: day / windowSlots}
+	var numbers []int64
+	if json.Unmarshal([]byte(record), &numbers) == nil && len(numbers) > 2 && numbers[0] == dayVersion {
+		for i, count := range numbers[2:] {
+			if at := time.Unix(numbers[1], 0).Add(time.Duration(i) * w.slot); now.Sub(at) < day+w.slot && at.Sub(now) < w.slot {
+				w.add(bounded(count), at)
+			}
+		}
+	}
+	return w
+}
+
+// crowded reports whether other processes keep the lane's calls waiting. It allows a nil k.
+func (k *link) crowded() bool { return k != nil && !k.askAt.IsZero() }
+
+// delay returns how long d must wait for other processes. It allows a nil k.
+func (k *link) delay(d *Request) time.Duration {
+	switch {
+	case k == nil:
+		return 0
+	case d.Nested:
+		return k.roomAt.Sub(k.lane.now)
+	}
+	return later(k.roomAt, k.askAt).Sub(k.lane.now)
+}
+
+// askAgain moves the next request for a place, if the lane is crowded. It allows a nil k.
+func (k *link) askAgain(after time.Duration) {
+	if k.crowded() {
+		k.askAt = k.lane.now.Add(after)
+	}
+}
+
+func (k *link) id(t *Ticket) string { return k.process + strconv.FormatUint(t.number, 10) }
+
+// enter reports whether the InFlight that is shared between machines lets t go.
+func (k *link) enter(ctx context.Context, t *Ticket, nested bool) bool {
+	l, number := k.lane, t.number
+	gate, shared := t.store.(pace.Gate)
+	if !shared || l.rates.limits.InFlight <= 0 {
+		k.askAt = time.Time{}
+		return true
+	}
+	if k.places == nil {
+		k.process, k.places = rand.Text(), map[uint64]*time.Timer{}
+	}
+	place := pace.Place{ID: k.id(t), Process: k.process, Limit: l.rates.limits.InFlight, Life: placeLife, Patience: placePatience}
+	if nested {
+		place.Limit = math.MaxInt32
+	}
+	var entered bool
+	enter := func(ctx context.Context) (err error) {
+		entered, err = gate.Enter(ctx, k.name, place)
+		return err
+	}
+	if k.ask(ctx, enter) && !entered {
+		k.askAt = l.now.Add(placePoll)
+		return false
+	}
+	// A request that failed may have landed, so it too is renewed and freed.
+	place.Limit = 0
+	k.places[number] = l.after(placeRenewal, func() {
+		if k.ask(context.Background(), enter); k.places[number] != nil {
+			k.places[number].Reset(placeRenewal)
+		}
+	})
+	if k.askAgain(0); l.queue.len() == 0 {
+		k.askAt = time.Time{}
+	}
+	l.dispatch()
+	return true
+}
+
+// leave frees t's place in a Gate, if it has one. It allows a nil k.
+func (k *link) leave(t *Ticket) {
+	if k == nil || k.places[t.number] == nil {
+		return
+	}
+	k.places[t.number].Stop()
+	delete(k.places, t.number)
+	id, gate := k.id(t), t.store.(pace.Gate)
+	k.ask(context.Background(), func(ctx context.Context) error { return gate.Leave(ctx, k.name, id) })
+	k.askAgain(0)
+}
