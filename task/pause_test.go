@@ -354,3 +354,32 @@ func BenchmarkEach(b *testing.B) {
 		})
 	}
 }
+
+// An undeclared write may have made its first request before its second was throttled.
+func TestAPauseRepeatsAThrottledStepOnlyIfThatIsSafe(t *testing.T) {
+	notMade := func(context.Context) (int, bool, error) { return 0, false, nil }
+	for name, c := range map[string]struct {
+		effect task.Effect
+		checks task.Checks[int]
+		runs   int
+	}{
+		"undeclared": {runs: 1},
+		"atomic":     {effect: task.AtomicWrite, runs: 4},
+		"checked":    {checks: task.Checks[int]{Check: notMade}, runs: 4},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			runs := 0
+			_, err := task.Each(t.Context(), task.Batch{MaxPause: time.Hour}, []int{1}, func(ctx context.Context, _ int) error {
+				_, err := task.DoChecked(ctx, task.Step{Name: "bill and mail", Effect: c.effect}, c.checks, func(context.Context) (int, error) {
+					if runs++; runs < 4 {
+						return 0, errors.New("HTTP 429 Too Many Requests")
+					}
+					return runs, nil
+				})
+				return err
+			})
+			want(t, "runs", runs, c.runs)
+			want(t, "it finished", err == nil, c.runs > 1)
+		})
+	}
+}

@@ -52,11 +52,12 @@ func (w *writing) succeeded(r *run) {
 func (w *writing) failed(r *run) {
 	l, try := r.leg, r.standing.answersTo
 	// A step with an undeclared effect may have done anything before it failed.
-	if ran := r.Effect == writes.Write && l.attempts > 0; !w.doubt && !ran {
+	ran := r.Effect == writes.Write && l.attempts > 0
+	if !w.doubt && !ran {
 		w.setUnderWay(r, false)
 	}
-	if r.Effect == writes.Write && l.result().Inner != nil {
-		r.at.Scope.Book.NoteUnrecorded() // only a call inside it is known to have been refused
+	if ran && (!l.result().Cleared || l.result().Inner != nil) {
+		r.at.Scope.Book.NoteUnrecorded()
 	}
 	if !w.doubt || !r.standing.writes {
 		return
