@@ -114,6 +114,11 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 			return batch.Result{Failed: err != nil, Charged: budget.Amount{Tokens: r.Tokens, Cost: r.Cost}}
 		},
 	})
+	for i := range outcomes {
+		if outcomes[i].Receipt == nil { // runtime.Goexit has left its work
+			outcomes[i] = Item{&Receipt{Outcome: Failed}, scope.ErrPanicked}
+		}
+	}
 	readyAt, err := summary(outcomes)
 	if !readyAt.IsZero() {
 		at.Scope.NoteReady(readyAt)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -47,5 +48,12 @@ func TestEachStartsNothingAfterCancellation(t *testing.T) {
 	})
 	if ran != 1 || !errors.Is(err, context.Canceled) || outcomes[4].Receipt.Outcome != task.Failed {
 		t.Errorf("%d ran; got %v", ran, err)
+	}
+}
+
+func TestAnItemThatExitsItsGoroutineHasFailed(t *testing.T) {
+	outcomes, err := task.Each(t.Context(), task.Batch{}, []int{1}, func(context.Context, int) error { runtime.Goexit(); return nil })
+	if err == nil || outcomes[0].Receipt.Outcome != task.Failed {
+		t.Errorf("got %v", err)
 	}
 }
