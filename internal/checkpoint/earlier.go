@@ -11,3 +11,6 @@ func (s *Scope) Has(name string, input resume.Fingerprint) bool {
 	slot.Leave()
 	return slot.found != nil
 }
+
+// Owner returns what tells this run from the task's others. It is empty with no store.
+func (s *Scope) Owner() string { return s.run.owner }

@@ -19,6 +19,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
 	"github.com/retrywise-go/retrywise/internal/fair"
+	"github.com/retrywise-go/retrywise/internal/turns"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
@@ -86,7 +87,7 @@ type Scope struct {
 	run          *checkpoint.Run // set once it holds a lease
 	ownRun       *checkpoint.Run // set if its keys derive from its own ID alone
 	carried      *carried        // set if its budget is kept among its checkpoints
-	agents       atomic.Pointer[agents]
+	agents       atomic.Pointer[turns.Log]
 
 	mu *sync.Mutex // shared by a whole tree of scopes; guards the rest
 	progress

@@ -2,10 +2,8 @@ package scope
 
 import (
 	"context"
-	crand "crypto/rand"
 	"crypto/sha256"
 	"iter"
-	"sync"
 
 	"github.com/retrywise-go/retrywise/internal/checkpoint"
 	"github.com/retrywise-go/retrywise/internal/turns"
@@ -13,37 +11,23 @@ import (
 	"github.com/retrywise-go/retrywise/resume"
 )
 
-// agents is what a scope knows of the agents in it. Most scopes have none.
-type agents struct {
-	log turns.Log
-
-	// A scope that can be run again, by its ID or as an item of a batch, names its run
-	// in the marks of unguarded tools.
-	marking sync.Mutex
-	run     string
-}
-
-func (s *Scope) ownAgents() *agents {
-	if s.agents.Load() == nil {
-		s.agents.CompareAndSwap(nil, &agents{run: crand.Text()})
-	}
-	return s.agents.Load()
-}
-
 // Turns returns the conversations of the task that s is or belongs to. Each pass through a
 // batch item has its own, as each run does.
 func (s *Scope) Turns() *turns.Log {
 	for !s.Task && s.Item == nil && s.parent != nil {
 		s = s.parent
 	}
-	return &s.ownAgents().log
+	if s.agents.Load() == nil {
+		s.agents.CompareAndSwap(nil, new(turns.Log))
+	}
+	return s.agents.Load()
 }
 
 // Logs yields the conversations of s and of the scopes around it, innermost first.
 func (s *Scope) Logs() iter.Seq[*turns.Log] {
 	return func(yield func(*turns.Log) bool) {
 		for up := s; up != nil; up = up.parent {
-			if a := up.agents.Load(); a != nil && !yield(&a.log) {
+			if log := up.agents.Load(); log != nil && !yield(log) {
 				return
 			}
 		}
@@ -52,8 +36,8 @@ func (s *Scope) Logs() iter.Seq[*turns.Log] {
 
 // drain lets the writes of the scope's agents reach its store, and then forgets their turns.
 func (s *Scope) drain() {
-	if a := s.agents.Load(); a != nil {
-		a.log.Drain()
+	if log := s.agents.Load(); log != nil {
+		log.Drain()
 		s.agents.Store(nil)
 	}
 }
@@ -71,20 +55,16 @@ type Mark struct {
 
 // Mark returns the mark of a tool, at a position that is stored.
 func (at Position) Mark(tool string) Mark {
-	s := at.Scope
-	for s.run == nil && s.Item == nil && s.parent != nil {
-		s = s.parent
-	}
-	a := s.ownAgents()
-	a.marking.Lock()
-	defer a.marking.Unlock()
+	at.Scope.mu.Lock()
+	defer at.Scope.mu.Unlock()
 	slot := at.Checkpoints.Claim("unguarded tool", resume.Choice, sha256.Sum256([]byte(tool)))
 	slot.Leave() // a tool has one mark, however often it is called
 	run, _ := slot.Saved()
-	return Mark{Earlier: len(run) > 0 && string(run) != a.run, set: len(run) > 0, run: a.run, slot: slot, book: at.Scope.Book}
+	own := at.Checkpoints.Owner()
+	return Mark{Earlier: len(run) > 0 && string(run) != own, set: len(run) > 0, run: own, slot: slot, book: at.Scope.Book}
 }
 
-// Set makes the mark, if no run has.
+// Set makes the mark, if no run has. A batch that pauses will not run the item again.
 func (m Mark) Set(ctx context.Context) {
 	m.book.NoteUnrecorded()
 	if !m.set {
