@@ -99,7 +99,7 @@ func through(p http.RoundTripper) *http.Client {
 // ask adds results with these IDs, and asks for the next turn.
 func (c *conversation) ask(ctx context.Context, ids ...string) error {
 	f := formats[c.name]
-	var results, tools []string
+	var results []string
 	for _, id := range ids {
 		results = append(results, fmt.Sprintf(f.result, id))
 	}
@@ -109,6 +109,12 @@ func (c *conversation) ask(ctx context.Context, ids ...string) error {
 		results = []string{fmt.Sprintf(holder, strings.Join(results, ", "))}
 	}
 	c.messages = append(c.messages, results...)
+	return c.send(ctx)
+}
+
+func (c *conversation) send(ctx context.Context) error {
+	f := formats[c.name]
+	var tools []string
 	for _, name := range c.tools {
 		tools = append(tools, fmt.Sprintf(`{"name":%q}`, name))
 	}

@@ -101,15 +101,24 @@ func TestLostWriteStopsInDoubt(t *testing.T) {
 
 func TestHalfAnObjectNeverReachesATool(t *testing.T) {
 	eachFramework(t, func(r *rig) {
-		p := llmtest.New(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
-			return llmtest.Answer{ToolCalls: []llmtest.ToolCall{{Name: "invoice", Arguments: `{"item":"Acme, for Ma`}}}
-		}})
-		err := r.run(p, r.guarded(task.Write, steady, "invoice"))
-		if b, ok := policy.AsBlocker(err); !ok || b.Class != policy.Truncated {
-			r.Errorf("got %v, want a truncated reply", err)
+		// fantasy would mend each of these, and close it.
+		for _, arguments := range []string{`{"item":"Acme, for Ma`, "{\"item\":\"Acme,\nfor Ma", `{'item':'Ac`, "```json\n{\"item\":\"Ac"} {
+			p := llmtest.New(llmtest.Config{Answer: func(llmtest.Request) llmtest.Answer {
+				return llmtest.Answer{ToolCalls: []llmtest.ToolCall{{Name: "invoice", Arguments: arguments}}}
+			}})
+			err := r.run(p, r.guarded(task.Write, steady, "invoice"))
+			if b, ok := policy.AsBlocker(err); !ok || b.Class != policy.Truncated {
+				r.Errorf("%q: got %v, want a truncated reply", arguments, err)
+			}
+			r.wantCalls("")
 		}
-		r.wantCalls("")
 	})
+}
+
+func TestLangchaingoFindsAToolInAnyCase(t *testing.T) {
+	r := &rig{T: t, framework: langchaingoAgent, calls: map[string]int{}}
+	r.wantDone(r.run(model("invoice a", "Invoice a"), r.guarded(task.Write, numbered, "invoice")))
+	r.wantCalls("invoice a: 1")
 }
 
 func TestCirclesStopWithinTwelveTurns(t *testing.T) {

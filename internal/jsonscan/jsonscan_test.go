@@ -121,26 +121,17 @@ func TestRandomDocumentsAndTheirPrefixes(t *testing.T) {
 	}
 }
 
-func TestLastAndText(t *testing.T) {
+func TestText(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for range 2000 {
-		array, text := []byte(randomValue(rng, 1, 3)), []byte(randomValue(rng, 2, 0))
-		var elements []json.RawMessage
-		var last []byte
+		text := []byte(randomValue(rng, 2, 0))
 		var decoded string
-		if err := errors.Join(json.Unmarshal(array, &elements), json.Unmarshal(text, &decoded)); err != nil {
+		if err := json.Unmarshal(text, &decoded); err != nil {
 			t.Fatal(err)
-		}
-		if n := len(elements); n > 0 && bytes.ContainsAny(elements[n-1][:1], "[{") {
-			last = elements[n-1]
-		}
-		if got := Last(array); !bytes.Equal(got, last) {
-			t.Fatalf("Last(%q) = %q, want %q", array, got, last)
 		}
 		if got := Text(text); string(got) != decoded {
 			t.Fatalf("Text(%q) = %q, want %q", text, got, decoded)
 		}
-		Last(array[:rng.IntN(len(array))]) // it must not panic
 	}
 }
 

@@ -53,7 +53,7 @@ func (s *saving) recall(l *leg) (replayed bool, err error) {
 		return false, storeStop("cannot read its checkpoint", s.slot.Err())
 	case s.slot.Diverged():
 		return false, divergence(s.slot.RefusedAs(), r.at.Scope.Book)
-	case s.slot.Moved() && !r.at.Scope.Book.HasDeclared():
+	case s.slot.Moved() && r.at.Scope.Book.Changes() == 0:
 		return false, &policy.Blocker{
 			Stop:   policy.StopDiverged,
 			Reason: "was made with this input by an earlier run, at another level of the task's batches, children or steps",
@@ -106,7 +106,7 @@ func divergence(refusedAs policy.Class, book *writes.Book) error {
 			Next:   "run it with the earlier input, or check that write and then forget the task or use a new ID",
 		}
 	}
-	if book.HasDeclared() {
+	if book.Changes() > 0 {
 		return nil
 	}
 	b := &policy.Blocker{

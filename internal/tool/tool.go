@@ -12,6 +12,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/internal/turns"
+	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/resume"
 	"github.com/retrywise-go/retrywise/task"
@@ -108,6 +109,7 @@ func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent
 		defer log.Writing()()
 		a.Prepare(t.Name, func(calls []turns.Call) { t.expect(at, calls) })
 	}
+	book := at.Scope.Book
 	var own, earlier *turns.Run
 	switch {
 	case t.Repeatable:
@@ -117,7 +119,7 @@ func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent
 		own, earlier = a.Read(action)
 	default:
 		var stop *policy.Blocker
-		if own, earlier, stop = a.Claim(action, t.Presumed); stop != nil {
+		if own, earlier, stop = a.Claim(action, t.Presumed, book.Changes()); stop != nil {
 			return output, halt(at.Scope, stop)
 		}
 	}
@@ -126,32 +128,35 @@ func (t *Tool[In, Out]) once(ctx context.Context, log *turns.Log, a *turns.Agent
 	}
 	defer close(own.Done)
 	own.Failed, own.Err = true, scope.ErrPanicked
-	if earlier != nil && failed(ctx, earlier) {
+	if earlier != nil && stillFails(ctx, earlier, book) {
 		output, own.Err = t.repeat(ctx, earlier)
 	} else {
 		output, own.Failed, own.Err = t.run(ctx, a, input)
 	}
-	own.Result = output
+	own.Result, own.Changes = output, book.Changes()
 	return output, own.Err
 }
 
-// failed waits for a run, and reports whether it has failed or ctx has ended first.
-func failed(ctx context.Context, r *turns.Run) bool {
+// ended waits for a run, and reports whether it has ended before ctx.
+func ended(ctx context.Context, r *turns.Run) bool {
 	select {
 	case <-r.Done:
-		return r.Failed
 	case <-ctx.Done():
-		return true
 	}
+	return ctx.Err() == nil
+}
+
+// stillFails waits for a run, and reports whether it has failed with no change since, or ctx has ended.
+func stillFails(ctx context.Context, r *turns.Run, book *writes.Book) bool {
+	return !ended(ctx, r) || r.Failed && r.Changes == book.Changes()
 }
 
 // repeat waits for an earlier run, and returns its result.
 func (t *Tool[In, Out]) repeat(ctx context.Context, earlier *turns.Run) (output Out, err error) {
-	succeeded := !failed(ctx, earlier)
-	if err := ctx.Err(); err != nil {
-		return output, err
+	if !ended(ctx, earlier) {
+		return output, ctx.Err()
 	}
-	if output, _ = earlier.Result.(Out); succeeded && t.Again != nil {
+	if output, _ = earlier.Result.(Out); !earlier.Failed && t.Again != nil {
 		output = t.Again(output)
 	}
 	return output, earlier.Err

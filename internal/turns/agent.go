@@ -25,9 +25,20 @@ type Call struct {
 	Unknown bool
 }
 
-// IsCut reports whether arguments are the beginning of a JSON object and no more.
+// IsCut reports whether arguments are the beginning of an object and no more. They need not be strict
+// JSON, since a framework may mend a raw newline, a bare key or a code fence, and close the object too.
 func IsCut(arguments string) bool {
-	return strings.HasPrefix(strings.TrimSpace(arguments), "{") && jsonscan.Check([]byte(arguments)) == jsonscan.Short
+	text := strings.TrimPrefix(strings.Trim(arguments, "` \t\r\n"), "json")
+	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "{") {
+		return false
+	}
+	doc := []byte(text)
+	if strings.HasSuffix(text, "}") { // then a stray quote is no sign of a cut
+		return jsonscan.Check(doc) == jsonscan.Short
+	}
+	var s jsonscan.Scanner
+	s.Reset(doc)
+	return s.Skip() == nil
 }
 
 // Cut returns the stop for a reply that was cut short while it asked for a tool.

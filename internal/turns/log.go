@@ -5,10 +5,10 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/jsonscan"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -18,7 +18,7 @@ const maxThreads = 1024
 // A Log holds the conversations of one task. The zero Log is empty, and it is safe for concurrent use.
 //
 // Several agents may share a task, and a framework tells neither the transport nor a tool which is
-// which. So a request goes on with the conversation whose last call it answers, or whose last request
+// which. So a request goes on with the conversation whose last calls it answers, or whose last request
 // it extends, and a tool's call belongs to the conversation that is waiting for it.
 type Log struct {
 	mu      sync.Mutex
@@ -35,9 +35,8 @@ type Log struct {
 // A Thread is an agent whose turns are read from requests and replies.
 type Thread struct {
 	Agent
-	// The Log's lock guards these. asked is the request that led to the current turn.
+	// asked is the request that led to the current turn. The Log's lock guards it.
 	asked Prompt
-	ids   [][]byte
 }
 
 // A Prompt stands for the messages of a request: it is the length and the hash of their list, up to
@@ -79,24 +78,52 @@ func (l *Log) prompts(messages []byte) (whole Prompt, beginnings []Prompt) {
 // Find returns the conversation that a request with these messages goes on with, or nil.
 func (l *Log) Find(messages []byte) (*Thread, Prompt) {
 	p, beginnings := l.prompts(messages)
-	last := jsonscan.Last(messages)
+	l.mu.Lock()
+	idle := len(l.threads) == 0
+	l.mu.Unlock()
+	if idle {
+		return nil, p
+	}
+	latest := latestResults(messages)
+	quotes := func(text string) bool { return text != "" && holds(latest, `"`+text+`"`) }
+	byName := !holds(latest, `call_id"`, `use_id"`, `UseId"`) // Gemini's and Ollama's results need no ID
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return best(l.threads, func(t *Thread) (score int) {
-		if slices.ContainsFunc(t.ids, func(id []byte) bool { return bytes.Contains(last, id) }) {
-			score += 2
-		}
-		if slices.Contains(beginnings, t.asked) {
-			score += 2
-		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		for _, sign := range [...]bool{
+			slices.Contains(beginnings, t.asked),
+			slices.ContainsFunc(t.current.calls, func(c Call) bool { return quotes(c.ID) }),
+			byName && slices.ContainsFunc(t.current.calls, func(c Call) bool { return quotes(c.Name) }),
+		} {
+			if sign {
+				score += 2
+			}
+		}
 		if score > 0 && !t.current.ended && len(t.current.waiting)+t.current.running == 0 {
 			score++ // among conversations that read alike, this one is due to ask
 		}
 		return score
 	}), p
+}
+
+// latestResults returns the messages from the model's last role on, or nil if they tell of no tool. A
+// framework may put words of its own after the results, so the last message alone is not enough.
+func latestResults(messages []byte) []byte {
+	start := bytes.LastIndex(messages, []byte(`"assistant"`))
+	if start < 0 {
+		start = max(0, bytes.LastIndex(messages, []byte(`"model"`)))
+	}
+	if latest := messages[start:]; holds(latest, `"tool`, `"function`) {
+		return latest
+	}
+	return nil
+}
+
+func holds(text []byte, anyOf ...string) bool {
+	return slices.ContainsFunc(anyOf, func(part string) bool { return bytes.Contains(text, []byte(part)) })
 }
 
 // best returns the last thread with the highest score above 0, or nil.
@@ -123,12 +150,7 @@ func (l *Log) Replied(t *Thread, to Prompt, calls []Call) {
 	if t == nil {
 		t = new(Thread)
 	}
-	t.asked, t.ids = to, nil
-	for _, c := range calls {
-		if c.ID != "" {
-			t.ids = append(t.ids, []byte(`"`+c.ID+`"`))
-		}
-	}
+	t.asked = to
 	t.Begin(calls)
 	l.threads = append(l.threads[max(0, len(l.threads)+1-maxThreads):], t)
 }
@@ -137,7 +159,7 @@ func (l *Log) Replied(t *Thread, to Prompt, calls []Call) {
 func (l *Log) Start(tool string, fits func(Call) bool) *Agent {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	isTool := func(c Call) bool { return c.Name == tool }
+	isTool := func(c Call) bool { return strings.EqualFold(c.Name, tool) } // as langchaingo finds a tool
 	t := best(l.threads, func(t *Thread) int {
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -14,6 +14,8 @@ type Run struct {
 	Result any
 	Failed bool
 	Err    error
+	// Changes is how many changes had been declared when it ended. A later one may have cured its failure.
+	Changes int
 
 	turn    int // the last in which it was asked for
 	repeats int // the later turns in which it was
@@ -40,13 +42,14 @@ type writeBook struct {
 // model may repeat it in one turn as often as it likes, and in one later turn. Then it is stopped.
 //
 // A tool that is only presumed to write may be a test, whose result another write changes. It runs
-// again after a write that it has not followed before.
-func (a *Agent) Claim(action Action, presumed bool) (own, earlier *Run, stop *policy.Blocker) {
+// again after a write that it has not followed before. changes is how many have been declared.
+func (a *Agent) Claim(action Action, presumed bool, changes int) (own, earlier *Run, stop *policy.Blocker) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	b := &a.writes
 	w := b.latest[action]
-	if w != nil && w.turn == a.number {
+	cured := w != nil && w.failed() && w.Changes != changes
+	if w != nil && w.turn == a.number && !cured {
 		return nil, w, nil
 	}
 	if presumed && b.last != action && !sameActions(a.before, a.current.calls) {

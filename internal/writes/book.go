@@ -19,7 +19,7 @@ type Book struct {
 	doubts map[resume.Fingerprint]struct{}
 
 	failures failures
-	declared bool
+	changes  int // that were declared
 	// unrecorded is set after a write that a rerun would repeat.
 	unrecorded bool
 	// waitsFor lists the requests that have met a limit or an outage, if mayWait is set.

@@ -174,7 +174,7 @@ func (b *Book) Succeeded(keeper *Book, id *Identity, doubt bool) {
 func (b *Book) Declare(what string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.declared = true
+	b.changes++
 	for keeper := b; keeper != nil; keeper = keeper.parent {
 		for _, variants := range keeper.failures.bySignature {
 			for _, f := range variants {
@@ -186,12 +186,12 @@ func (b *Book) Declare(what string) {
 	}
 }
 
-// HasDeclared reports whether a change was declared in b, or in a book around it.
-func (b *Book) HasDeclared() bool {
+// Changes returns how many changes were declared in b, and in the books around it.
+func (b *Book) Changes() (n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b != nil && !b.declared {
-		b = b.parent
+	for ; b != nil; b = b.parent {
+		n += b.changes
 	}
-	return b != nil
+	return n
 }
