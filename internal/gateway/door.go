@@ -22,6 +22,9 @@ const tokenHeader = "Retrywise-Token"
 // keyHeaders are where SDKs put their key, and so where a client may put the token instead.
 var keyHeaders = [...]string{"Authorization", "X-Api-Key", "X-Goog-Api-Key", "Api-Key"}
 
+// keyParameter is Gemini's other place for a key, in the query.
+const keyParameter = "key"
+
 // minToken puts a token beyond guessing, since nothing slows a guesser down.
 const minToken = 16
 
@@ -62,7 +65,7 @@ func (d *door) admit(r *http.Request, own bool) *refusal {
 		return refuse(http.StatusForbidden, "a browser's requests are not forwarded; the status page is at /retrywise/")
 	case d.token == "" && !isLoopback(r.Host):
 		return refuse(http.StatusForbidden, "with no token set, the host must be localhost or a loopback address")
-	case d.token == "", d.matches(r.Header.Get(tokenHeader)), d.keyHeader(r) != "":
+	case d.token == "", d.matches(r.Header.Get(tokenHeader)), d.keyHeader(r) != "", d.matches(r.URL.Query().Get(keyParameter)):
 		return nil
 	}
 	// A browser repeats a password by itself, so that opens only what spends nothing.

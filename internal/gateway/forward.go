@@ -40,6 +40,7 @@ func (g *Gateway) forward(w patientWriter, r *http.Request) *refusal {
 	out.Body, out.ContentLength, out.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
 	g.upstreams[i].authorize(out, &g.door)
 	g.upstreams[i].proxy.ServeHTTP(w, out)
+	w.allowWrite() // for the mark that ends a stream, which may come long after its last event
 	return nil
 }
 

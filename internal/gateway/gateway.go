@@ -205,8 +205,12 @@ type patientWriter struct {
 	control *http.ResponseController
 }
 
-func (w patientWriter) Write(p []byte) (int, error) {
+func (w patientWriter) allowWrite() {
 	_ = w.control.SetWriteDeadline(time.Now().Add(writeTimeout)) // a writer with no connection needs none
+}
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	w.allowWrite()
 	return w.ResponseWriter.Write(p)
 }
 

@@ -159,6 +159,8 @@ func TestWhoseKeyIsSent(t *testing.T) {
 		{keyed(), chatPath, []string{"Api-Key: " + token, "Authorization: Bearer " + clientKey}, "Api-Key: " + ownKey},
 		{keyed(), "/v1/messages", []string{"Retrywise-Token: " + token}, "X-Api-Key: " + ownKey},
 		{keyed(), chatPath + "?key=" + clientKey, []string{"Retrywise-Token: " + token}, "X-Goog-Api-Key: " + ownKey},
+		{keyed(), chatPath + "?key=" + token, nil, "X-Goog-Api-Key: " + ownKey},
+		{passing, chatPath + "?key=" + token, []string{"X-Goog-Api-Key: " + token}, "X-Goog-Api-Key: "},
 	} {
 		r := newRig(t, llmtest.Config{}, c.Settings)
 		r.want(200, "POST "+c.path, c.headers...)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -28,7 +29,11 @@ type upstream struct {
 func newUpstream(c config.Upstream, rt http.RoundTripper, keys []string, log *slog.Logger) *upstream {
 	u := &upstream{Upstream: c, keys: keys}
 	u.proxy = httputil.ReverseProxy{
-		Rewrite: u.rewrite, Transport: rt, ModifyResponse: u.conceal, BufferPool: &buffers,
+		Rewrite: u.rewrite, Transport: rt, BufferPool: &buffers,
+		ModifyResponse: func(resp *http.Response) error {
+			u.relocate(resp.Header, resp.Request.URL)
+			return u.conceal(resp)
+		},
 		// The transport's own events say what went wrong. These errors may quote a URL, with its key.
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelWarn),
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, _ error) {
@@ -52,6 +57,12 @@ func (u *upstream) authorize(r *http.Request, d *door) {
 	for _, name := range [...]string{"Connection", "Upgrade", "Http2-Settings", "Expect"} {
 		r.Header.Del(name)
 	}
+	query := r.URL.Query()
+	inQuery := slices.ContainsFunc(query[keyParameter], func(key string) bool { return u.APIKey != "" || d.matches(key) })
+	if inQuery {
+		query.Del(keyParameter)
+		r.URL.RawQuery = query.Encode()
+	}
 	if u.APIKey == "" {
 		return
 	}
@@ -61,9 +72,8 @@ func (u *upstream) authorize(r *http.Request, d *door) {
 			delete(r.Header, name)
 		}
 	}
-	if query := r.URL.Query(); query.Has("key") { // Gemini's other place
-		query.Del("key")
-		r.URL.RawQuery, place = query.Encode(), cmp.Or(place, "X-Goog-Api-Key")
+	if inQuery {
+		place = cmp.Or(place, "X-Goog-Api-Key")
 	}
 	switch place {
 	case "":
@@ -89,6 +99,24 @@ func (u *upstream) rewrite(r *httputil.ProxyRequest) {
 		}
 	}
 	r.SetURL(u.URL)
+}
+
+// relocate keeps a client that follows a Location, from the reply to a request for from, on this upstream
+// and behind the gateway. As it came, it would take the client's key to another upstream, or the token to
+// the provider.
+func (u *upstream) relocate(h http.Header, from *url.URL) {
+	location := h.Get("Location")
+	if location == "" {
+		return
+	}
+	to, err := from.Parse(location)
+	if err != nil {
+		return // nor can the client follow it
+	}
+	if to.Scheme == u.URL.Scheme && strings.EqualFold(to.Host, u.URL.Host) && under(to.Path, strings.TrimSuffix(u.URL.Path, "/")) {
+		to = &url.URL{Path: u.Path + to.Path, RawPath: u.Path + to.EscapedPath(), RawQuery: to.RawQuery}
+	}
+	h.Set("Location", to.String())
 }
 
 // maxErrorBody is as much of an error as is searched for keys, and passed on.
