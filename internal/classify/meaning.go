@@ -24,12 +24,30 @@ type meaning struct {
 	fixed bool
 	// loose marks evidence that passing failures have been seen to share.
 	loose bool
+	// yields marks a wording that counts for nothing in a 5xx which expects another try.
+	yields bool
 	// added marks a user's own rule, which is believed.
 	added bool
 }
 
 // meanings is tried in order: misleading wordings, then exact codes, then prose, then the status.
-var meanings = slices.Concat(disguises, exactCodes, gatewayFaults, limitMeanings, requestMeanings, transientMeanings, statusMeanings)
+var meanings = slices.Concat(disguises, exactCodes, gatewayFaults, limitMeanings, yielding(requestMeanings), transientMeanings, statusMeanings)
+
+func yielding(meanings []meaning) []meaning {
+	for i := range meanings {
+		meanings[i].yields = true
+	}
+	return meanings
+}
+
+// expectsRetry reports whether a server has failed, and says that the failure will pass.
+func (e *evidence) expectsRetry() bool {
+	if !serverFault(e.status) {
+		return false
+	}
+	return e.headers.get("retryafter|retryafterms") != "" ||
+		e.says(phrase{"temporar|please retry|something went wrong"}, phrase{"try again|retry", "later|shortly|moment|second|minute"})
+}
 
 func (m *meaning) matches(e *evidence) bool {
 	under := m.under
@@ -42,7 +60,10 @@ func (m *meaning) matches(e *evidence) bool {
 	if m.codes == "" && m.says == nil && m.test == nil {
 		return true
 	}
-	return m.shownBy(e) && (m.unless == "" || !e.says(phrase{m.unless}))
+	if !m.shownBy(e) || m.yields && e.expectsRetry() {
+		return false
+	}
+	return m.unless == "" || !e.says(phrase{m.unless})
 }
 
 func (m *meaning) shownBy(e *evidence) bool {

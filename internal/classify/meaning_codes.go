@@ -25,6 +25,12 @@ var disguises = []meaning{
 	},
 	tooManyAtOnce,
 	{
+		// llama-server's slots share one cache, and all their calls fail when it is full. A prompt that
+		// is too long by itself gets other words.
+		name: "shared context full", class: Unavailable, under: is(0, http.StatusInternalServerError), narrow: true,
+		says: []phrase{{"context size has been exceeded"}},
+	},
+	{
 		name: "request larger than the limit", class: TooLarge,
 		test: func(e *evidence) bool { return e.limit.exceedsWholeLimit() },
 	},

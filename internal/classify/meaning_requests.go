@@ -38,7 +38,7 @@ var requestMeanings = []meaning{
 		},
 		// vLLM and gateways take the prompt from the window, and then refuse what is left for output.
 		test:   func(e *evidence) bool { return e.says(phrase{"max tokens"}) && e.mentions("at least 1, got -") },
-		unless: "rate limit|throttl|please wait|enqueued|maximum output for|output tokens per request|deadline exceeded|took too long|taking too long",
+		unless: "rate limit|throttl|please wait|queue|enqueued|maximum output for|output tokens per request|deadline exceeded|took too long|taking too long",
 	},
 	{
 		name: "content policy", class: Content, under: aboutRequest,

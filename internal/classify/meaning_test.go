@@ -49,6 +49,7 @@ var fixtures = map[string][]Reply{
 		said(429, "Slow down", "X-Ratelimit-Limit-Req-Minute", "0"),
 		raw(429, `{"error":{"details":[{"violations":[{"quotaId":"RequestsPerDay"},{"quotaId":"RequestsPerMinute"}]}]}}`),
 	},
+	"shared context full":           {coded(500, "server_error", "Context size has been exceeded."), said(200, "Context size has been exceeded.")},
 	"request larger than the limit": {said(429, "Refused on tokens per minute (TPM): Limit 500, Requested 501.")},
 	"paid feature":                  {said(429, "Long context calls need extra usage.")},
 	"credit short of this request":  {said(402, "You asked for 900 tokens and can only afford 20.")},
@@ -184,6 +185,26 @@ var fixtures = map[string][]Reply{
 		said(400, "That service tier is unavailable."), said(400, "A name is required. Try again later."),
 		said(400, "Guardrails need a text content block."), said(400, "InternalError.InvalidParameter: bad range"),
 	},
+}
+
+func TestAServerFaultThatExpectsARetryGetsOne(t *testing.T) {
+	for _, r := range []Reply{
+		said(503, "The model was not found on this node.", "Retry-After", "2"),
+		said(503, "Authentication failed, please retry."),
+		said(500, "The input is too long for the free workers. Try again later."),
+		said(502, "The content filter failed temporarily."),
+		coded(500, "invalid_request_error", "Sorry, something went wrong."),
+		said(500, "The message queue is too long."),
+	} {
+		if f := classify(r); f.Class != Unavailable {
+			t.Errorf("%d %s: got %s by %q", r.Status, r.Body, f.Class, f.Rule)
+		}
+	}
+	for _, r := range []Reply{said(400, "The input is too long. Try again later."), said(500, "The input is too long. Shorten it and try again.")} {
+		if f := classify(r); f.Class != TooLarge {
+			t.Errorf("%d %s: got %s by %q", r.Status, r.Body, f.Class, f.Rule)
+		}
+	}
 }
 
 func TestEachRuleDecidesItsFixtures(t *testing.T) {
