@@ -52,7 +52,9 @@ type Config struct {
 	// WholeStreams holds each stream to its end, so that any cut can be retried. The default holds
 	// it only until its first output.
 	WholeStreams bool
-	// FirstOutputTimeout is how long an attempt may give no output. The default is 10 minutes.
+	// FirstOutputTimeout is how long an attempt may give no output. The default is 10 minutes, or the
+	// SDK's own timeout if that is longer, and gives way to IdleTimeout once a stream shows that its model is
+	// reasoning.
 	FirstOutputTimeout time.Duration
 	// IdleTimeout is how long it may then go without more. Keep-alives are not output. The default is
 	// 30 minutes, since some providers send nothing while a model writes a long tool call.

@@ -69,8 +69,10 @@ func (c *modelCall) call(lapse *loop.Lapse, p *hostPool) loop.Call {
 	if c.info.Write {
 		call.Effect = effectOf(c.own.req)
 	}
-	if c.own.spread(p); p != nil && p.keyed && lapse != nil {
-		lapse.Expires = time.Time{} // the request's own credential goes unused
+	if c.own.spread(p); lapse != nil {
+		if c.options = c.options.allowing(lapse.Timeout); p != nil && p.keyed {
+			lapse.Expires = time.Time{} // the request's own credential goes unused
+		}
 	}
 	if c.info.Format.Embedding() {
 		call.Kind = loop.Embedding

@@ -76,6 +76,18 @@ const (
 	defaultIdleTimeout        = 30 * time.Minute
 )
 
+func (o *Options) waitsByDefault() bool { return o.FirstOutputTimeout == defaultFirstOutputTimeout }
+
+// allowing returns o for a caller who has given its SDK this long for an attempt, and means it to have that.
+func (o *Options) allowing(timeout time.Duration) *Options {
+	if timeout <= defaultFirstOutputTimeout || !o.waitsByDefault() {
+		return o
+	}
+	// Whole minutes keep the calls of one client alike, for the races that compare them.
+	longer := Options{FirstOutputTimeout: timeout.Truncate(time.Minute) + time.Minute}
+	return new(longer.over(o))
+}
+
 // options returns those of a call that has none of its own.
 func (c *Config) options() *Options {
 	return &Options{

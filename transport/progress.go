@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/wire"
@@ -22,7 +21,7 @@ const (
 // Only waiting for the provider uses it up, so a slow reader is never taken for a stall.
 type patience struct {
 	left time.Duration
-	// begun is set by the first output. Until then the attempt's own timeout runs.
+	// begun is set by the first progress. Until then the attempt's own timeout runs.
 	begun bool
 	// answered is set while the answer is whole, and left is what remains of closingTime.
 	answered bool
@@ -50,7 +49,7 @@ func (g *guard) await(limit time.Duration) (wire.Event, error) {
 	switch answered := g.events.Answered(); {
 	case answered && !p.answered:
 		*p = patience{left: min(closingTime, g.exchange.options().IdleTimeout), begun: true, answered: true}
-	case !answered && (e.Output || p.answered):
+	case !answered && (p.answered || g.progresses(e)):
 		*p = patience{left: g.exchange.options().IdleTimeout, begun: true}
 	case !waitedFrom.IsZero():
 		p.left -= time.Since(waitedFrom)
@@ -58,26 +57,32 @@ func (g *guard) await(limit time.Duration) (wire.Event, error) {
 	return e, nil
 }
 
+// progresses reports whether e shows the model at work. Reasoning that is withheld does, unless the caller
+// has chosen a time for the first output.
+func (g *guard) progresses(e wire.Event) bool {
+	return e.Output || e.Thinks && (g.patience.begun || g.exchange.options().waitsByDefault())
+}
+
 // maxFinishLanes bounds a finishMemory. A lane that is forgotten is learned again from one stream.
 const maxFinishLanes = 1 << 14
 
-// A finishMemory knows the lanes whose streams have had a finish reason.
+// A finishMemory knows how the streams of each lane finish.
 type finishMemory struct {
 	mu    sync.Mutex
-	lanes map[uint64]*atomic.Bool
+	lanes map[uint64]*wire.Habits
 }
 
 var finishSeed = maphash.MakeSeed()
 
-func (m *finishMemory) of(key pace.Key) *atomic.Bool {
+func (m *finishMemory) of(key pace.Key) *wire.Habits {
 	id := maphash.Comparable(finishSeed, key) // the key's strings may belong to a request
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.lanes[id] == nil {
 		if m.lanes == nil || len(m.lanes) >= maxFinishLanes {
-			m.lanes = map[uint64]*atomic.Bool{}
+			m.lanes = map[uint64]*wire.Habits{}
 		}
-		m.lanes[id] = new(atomic.Bool)
+		m.lanes[id] = new(wire.Habits)
 	}
 	return m.lanes[id]
 }

@@ -56,7 +56,7 @@ func (x *modelExchange) receiveStream(resp *http.Response, gzipped bool, r *loop
 		resp.Header.Del("Content-Length")
 	}
 	g.events = x.info().NewStream(resp.Header, source)
-	g.events.Finishes = x.target.call.transport.finishes.of(x.target.Key)
+	g.events.Habits = x.target.call.transport.finishes.of(x.target.Key)
 
 	complete, err := g.hold()
 	if err != nil {

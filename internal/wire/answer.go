@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
@@ -15,6 +16,7 @@ func (f *findings) unusualFinish(value []byte) {
 	case "OTHER", "5", "IMAGE_OTHER", "NO_IMAGE":
 		f.vague = true
 	default:
+		f.note(foundError, endsInOneOf(reason, failedFinishes))
 		if Spoils(reason) {
 			f.spoiled++
 		}
@@ -28,15 +30,19 @@ func Spoils(reason []byte) bool {
 	case "10", "12": // the Gemini API's numbers for the first two spoiledFinishes
 		return true
 	}
-	for _, name := range spoiledFinishes {
-		if n := len(reason) - len(name); n >= 0 && bytes.EqualFold(reason[n:], []byte(name)) {
-			return true
-		}
-	}
-	return false
+	return endsInOneOf(reason, spoiledFinishes)
 }
 
-var spoiledFinishes = [...]string{
+func endsInOneOf(reason []byte, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return bytes.EqualFold(reason[max(len(reason)-len(name), 0):], []byte(name))
+	})
+}
+
+// failedFinishes name the failure of the server, and spoiledFinishes that of the model.
+var failedFinishes = []string{"error", "timeout", "abort", "insufficient_system_resource"}
+
+var spoiledFinishes = []string{
 	"MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE", // Gemini
 	"MISSING_THOUGHT_SIGNATURE", "malformed_model_output", "malformed_tool_use", // the last two are Bedrock's
 	"FinishReasonMalformedFunctionCall", // as Vertex's Go client prints it
@@ -74,3 +80,34 @@ func (d *replyReader) otherMember() {
 		d.note(foundForeign, jsonscan.Filled(d.Value()) && holdsMore)
 	}
 }
+
+// A sign is a member of a reply, with the values that count, as JSON. With none, any value counts.
+type sign struct {
+	key    string
+	values []string
+}
+
+// ownReply are the signs of a text format's own reply, to which providers keep adding members.
+var ownReply = []sign{
+	{"object", []string{`"chat.completion"`, `"text_completion"`, `"response"`}},
+	{"type", []string{`"message"`}},
+	{key: "usageMetadata"}, {key: "modelVersion"}, {key: "promptFeedback"},
+}
+
+var failure = []sign{
+	{"status", []string{`"error"`, `"failed"`}},
+	{"success", []string{"false"}},
+	{key: "error_msg"}, {key: "error_message"}, {key: "errorMessage"},
+}
+
+var accepted = []sign{{"status", []string{`"queued"`, `"pending"`, `"accepted"`, `"submitted"`, `"starting"`, `"processing"`, `"running"`}}}
+
+func shows(doc []byte, signs []sign) bool {
+	return slices.ContainsFunc(signs, func(s sign) bool {
+		value := jsonscan.Get(doc, s.key)
+		return s.values == nil && jsonscan.Filled(value) || slices.Contains(s.values, string(value))
+	})
+}
+
+// isTicket reports whether doc names a job that has been started, which a retry would start again.
+func isTicket(doc []byte) bool { return shows(doc, accepted) && jsonscan.Get(doc, "id") != nil }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/iotest"
 )
@@ -27,6 +26,14 @@ func TestWhatCountsAsAnAnswer(t *testing.T) {
 		{OpenAIChat, `{"choices":[{"message":{"content":""},"finish_reason":"stop"}]}`, empty},
 		{OpenAIChat, `{"choices":[{"message":{"content":"a"}}]}`, answer},
 		{OpenAIChat, `{"request_id":"deferred"}`, answer},
+		{OpenAIChat, `{"object":"chat.completion","request_id":"1"}`, none},
+		{OpenAIChat, `{"status":"error","reason":"busy"}`, none},
+		{OpenAIChat, `{"error_code":18,"error_msg":"busy"}`, none},
+		{OpenAIEmbeddings, `{"success":false,"trace":"1"}`, none},
+		{OllamaGenerate, `{"id":"job-1","status":"queued"}`, answer},
+		{OllamaGenerate, `{"status":"queued"}`, none},
+		{Anthropic, `{"type":"message","context_management":{"applied_edits":[]}}`, none},
+		{Gemini, `{"usageMetadata":{"promptTokenCount":4},"modelStatus":{"modelStage":"PREVIEW"}}`, none},
 		{OpenAIResponses, `{"id":"1","output":[]}`, none},
 		{OpenAIResponses, `{"status":"completed","output":[]}`, empty},
 		{OpenAIResponses, `{"status":"queued","output":[]}`, answer},
@@ -76,7 +83,7 @@ func TestOllamaMayEmbedNothing(t *testing.T) {
 func TestAStreamWithNoFinishReason(t *testing.T) {
 	usage := data(`{"choices":[],"usage":` + chatUsage + `}`)
 	counted := data(`{"choices":[{"delta":{"content":"a"}}],"usage":` + chatUsage + `}`)
-	var finishes atomic.Bool
+	var habits Habits
 	for _, c := range []struct {
 		body string
 		want error
@@ -91,7 +98,7 @@ func TestAStreamWithNoFinishReason(t *testing.T) {
 		{chatText + usage + chatDone, ErrCut}, // the server has shown that it sends them
 	} {
 		s := (&Request{Format: OpenAIChat, Choices: 1}).NewStream(nil, strings.NewReader(c.body))
-		s.Finishes = &finishes
+		s.Habits = &habits
 		var err error
 		for err == nil {
 			_, err = s.Next()

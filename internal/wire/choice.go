@@ -11,8 +11,6 @@ func (d *replyReader) finishReason() bool {
 	switch string(value) {
 	case `"FINISH_REASON_UNSPECIFIED"`, `"null"`:
 		return false
-	case `"error"`, `"ERROR"`, `"network_error"`, `"insufficient_system_resource"`, `"abort"`:
-		d.found |= foundError
 	case `"length"`, `"LENGTH"`, `"max_tokens"`, `"MAX_TOKENS"`, `"model_length"`,
 		`"model_context_window_exceeded"`, `"CONTINUATION"`, geminiMaxTokens:
 		d.capped = true

@@ -36,13 +36,17 @@ func (d *replyReader) contentMember() {
 		d.content()
 	case "arguments", "args", "input":
 		d.produced(d.Value())
-	case "data", "audio", "image", "images", "inlineData", "signature", "redactedContent":
+	case "audio":
+		d.audio()
+	case "data", "image", "images", "inlineData", "signature", "redactedContent":
 		d.note(foundOutput, jsonscan.Filled(d.Value()))
 	case "type":
 		switch name := d.text(); string(name) {
 		case "tool_use", "function_call", "custom_tool_call", "computer_call", "shell_call",
 			"local_shell_call", "apply_patch_call", "mcp_approval_request":
 			d.tools = true
+		case "thinking", "reasoning":
+			d.found |= foundThought
 		default: // A tool that the provider runs itself may work for minutes before any text.
 			d.meter.toolRan(name)
 			d.note(foundOutput, bytes.HasSuffix(name, []byte("_call")) || bytes.HasSuffix(name, []byte("_tool_use")))
@@ -50,6 +54,18 @@ func (d *replyReader) contentMember() {
 	default:
 		d.Value()
 	}
+}
+
+// audio reads a piece of speech. OpenAI's streams end with one that holds only the time at which the
+// speech expires, in place of a finish reason.
+func (d *replyReader) audio() {
+	value := d.Value()
+	if m := jsonscan.Object(value); m.Next() && string(m.Key) == "expires_at" && !m.Next() {
+		d.found |= foundFinish
+		d.choices.mark(0, true)
+		return
+	}
+	d.note(foundOutput, jsonscan.Filled(value))
 }
 
 // repeatedContent reads output that deltas may have delivered already, without counting it twice.

@@ -64,7 +64,7 @@ func EndpointOf(req *http.Request, body []byte) *Endpoint {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 		return &otherRead
 	case http.MethodPost:
-		if e, _ := findEndpoint(req.URL.Path); e.provenBy(req, body) {
+		if e, _ := findEndpoint(req.URL.Path); e.provenBy(req, body) && !e.mayWrite(req, body) {
 			return e
 		}
 	}
@@ -72,10 +72,22 @@ func EndpointOf(req *http.Request, body []byte) *Endpoint {
 }
 
 func (e *Endpoint) provenBy(req *http.Request, body []byte) bool {
-	if e.format != 0 { // It names no model, which a server that has only one allows.
-		return e.format == OpenAIChat && jsonscan.Get(body, "messages") != nil
+	if e.format == 0 {
+		return e.proof == "" || fromProviderSDK(req) || jsonscan.Get(body, e.proof) != nil
 	}
-	return e.proof == "" || fromProviderSDK(req) || jsonscan.Get(body, e.proof) != nil
+	// It names no model, which a stored prompt or a server that has only one allows, or it is compressed.
+	chat := e.format == OpenAIChat && jsonscan.Get(body, "messages") != nil
+	return chat || e.bills != nil && fromProviderSDK(req)
+}
+
+// mayWrite reports whether a request in e's format has, or could hide, a member that makes it a write.
+func (e *Endpoint) mayWrite(req *http.Request, body []byte) bool {
+	if e.format == 0 {
+		return false
+	}
+	r := Request{Rough: true}
+	r.Read(e.format, req.URL, body)
+	return r.Write || e.format == OpenAIResponses && jsonscan.Check(body) != jsonscan.Valid
 }
 
 // providerSDKs are the starts of User-Agent headers.

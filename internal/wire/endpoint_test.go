@@ -21,6 +21,11 @@ func TestEndpointOf(t *testing.T) {
 		{"POST /v2/rerank", "", `{"query":"q","documents":["a"]}`, Generates},
 		{"POST /v1beta/decisions", "google-genai-sdk/1.0", `{}`, Generates},
 		{"POST /v1/chat/completions", "", `{"messages":[]}`, Generates},
+		{"POST /v1/responses", "OpenAI/Go 3", `{"prompt":{"id":"pmpt_1"}}`, Generates},
+		{"POST /v1/embeddings", "OpenAI/Python 2", `{"input":"text"}`, Generates},
+		{"POST /v1/responses", "OpenAI/Go 3", `{"prompt":{"id":"pmpt_1"},"conversation":"conv_1"}`, Writes},
+		{"POST /v1/responses", "OpenAI/Go 3", "\x1f\x8b", Writes},
+		{"POST /v1/chat/completions", "", `{"messages":[],"tools":[{"type":"mcp"}]}`, Writes},
 		{"POST /v1/messages/batches", "", "", Writes},
 		{"POST /v1/files", "OpenAI/Go 3", "", Writes},
 

@@ -17,6 +17,7 @@ const (
 	foundForeign                        // such a member that may hold an answer
 	foundChoices                        // a list of choices, even an empty one
 	foundPending                        // a job that has been accepted, and is fetched later
+	foundThought                        // a piece of reasoning, even one with no text
 )
 
 // findings is what a reply's documents have held so far, and says what that amounts to. It reads nothing.
@@ -69,21 +70,26 @@ func (f *findings) modelFailed(n int64) bool {
 	return f.vague && !f.hasOutput() && f.choices.done(n)
 }
 
-// answers reports whether the object that was read as a whole reply to r holds an answer.
-func (f *findings) answers(r *Request) bool {
+// answers reports whether doc, which was read as a whole reply to r, holds an answer.
+func (f *findings) answers(r *Request, doc []byte) bool {
 	switch {
 	case f.modelFailed(f.choices.begun):
 		return false
 	case f.hasOutput(), f.hasAny(foundFinish | foundPending), f.emptyTurn():
 		return true
 	case f.format.Embedding(): // Ollama loads a model when it is given nothing to embed.
-		return f.hasAny(foundAnswer|foundForeign) || f.format == OllamaEmbed && r.Input == 0
+		return f.has(foundAnswer) || f.foreignAnswer(doc) || f.format == OllamaEmbed && r.Input == 0
 	case f.has(foundChoices):
 		return false
 	case f.format == BedrockInvoke: // a model's own reply may have any shape
 		return f.hasAny(foundOther | foundAnswer)
 	}
-	return f.has(foundForeign) && !f.has(foundWhole)
+	return f.foreignAnswer(doc) && !shows(doc, ownReply)
+}
+
+// foreignAnswer reports whether doc may be the answer of a service that shares the format's path.
+func (f *findings) foreignAnswer(doc []byte) bool {
+	return isTicket(doc) || f.has(foundForeign) && !f.has(foundWhole) && !shows(doc, failure)
 }
 
 // emptyTurn reports whether the model has finished without producing anything.

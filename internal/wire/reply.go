@@ -80,7 +80,7 @@ func (r *Request) ReadReply(h http.Header, body []byte) (Reply, error) {
 		return reply, &Failed{Body: body}
 	case d.has(foundUnfinished):
 		return reply, ErrCut
-	case first == '{' && !d.answers(r):
+	case first == '{' && !d.answers(r, doc):
 		return reply, ErrNoAnswer
 	}
 	reply.Empty = d.emptyTurn()

@@ -25,15 +25,25 @@ type Event struct {
 	Raw []byte
 	// Output is set if the event carries text, reasoning, a tool call or a finish.
 	Output bool
+	// Thinks is set if it opens or closes a piece of reasoning, whose text the provider may withhold.
+	Thinks bool
 	// Last marks the closing event of a complete stream. Padding may follow it, but no usage.
 	Last bool
 }
 
+// Habits are what the streams of one server have shown of the way in which it ends them.
+type Habits struct {
+	// finishes is set by a finish reason. Until then, a stream may end without one.
+	finishes atomic.Bool
+	// goesOn is set by output after a finish reason, which then says nothing of the end.
+	goesOn atomic.Bool
+}
+
 // A Stream splits a streamed reply into events and judges each. It is not safe for concurrent use.
 type Stream struct {
-	// Finishes may be set before the first event. It is shared by the streams of one server, and
-	// records that one of them has had a finish reason. Until then, final usage and [DONE] will do.
-	Finishes *atomic.Bool
+	// Habits are the stream's own, unless those of its server are put here before the first event.
+	Habits *Habits
+	own    Habits
 
 	request *Request
 	body    io.Reader
@@ -55,7 +65,7 @@ type Stream struct {
 	usageBehind bool
 	// usageFinal is set while the latest word is a usage report, and not one of a running count.
 	usageFinal bool
-	// wentOn is set once output has followed a finish, which then says nothing of the end.
+	// wentOn is set while there is output after the latest finish.
 	wentOn bool
 	// sawText is set while stray text is the latest word, and empty by a finish with no output yet.
 	sawText, empty bool
@@ -69,7 +79,7 @@ type Stream struct {
 // since servers often send the wrong content type.
 func (r *Request) NewStream(h http.Header, body io.Reader) *Stream {
 	s := &Stream{request: r, body: body, choices: r.Choices}
-	s.reader.format, s.reader.measure = r.Format, true
+	s.Habits, s.reader.format, s.reader.measure = &s.own, r.Format, true
 	s.reader.meter.termsAsked = r.termsAsked
 	a := formats[r.Format].api
 	s.framer.byLine = a == &ollamaAPI
@@ -141,7 +151,7 @@ func (s *Stream) Abort(line string) []byte {
 }
 
 // Answered reports whether the answer is all there, so that only usage and a closing mark can follow.
-func (s *Stream) Answered() bool { return s.closed || s.finished(s.choices) && !s.wentOn }
+func (s *Stream) Answered() bool { return s.closed || s.finished(s.choices) && !s.Habits.goesOn.Load() }
 
 // Conclude takes an answered stream as complete, though its server has not ended it.
 func (s *Stream) Conclude() { s.complete, s.err = true, io.EOF }
@@ -256,11 +266,11 @@ func (s *Stream) judge(raw []byte) (Event, error) {
 		feedLines(raw)
 	}
 	s.closed = d.has(foundLast) && !f.inArray
-	// A client cannot parse an array that never closes.
-	s.complete = s.closed || s.finished(s.choices) && !f.inArray
+	unclosed := f.inArray || s.wentOn // a client cannot parse an array that never closes
+	s.complete = s.closed || s.finished(s.choices) && !unclosed
 	s.start += len(raw)
 	f.next()
-	return Event{Raw: raw, Output: d.hasAny(foundOutput | foundFinish), Last: s.closed}, nil
+	return Event{Raw: raw, Output: d.hasAny(foundOutput | foundFinish), Thinks: d.has(foundThought), Last: s.closed}, nil
 }
 
 // finished reports whether at least n choices have finished, and no other has begun. Asked for one
@@ -286,7 +296,7 @@ func (s *Stream) sentinel() error {
 // From any other server, the same bytes are a gateway's way to close a dead stream.
 func (s *Stream) endsUnmarked() bool {
 	d := &s.reader
-	if !d.format.isCompletion() || s.Finishes != nil && s.Finishes.Load() {
+	if !d.format.isCompletion() || s.Habits.finishes.Load() {
 		return false
 	}
 	return s.usageFinal && d.hasOutput() && d.choices.finished == 0
@@ -299,7 +309,7 @@ func (s *Stream) bareJSON(doc []byte) error {
 	}
 	d := &s.reader
 	if s.documents == 1 && d.has(foundWhole) {
-		if !d.answers(s.request) {
+		if !d.answers(s.request, doc) {
 			return ErrNoAnswer
 		}
 		d.found |= foundLast | foundFinish
@@ -321,7 +331,9 @@ func (s *Stream) document(doc, report []byte, event bool) error {
 	s.sawText = false
 	s.usageBehind = d.meter.reports == reports && (s.usageBehind || d.pieces > pieces)
 	if d.has(foundOutput) {
-		d.wrote, s.wentOn = true, s.wentOn || finished
+		if d.wrote, s.wentOn = true, finished; finished {
+			s.Habits.goesOn.Store(true)
+		}
 		s.usageFinal = d.meter.reports > reports && reports == 0
 	} else if d.meter.reports > reports {
 		s.usageFinal = true
@@ -338,14 +350,16 @@ func (s *Stream) document(doc, report []byte, event bool) error {
 // finish judges a document that ends a choice, or the reply.
 func (s *Stream) finish() error {
 	d := &s.reader
-	if s.Finishes != nil && d.choices.finished > 0 {
-		s.Finishes.Store(true)
+	if d.choices.finished > 0 {
+		s.Habits.finishes.Store(true)
 	}
-	s.empty = d.emptyTurn()
-	// Anthropic's closing event says nothing of how the turn went.
-	unexplained := d.format == Anthropic && d.choices.finished == 0 && !d.hasOutput()
-	if unexplained || d.modelFailed(s.choices) {
+	s.empty, s.wentOn = d.emptyTurn(), false
+	// Anthropic's closing event says nothing of how the turn went, and gateways end a dead stream with it.
+	switch unexplained := d.format == Anthropic && d.choices.finished == 0; {
+	case unexplained && !d.hasOutput(), d.modelFailed(s.choices):
 		return ErrNoAnswer
+	case unexplained && s.Habits.finishes.Load():
+		return ErrCut
 	}
 	return nil
 }
