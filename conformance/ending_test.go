@@ -104,6 +104,30 @@ func TestAServerThatGoesOnAfterAFinishReason(t *testing.T) {
 	}, streamed)
 }
 
+func TestGenaiGoesOnFromItsCheckpoints(t *testing.T) {
+	under(t, []clients.Client{clients.GenAI}, func(r *rig) {
+		var script []respelling
+		for _, token := range []string{"QQ==", "Qg==", "Qw==", "RA=="} {
+			hop := `{"candidates":[{"continuationToken":"` + token + `"}]}`
+			if r.mode == streamed {
+				hop = "data: " + hop + "\n\n"
+			}
+			script = append(script, edited(func(string) string { return hop }))
+		}
+		r.serveRespelled(script...)
+		r.succeed(r.Context())
+		r.wantRequests(5, 5)
+	})
+}
+
+func TestAToolsQuotaLeavesTheLaneOpen(t *testing.T) {
+	under(t, []clients.Client{clients.GenAI}, func(r *rig) {
+		r.serve(once(llmtest.Raw(429, nil, `{"error":{"code":429,"message":"Quota exceeded for metric: search_grounding_requests_per_day"}}`)))
+		r.fail(r.Context())
+		r.succeed(r.Context())
+	}, plain)
+}
+
 func TestMessageStopAloneEndsNoTurn(t *testing.T) {
 	closed := replacing(`event: message_delta\n.*\n\n`, "")
 	under(t, []clients.Client{clients.Anthropic}, func(r *rig) {

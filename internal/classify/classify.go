@@ -69,7 +69,7 @@ func (e *evidence) failure(m *meaning, now time.Time) Failure {
 	if f.Class.RateLimit() {
 		f.Limit = e.limit.Limit
 		f.Limit.Window = cmp.Or(f.Limit.Window, e.limit.refillWindow(w.body.wait))
-		f.Narrow = f.Narrow || e.says(oneCaller...)
+		f.Narrow = f.Narrow || e.says(someCalls...)
 	}
 	if h := w.choose(f.Class); h.given() {
 		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source

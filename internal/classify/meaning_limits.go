@@ -16,8 +16,9 @@ const (
 	renewing terms = "daily|per day|weekly|monthly included|for the past|今日|每日|per min"
 )
 
-// oneCaller marks a gateway's limit on one of the end users who share a key.
-var oneCaller = []phrase{{"end user|enduser|customer|for tag|tag budget", "budget|limit"}}
+// someCalls marks a limit that leaves a lane's other calls free: a gateway's on one of the end users who
+// share a key, or a provider's on one of its tools.
+var someCalls = []phrase{{"end user|enduser|customer|for tag|tag budget", "budget|limit"}, {"grounding|web search"}}
 
 // limitMeanings tell a limit that lifts soon from one that lifts at a reset, or when someone pays.
 var limitMeanings = []meaning{

@@ -95,6 +95,7 @@ func TestAStreamWithNoFinishReason(t *testing.T) {
 		{chatRole + usage + chatDone, ErrCut},
 		{chatText + usage, ErrCut},
 		{chatText + chatFinish, io.EOF},
+		{chatText + data(`{"choices":[{"index":1,"finish_reason":"stop"}]}`) + chatRole + chatDone, io.EOF},
 		{chatText + usage + chatDone, ErrCut}, // the server has shown that it sends them
 	} {
 		s := (&Request{Format: OpenAIChat, Choices: 1}).NewStream(nil, strings.NewReader(c.body))

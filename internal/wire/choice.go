@@ -41,6 +41,8 @@ func (d *replyReader) choiceList() {
 				d.content()
 			case "finish_reason", "finishReason":
 				finished = d.finishReason()
+			case "continuationToken": // genai goes on from this checkpoint, where a retry would start again
+				d.note(foundOutput, jsonscan.Filled(d.Value()))
 			case "error":
 				d.errorValue()
 			case "groundingMetadata":
@@ -66,7 +68,6 @@ func (d *replyReader) soleFinishReason() {
 // A choiceSet knows which choices of a stream have begun and which have finished.
 type choiceSet struct {
 	begun, finished int64
-	latestFinished  bool
 	first           choiceState
 	rest            []choiceState
 }
@@ -74,7 +75,6 @@ type choiceSet struct {
 type choiceState struct{ begun, finished bool }
 
 func (c *choiceSet) mark(index int64, finished bool) {
-	c.latestFinished = finished
 	state := &c.first
 	if index > 0 {
 		if missing := int(index) - len(c.rest); missing > 0 {

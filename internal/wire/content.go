@@ -45,7 +45,7 @@ func (d *replyReader) contentMember() {
 		case "tool_use", "function_call", "custom_tool_call", "computer_call", "shell_call",
 			"local_shell_call", "apply_patch_call", "mcp_approval_request":
 			d.tools = true
-		case "thinking", "reasoning":
+		case "thinking", "reasoning", "thought":
 			d.found |= foundThought
 		default: // A tool that the provider runs itself may work for minutes before any text.
 			d.meter.toolRan(name)

@@ -1,6 +1,10 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
+)
 
 var interactionsAPI = api{
 	keyHeader: geminiAPI.keyHeader,
@@ -63,6 +67,8 @@ func (d *replyReader) interactionsMember() bool {
 	case "steps", "outputs":
 		d.found |= foundAnswer | foundWhole
 		d.finalContent()
+	case "continuation_token": // genai goes on from this checkpoint, where a retry would start again
+		d.note(foundOutput, jsonscan.Filled(d.Value()))
 	case "status":
 		d.found |= foundAnswer
 		d.status()

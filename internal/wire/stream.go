@@ -277,7 +277,7 @@ func (s *Stream) judge(raw []byte) (Event, error) {
 // choice, some servers number each chunk in place of it.
 func (s *Stream) finished(n int64) bool {
 	c := &s.reader.choices
-	return c.done(n) || s.choices == 1 && c.latestFinished
+	return c.done(n) || s.choices == 1 && c.finished > 0 && !s.wentOn
 }
 
 // sentinel reads a mark that no more events follow. It excuses choices that never began, as some
@@ -331,7 +331,7 @@ func (s *Stream) document(doc, report []byte, event bool) error {
 	s.sawText = false
 	s.usageBehind = d.meter.reports == reports && (s.usageBehind || d.pieces > pieces)
 	if d.has(foundOutput) {
-		if d.wrote, s.wentOn = true, finished; finished {
+		if d.wrote, s.wentOn = true, s.wentOn || finished; finished {
 			s.Habits.goesOn.Store(true)
 		}
 		s.usageFinal = d.meter.reports > reports && reports == 0
