@@ -127,3 +127,19 @@ func (q *commitQueue) passLead() {
 		q.leader.turn <- true
 	}
 }
+
+// logWait is long enough for our own readers and writers, and costs little beside another program's.
+const logWait = 100 * time.Millisecond
+
+// applyLog copies the log's changes into the file itself. A crash leaves the log as a second file, which a
+// copy or a container's mount easily loses, and a write must not start while only that knows of it.
+// The changes are durable already, so it gives up if the file stays busy.
+func (s *Store) applyLog(ctx context.Context) {
+	for start := time.Now(); ; time.Sleep(time.Millisecond) {
+		var busy, pages, moved int
+		err := s.writer.QueryRowContext(ctx, "PRAGMA wal_checkpoint(FULL)").Scan(&busy, &pages, &moved)
+		if err != nil || busy == 0 || time.Since(start) > logWait {
+			return
+		}
+	}
+}

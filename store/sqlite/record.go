@@ -68,7 +68,7 @@ func (s *Store) Is(other resume.Store) bool { return other == resume.Store(s) }
 // Put adds r or replaces the record with its key. The record is on disk when Put returns.
 func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) error {
 	seal := sealOf(id, &r)
-	return s.asOwner(ctx, id, owner, func(tx transaction, _ taskRow) error {
+	err := s.asOwner(ctx, id, owner, func(tx transaction, _ taskRow) error {
 		old, err := tx.storedSeal(id, r.Key)
 		if err == nil {
 			err = tx.reseal(id, old^seal)
@@ -79,6 +79,10 @@ func (s *Store) Put(ctx context.Context, id, owner string, r resume.Record) erro
 		return tx.exec("REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
 			id, r.Key, r.Scope, r.Name, r.Kind, r.Done, r.At.UnixMicro(), r.Sum[:], r.Output)
 	})
+	if err == nil && r.Kind == resume.Write && !r.Done {
+		s.applyLog(ctx)
+	}
+	return err
 }
 
 // Drop removes the records with these keys.

@@ -50,9 +50,10 @@ type order struct {
 	Store   address
 	Model   st.Model
 
-	ID      string
-	Effects string // the file in which each of the plan's own operations leaves a line
-	DieIn   int    // the step in which to be killed, just after its effect
+	ID         string
+	Effects    string // the file in which each of the plan's own operations leaves a line
+	DieIn      int    // the step in which to be killed, just after its effect
+	DieInPause bool
 
 	Budget            int64 // tokens, shared by name
 	Tenants           int
@@ -100,6 +101,8 @@ func (o order) obey(ctx context.Context) error {
 	case "call":
 		o.Model.Transport = transport.New(transport.Config{Store: s, Budget: o.ledger(s)})
 		_, err = o.Model.Ask(ctx, "step 7", false)
+	case "batch":
+		_, err = task.Run(ctx, task.Spec{ID: o.ID, Store: s, Lease: lease}, o.batch)
 	case "tenants":
 		err = o.serveTenants(ctx, s)
 	case "load":
@@ -190,11 +193,15 @@ func (o order) act(ctx context.Context, n int) (string, error) {
 	err = cmp.Or(json.NewEncoder(f).Encode(e), f.Close())
 	time.Sleep(200 * time.Microsecond)
 	if n == o.DieIn {
-		self, _ := os.FindProcess(os.Getpid())
-		_ = self.Kill()
-		time.Sleep(time.Minute)
+		die()
 	}
 	return e.Output, err
+}
+
+func die() {
+	self, _ := os.FindProcess(os.Getpid())
+	_ = self.Kill()
+	time.Sleep(time.Minute)
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -176,4 +177,16 @@ func testRandomKills(t *testing.T, a address) {
 		wantEachWriteOnce(t, o)
 	}
 	t.Logf("%d kills in %d tasks left %d unkeyed writes in doubt", kills, tasks, doubts)
+}
+
+// A container that mounts only the file loses the log when it is killed.
+func TestALostLogRepeatsNoWrite(t *testing.T) {
+	t.Parallel()
+	a := inFile(t)
+	o := killedIn(t, a, 8)
+	st.OK(t, errors.Join(os.Remove(a.File+"-wal"), os.Remove(a.File+"-shm")))
+	st.Is(t, policy.StopInDoubt)(run(t, o).Stop, nil)
+	st.Is(t, 1)(resolve(t, a.open(t), o), nil)
+	run(t, o).wantDone()
+	wantEachWriteOnce(t, o)
 }

@@ -51,6 +51,7 @@ var scenarios = map[string]func(*testing.T, address){
 	"kill in a model call":     testKillInAModelCall,
 	"kill in an unkeyed write": testKillInAnUnkeyedWrite,
 	"kill in a keyed write":    testKillInAKeyedWrite,
+	"kill in a pause":          testKillInAPause,
 	"100 kills":                testRandomKills,
 	"dead quota in Spec":       func(t *testing.T, a address) { testDeadQuota(t, a, "plan") },
 	"dead quota in Config":     func(t *testing.T, a address) { testDeadQuota(t, a, "call") },
