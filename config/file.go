@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"slices"
 )
 
 // A file is the whole of the format. [decoder] says what the tags mean.
@@ -48,6 +49,9 @@ type rule struct {
 func (r *rule) check() error {
 	if len(r.Host)+len(r.Statuses)+len(r.Codes) == 0 && r.Text.compiled == nil {
 		return errors.New("needs host, statuses, codes or text, or it would match every failure")
+	}
+	if slices.ContainsFunc(r.Statuses, func(status int) bool { return status < 200 || status > 599 }) {
+		return errors.New("statuses must be from 200 to 599")
 	}
 	return nil
 }

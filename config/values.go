@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"regexp"
 	"strconv"
@@ -69,8 +70,9 @@ func (b *baseURL) UnmarshalText(text []byte) error {
 type host string
 
 func (h *host) UnmarshalText(text []byte) error {
-	if *h = host(text); strings.ContainsAny(string(text), "/ @?") {
-		return errors.New("must be a host, such as api.openai.com or localhost:8080")
+	parsed, err := url.Parse("//" + string(text))
+	if *h = host(text); err != nil || parsed.Host != string(text) || strings.ContainsAny(parsed.Host, "*,;") {
+		return errors.New("must be one host, with no wildcard, such as api.openai.com or localhost:8080")
 	}
 	return nil
 }
