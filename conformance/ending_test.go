@@ -1,8 +1,11 @@
 package conformance_test
 
 import (
+	"io"
+	"net/http"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -44,7 +47,27 @@ func TestWithheldReasoningIsProgress(t *testing.T) {
 		r.use(transport.New(transport.Config{Base: r.respelled(thinking(r, 5*time.Minute)), FirstOutputTimeout: time.Minute}))
 		r.succeed(r.Context())
 		r.wantRequests(1, 2)
+
+		r.use(transport.New(transport.Config{Base: r.respelled(thinking(r, 5*time.Minute)), IdleTimeout: time.Minute}))
+		r.succeed(r.Context())
+		r.wantRequests(1, 1)
 	}, streamed)
+}
+
+func TestAWholeReplyWhoseBodyEndsBadly(t *testing.T) {
+	under(t, []clients.Client{clients.GoOpenAI, clients.LangchainOpenAI}, func(r *rig) {
+		r.provider = llmtest.New(llmtest.Config{})
+		unterminated := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+			resp, err := r.provider.RoundTrip(req)
+			resp.Body, resp.ContentLength = io.NopCloser(io.MultiReader(resp.Body, iotest.ErrReader(io.ErrUnexpectedEOF))), -1
+			return resp, err
+		})
+		for _, rt := range []http.RoundTripper{unterminated, transport.New(transport.Config{Base: unterminated})} {
+			r.use(rt)
+			r.succeed(r.Context())
+		}
+		r.wantRequests(1, 2)
+	}, plain)
 }
 
 func TestAnSDKsLongerTimeoutIsHonoured(t *testing.T) {

@@ -53,8 +53,8 @@ type Config struct {
 	// it only until its first output.
 	WholeStreams bool
 	// FirstOutputTimeout is how long an attempt may give no output. The default is 10 minutes, or the
-	// SDK's own timeout if that is longer, and gives way to IdleTimeout once a stream shows that its model is
-	// reasoning.
+	// SDK's own timeout if that is longer. Unless you shorten it, a stream that shows its model to be
+	// reasoning gets IdleTimeout, if that is longer still.
 	FirstOutputTimeout time.Duration
 	// IdleTimeout is how long it may then go without more. Keep-alives are not output. The default is
 	// 30 minutes, since some providers send nothing while a model writes a long tool call.

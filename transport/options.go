@@ -76,11 +76,15 @@ const (
 	defaultIdleTimeout        = 30 * time.Minute
 )
 
-func (o *Options) waitsByDefault() bool { return o.FirstOutputTimeout == defaultFirstOutputTimeout }
+// awaitsReasoning reports whether IdleTimeout takes over when a model begins to reason. It does not if it
+// is the shorter, or if the caller has asked for a quick first output.
+func (o *Options) awaitsReasoning() bool {
+	return defaultFirstOutputTimeout <= o.FirstOutputTimeout && o.FirstOutputTimeout < o.IdleTimeout
+}
 
 // allowing returns o for a caller who has given its SDK this long for an attempt, and means it to have that.
 func (o *Options) allowing(timeout time.Duration) *Options {
-	if timeout <= defaultFirstOutputTimeout || !o.waitsByDefault() {
+	if timeout <= defaultFirstOutputTimeout || o.FirstOutputTimeout != defaultFirstOutputTimeout {
 		return o
 	}
 	// Whole minutes keep the calls of one client alike, for the races that compare them.

@@ -57,10 +57,9 @@ func (g *guard) await(limit time.Duration) (wire.Event, error) {
 	return e, nil
 }
 
-// progresses reports whether e shows the model at work. Reasoning that is withheld does, unless the caller
-// has chosen a time for the first output.
+// progresses reports whether e shows the model at work, as reasoning that is withheld does too.
 func (g *guard) progresses(e wire.Event) bool {
-	return e.Output || e.Thinks && (g.patience.begun || g.exchange.options().waitsByDefault())
+	return e.Output || e.Thinks && (g.patience.begun || g.exchange.options().awaitsReasoning())
 }
 
 // maxFinishLanes bounds a finishMemory. A lane that is forgotten is learned again from one stream.

@@ -21,7 +21,14 @@ func (t *Transport) ForProxy() http.RoundTripper { return proxied{t} }
 type proxied struct{ *Transport }
 
 func (p proxied) RoundTrip(req *http.Request) (*http.Response, error) {
-	req = req.WithContext(deliver.ByProxy(req.Context()))
+	ctx := deliver.ByProxy(req.Context())
+	if stated := deliver.StatedTimeout(req); stated > defaultFirstOutputTimeout {
+		p.once.Do(p.init)
+		if options, err := p.optionsOf(ctx); err == nil { // the transport reports an error
+			ctx = With(ctx, Options{FirstOutputTimeout: options.allowing(stated).FirstOutputTimeout})
+		}
+	}
+	req = req.WithContext(ctx)
 	// Many clients accept Brotli, in which a reply could be neither judged nor counted.
 	if req.Header["Accept-Encoding"] != nil && !strings.Contains(req.Header.Get("Authorization"), "accept-encoding") {
 		req.Header = req.Header.Clone()

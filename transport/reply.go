@@ -14,6 +14,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/deliver"
+	"github.com/retrywise-go/retrywise/internal/jsonscan"
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/redact"
@@ -167,6 +168,10 @@ func (x *modelExchange) readPlain(resp *http.Response, buf []byte) ([]byte, erro
 			break
 		}
 		if err != nil {
+			// A client that decodes as it reads has its answer, however a body of no stated length then ends.
+			if resp.ContentLength < 0 && bytes.HasPrefix(buf, []byte("{")) && jsonscan.Check(buf) == jsonscan.Valid {
+				break
+			}
 			return buf, err
 		}
 		if int64(len(buf)) == resp.ContentLength {

@@ -1,9 +1,11 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -19,6 +21,16 @@ func ByProxy(ctx context.Context) context.Context { return context.WithValue(ctx
 
 // Proxied reports whether req has the mark of [ByProxy]. Its client gets only what fits on the wire.
 func Proxied(req *http.Request) bool { return req.Context().Value(proxyKey{}) != nil }
+
+// StatedTimeout returns how long a client in another process says that it will wait for an attempt, or 0.
+func StatedTimeout(req *http.Request) time.Duration {
+	text := cmp.Or(req.Header.Get("X-Stainless-Read-Timeout"), req.Header.Get("X-Stainless-Timeout")) // Python's, and the others'
+	if text == "" {
+		return 0
+	}
+	timeout, _ := time.ParseDuration(text + "s") // 0 for a word, such as Python's "None"
+	return min(timeout, 24*time.Hour)
+}
 
 // ProxyStatus is the status under which a proxy reports a stop that no reply stands behind.
 func ProxyStatus(b *policy.Blocker) int {

@@ -31,15 +31,26 @@ func TestARedirectStaysWithItsUpstream(t *testing.T) {
 	}
 }
 
+func TestAClientsLongerTimeoutIsHonoured(t *testing.T) {
+	for header, status := range map[string]int{
+		"X-Stainless-Read-Timeout: 3600.0": 200, "X-Stainless-Timeout: 3600": 200, "X-Stainless-Read-Timeout: None": 504,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			slow := llmtest.Config{Fault: llmtest.Always(llmtest.SlowStart(40 * time.Minute))}
+			newRig(t, slow, config.Settings{}).want(status, "POST "+chatPath, header)
+		})
+	}
+}
+
 // A lingering provider sends one event, and ends its stream a long time later.
 type lingering struct{}
 
 func (lingering) RoundTrip(req *http.Request) (*http.Response, error) {
 	body, w := io.Pipe()
 	go func() {
-		io.WriteString(w, "data: 1\n\n")
+		_, _ = io.WriteString(w, "data: 1\n\n")
 		time.Sleep(2 * writeTimeout)
-		w.Close()
+		_ = w.Close()
 	}()
 	return &http.Response{StatusCode: http.StatusOK, ContentLength: -1, Body: body, Request: req}, nil
 }
@@ -67,11 +78,11 @@ func TestAStreamMayEndLongAfterItsLastEvent(t *testing.T) {
 			t.Fatal(err)
 		}
 		server, listener := g.Server(), make(pipeListener)
-		go server.Serve(listener)
-		defer server.Close()
+		go func() { _ = server.Serve(listener) }()
+		defer func() { _ = server.Close() }()
 		client, accepted := net.Pipe()
 		listener <- accepted
-		io.WriteString(client, "GET /v1/sessions/1/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		_, _ = io.WriteString(client, "GET /v1/sessions/1/events HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		resp, err := http.ReadResponse(bufio.NewReader(client), nil)
 		if err != nil {
 			t.Fatal(err)
