@@ -70,7 +70,7 @@ func ToolWith[In, Out any](name string, c Config[In, Out], f func(context.Contex
 			return output, fmt.Errorf("retrywise: guard.Tool(%q) needs a name and a function", name)
 		}
 	}
-	tool.Declare(name, c.Effect)
+	tool.Declare(name, c.Effect, c.Repeatable)
 	t := &tool.Tool[In, Out]{Config: tool.Config[In, Out](c), Name: name, Func: f}
 	return func(ctx context.Context, input In) (Out, error) {
 		output, err := t.Call(ctx, nil, input)

@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/retrywise-go/retrywise/guard"
 	"github.com/retrywise-go/retrywise/llmtest"
@@ -79,5 +83,56 @@ func TestWhatCountsAsCut(t *testing.T) {
 				wantStop(t, err, stop)
 			})
 		}
+	}
+}
+
+// A trickle is a provider whose every reply is this stream, which arrives a byte at a time.
+type trickle string
+
+func (s *trickle) RoundTrip(req *http.Request) (*http.Response, error) {
+	return &http.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Request: req,
+		Body: io.NopCloser(iotest.OneByteReader(strings.NewReader(string(*s)))),
+	}, nil
+}
+
+// openai-go's JustFinishedToolCall starts a tool before its reply has ended, if the rest is slow to come.
+func TestAToolThatStartsInMidStream(t *testing.T) {
+	const (
+		call = `data: {"choices":[{"delta":{"tool_calls":[{"index":0,"id":"1","function":{"name":"invoice","arguments":"{}"}}]}}]}` + "\n\n"
+		end  = `data: {"choices":[{"delta":{},"finish_reason":"tool_calls"}]}` + "\n\ndata: [DONE]\n\n"
+	)
+	for _, turns := range [][]string{{"early", "late"}, {"late", "early"}, {"early", "early"}, {"broken", "late"}} {
+		t.Run(fmt.Sprint(turns), func(t *testing.T) {
+			writes, provider, s := 0, new(trickle), task.Spec{ID: "job", Store: memory.New()}
+			invoice, client := guard.Tool("invoice", task.Write, counted(&writes)), through(provider)
+			agent := func(ctx context.Context) error {
+				messages := formats["chat"].message
+				for _, timing := range turns {
+					if *provider = call + end; timing == "broken" {
+						*provider = call
+					}
+					body := fmt.Sprintf(formats["chat"].body, true, messages, `{"name":"invoice"}`)
+					req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://llm.test/v1/chat/completions", strings.NewReader(body))
+					resp, err := client.Do(req)
+					wantStop(t, err, "")
+					if timing == "late" {
+						_, _ = io.Copy(io.Discard, resp.Body)
+					}
+					_, err = invoice(ctx, order{})
+					wantStop(t, err, "")
+					if _, err = io.Copy(io.Discard, resp.Body); err == nil {
+						messages += "," + fmt.Sprintf(formats["chat"].result, "1")
+					}
+					wantStop(t, resp.Body.Close(), "")
+				}
+				return nil
+			}
+			wantStop(t, run(t, s, agent), "")
+			wantStop(t, run(t, s, agent), "")
+			if writes != 1 {
+				t.Errorf("got %d writes", writes)
+			}
+		})
 	}
 }

@@ -236,6 +236,18 @@ func TestCircles(t *testing.T) {
 	})
 }
 
+func TestARepeatableToolMakesNoCircle(t *testing.T) {
+	each2(t, kinds, watchers, func(t *testing.T, k kind, watch watcher) {
+		status := returning("job_status", "pending")
+		p := llmtest.New(llmtest.Config{Answer: k.script(slices.Repeat([]move{use("job_status", "x")}, 4)...)})
+		_, err := chains.Run(t.Context(), watch(p, func(m llms.Model) *agents.Executor {
+			return k.executor(m, langchain.ToolWith(status, langchain.ToolConfig{Effect: task.ReadOnly, Repeatable: true}))
+		}), "do it")
+		want(t, "error", err, nil)
+		want(t, "polls", status.calls(), 4)
+	})
+}
+
 func TestChangingResultsAreNoCircle(t *testing.T) {
 	each2(t, kinds, watchers, func(t *testing.T, k kind, watch watcher) {
 		for _, results := range [][]string{

@@ -1,8 +1,8 @@
 package langchain
 
 import (
+	"bytes"
 	"crypto/sha256"
-	"io"
 	"net/http"
 	"regexp"
 	"slices"
@@ -11,7 +11,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/retrywise-go/retrywise/internal/tool"
 	"github.com/retrywise-go/retrywise/internal/turns"
+	"github.com/retrywise-go/retrywise/internal/wire"
 )
 
 // maxScratchpad is the largest request that is read for an agent's history.
@@ -27,12 +29,18 @@ type turn struct {
 	actions []turns.Action
 	results []string
 	tool    string // the last that it used, if the agent has that tool
+	// repeatable is set if any of its tools is.
+	repeatable bool
+}
+
+func (t *turn) uses(name string) {
+	t.tool, t.repeatable = name, t.repeatable || tool.IsRepeatable(name)
 }
 
 func (pad scratchpad) history() turns.History {
 	h := make(turns.History, len(pad))
 	for i, t := range pad {
-		if h[i] = (turns.Turn{Tool: t.tool, Unparsed: len(t.actions) == 0}); h[i].Unparsed {
+		if h[i] = (turns.Turn{Tool: t.tool, Unparsed: len(t.actions) == 0, Unique: t.repeatable}); h[i].Unparsed {
 			t.actions = make([]turns.Action, 1)
 		}
 		for j, a := range t.actions[:min(len(t.actions), len(t.results))] {
@@ -52,34 +60,27 @@ func readScratchpad(req *http.Request) (scratchpad, bool) {
 		return nil, false
 	}
 	defer body.Close()
-	var text strings.Builder
-	text.Grow(int(max(req.ContentLength, 0)))
-	if _, err := io.Copy(&text, body); err != nil {
+	var data bytes.Buffer
+	data.Grow(int(max(req.ContentLength, 0)) + bytes.MinRead)
+	if _, err := data.ReadFrom(body); err != nil {
 		return nil, false
 	}
-	return parseScratchpad(text.String())
+	return parseScratchpad(data.Bytes())
 }
 
-// Where each format has its stop words, and the only message of a text agent.
-var (
-	stopWordPaths = []string{"stop", "stop_sequences", "options.stop", "generationConfig.stopSequences"}
-	promptPaths   = []string{"messages.0.content", "messages.0.content.0.text", "contents.0.parts.0.text", "prompt"}
-)
+// promptPaths are where each format has the only message of a text agent.
+var promptPaths = []string{"messages.0.content", "messages.0.content.0.text", "contents.0.parts.0.text", "prompt"}
 
-func parseScratchpad(body string) (scratchpad, bool) {
-	if !strings.Contains(body, `"tools"`) && !strings.Contains(body, `"\nObservation:"`) {
-		return nil, false // most requests, with no parsing
+func parseScratchpad(body []byte) (scratchpad, bool) {
+	c := new(wire.Request).Conversation(body)
+	if tools := gjson.GetBytes(c.Tools, "#.function.name").Array(); len(tools) > 0 {
+		return toolTurns(gjson.ParseBytes(c.Messages), tools), true
 	}
-	if tools := gjson.Get(body, "tools.#.function.name").Array(); len(tools) > 0 {
-		return toolTurns(gjson.Get(body, "messages"), tools), true
-	}
-	if !slices.ContainsFunc(gjson.GetMany(body, stopWordPaths...), func(words gjson.Result) bool {
-		return words.Get("0").Str == turns.ObservationMark
-	}) {
+	if !turns.IsTextAgent(c.StopWords) {
 		return nil, false
 	}
 	for _, path := range promptPaths {
-		if prompt := gjson.Get(body, path).Str; prompt != "" {
+		if prompt := gjson.GetBytes(body, path).Str; prompt != "" {
 			return textTurns(prompt), true
 		}
 	}
@@ -105,7 +106,7 @@ func toolTurns(messages gjson.Result, tools []gjson.Result) scratchpad {
 				last := &pad[len(pad)-1]
 				last.actions = append(last.actions, a)
 				if slices.ContainsFunc(tools, func(t gjson.Result) bool { return t.Str == name }) {
-					last.tool = name
+					last.uses(name)
 				}
 			}
 		case "tool":
@@ -148,7 +149,7 @@ func textTurns(prompt string) scratchpad {
 		if call, ok := turns.TextCall(pieces[i]); ok {
 			t.actions = []turns.Action{turns.ActionOf(strings.ToUpper(call.Name), call.Arguments)}
 			if strings.Contains(instructions, "- "+call.Name+": ") {
-				t.tool = call.Name
+				t.uses(call.Name)
 			}
 		}
 		t.results = []string{strings.TrimRightFunc(pieces[i+1], unicode.IsSpace)}

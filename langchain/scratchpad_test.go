@@ -7,7 +7,7 @@ func FuzzParseScratchpad(f *testing.F) {
 	f.Add(`{"tools":[{"function":{"name":"a"}}],"messages":[{"role":"tool"},` +
 		`{"role":"assistant","tool_calls":[{"function":{"name":"a"}},{"function":{"name":"a"}}]},{"role":"tool","content":"1"}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		pad, _ := parseScratchpad(body)
+		pad, _ := parseScratchpad([]byte(body))
 		if h := pad.history(); h.Circle() != nil && len(pad) < 3 {
 			t.Errorf("%s is a circle", h.Label())
 		}

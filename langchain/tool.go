@@ -46,7 +46,7 @@ func Tool(t tools.Tool, e task.Effect) tools.Tool {
 // can cure. It works with or without a task, and t's context carries the step's [task.IdempotencyKey].
 // Apply it last: [Chain] cannot see a declaration inside another wrapper.
 func ToolWith(t tools.Tool, c ToolConfig) tools.Tool {
-	tool.Declare(t.Name(), c.Effect)
+	tool.Declare(t.Name(), c.Effect, c.Repeatable)
 	return &declaredTool{Tool: declared(t).Tool, config: c}
 }
 

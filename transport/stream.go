@@ -101,6 +101,7 @@ func (g *guard) hold() (complete bool, err error) {
 func (g *guard) open() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.exchange.target.call.setStreaming(!g.finished)
 	g.watchdog.allow(abandonAfter)
 	g.unread = time.AfterFunc(abandonAfter, g.readAhead)
 	g.expectRead()
@@ -165,6 +166,7 @@ func (g *guard) advance(limit time.Duration) {
 			g.failed(err, &r)
 			judgeWrite(&r, g.exchange.attempt.Effect(), g.resp)
 		}
+		g.exchange.target.call.setStreaming(false)
 		if stop := g.exchange.attempt.Finish(r); stop != nil {
 			g.write(g.lastWords(stop))
 			g.end(stop)

@@ -1,10 +1,8 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"net/http"
-	"strconv"
 
 	"github.com/retrywise-go/retrywise/internal/loop"
 	"github.com/retrywise-go/retrywise/internal/tool"
@@ -29,16 +27,21 @@ func (c *modelCall) askForTurn(ctx context.Context) {
 	switch conversation := c.info.Conversation(c.own.body.data); {
 	case conversation.Tools != nil:
 		c.turn = &agentTurn{Request: tool.Ask(ctx, conversation.Messages), Conversation: conversation}
-	case bytes.Contains(conversation.StopWords, textAgentStop):
+	case turns.IsTextAgent(conversation.StopWords):
 		c.turn = &agentTurn{Request: new(tool.Request), inText: true}
 	}
 }
 
-var textAgentStop = strconv.AppendQuote(nil, turns.ObservationMark)
-
 // inTask spares most calls a look at their context, since no call in a task has a rough estimate.
 func (c *modelCall) inTask(ctx context.Context) bool {
 	return !c.info.Rough && loop.PositionOf(ctx).Scope != nil
+}
+
+// setStreaming tells the task whether a tool that starts may be one of this call's reply.
+func (c *modelCall) setStreaming(streaming bool) {
+	if c.turn != nil {
+		c.turn.SetStreaming(streaming)
+	}
 }
 
 var cutArguments = policy.Failure{Class: policy.Truncated, Rule: "cut tool arguments"}

@@ -98,7 +98,7 @@ func (t *Tool[In, Out]) start(ctx context.Context, s *scope.Scope, a *turns.Agen
 	if t.AgentsOnly || loop.TryOf(ctx) != nil { // a step's own code knows what it repeats
 		return nil, nil, nil
 	}
-	a, circle := s.Turns().StartUnseen(ctx, t.Name)
+	a, circle := s.Turns().StartUnseen(ctx, t.Name, fits)
 	return s.Turns(), a, circle
 }
 

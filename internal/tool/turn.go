@@ -18,15 +18,25 @@ import (
 // guarded. So the process keeps the names of those that it has declared.
 var (
 	declared    sync.Map // by name, whether any tool of that name writes
+	repeatable  sync.Map // the names of those that may be called again and again
 	anyDeclared atomic.Bool
 )
 
 // Declare notes that the program has a guarded tool with this name.
-func Declare(name string, e task.Effect) {
+func Declare(name string, e task.Effect, repeats bool) {
+	if repeats {
+		repeatable.Store(name, true)
+	}
 	if _, known := declared.LoadOrStore(name, e != task.ReadOnly); known && e != task.ReadOnly {
 		declared.Store(name, true)
 	}
 	anyDeclared.Store(true)
+}
+
+// IsRepeatable reports whether a tool with this name was declared so.
+func IsRepeatable(name string) bool {
+	_, is := repeatable.Load(name)
+	return is
 }
 
 type ledKey struct{}
@@ -38,8 +48,7 @@ func Led(ctx context.Context) context.Context { return context.WithValue(ctx, le
 // A Request is a request for an agent's next turn, in a task.
 type Request struct {
 	log     *turns.Log
-	thread  *turns.Thread
-	prompt  turns.Prompt
+	request *turns.Request
 	replied atomic.Bool
 }
 
@@ -51,15 +60,16 @@ func Ask(ctx context.Context, messages []byte) *Request {
 	}
 	at := loop.PositionOf(ctx)
 	r := &Request{log: at.Scope.Turns()}
-	if r.thread, r.prompt = r.log.Find(messages); r.thread == nil {
+	var thread *turns.Thread
+	if r.request, thread = r.log.Find(messages); thread == nil {
 		return r
 	}
 	if marks(ctx, at) {
-		for _, name := range r.thread.Unguarded() {
+		for _, name := range thread.Unguarded() {
 			at.Mark(name).Set(ctx) // a guarded tool of that name is some other agent's
 		}
 	}
-	stop := r.thread.End(ctx)
+	stop := thread.End(ctx)
 	if halt, ok := policy.AsBlocker(at.Scope.Book.Stopped()); ok && r.log.HasFailure() {
 		stop = halt // the framework has shown the model a tool's stop, and goes on
 	}
@@ -72,7 +82,14 @@ func Ask(ctx context.Context, messages []byte) *Request {
 // Replied begins the turn that has these calls, or ends the conversation if there are none.
 func (r *Request) Replied(calls []turns.Call) {
 	if r.log != nil && !r.replied.Swap(true) {
-		r.log.Replied(r.thread, r.prompt, calls)
+		r.log.Replied(r.request, calls)
+	}
+}
+
+// SetStreaming notes whether the caller is reading a reply that has yet to end.
+func (r *Request) SetStreaming(streaming bool) {
+	if r.log != nil {
+		r.log.SetStreaming(r.request, streaming)
 	}
 }
 

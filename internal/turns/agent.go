@@ -81,23 +81,25 @@ type turn struct {
 	waiting []Call // those that no guard has taken
 	running int
 	ended   bool
+	// early is set while the turn has begun and its calls are not known, and ahead lists the tools that
+	// have started meanwhile.
+	early bool
+	ahead []string
 	// prepared has a function for each tool, that runs once before any of its calls.
 	prepared map[string]func()
 	reads    map[Action]*Run // the latest of each, since the last write
 	shown    []func(context.Context)
 }
 
-// Begin starts a turn.
+// Begin starts a turn, or gives its calls to one that has begun early.
 func (a *Agent) Begin(calls []Call) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.begin(calls)
-}
-
-func (a *Agent) begin(calls []Call) {
-	a.number++
-	a.before, a.current = a.current.calls, turn{calls: calls, running: a.current.running}
 	t := &a.current
+	if !t.isEarly() {
+		a.next()
+	}
+	t.calls, t.early, t.prepared = calls, false, nil
 	for _, c := range calls {
 		if c.Unknown { // whatever the framework says to it, it says the same each time
 			t.Add(ActionOf(c.Name, c.Arguments), resume.Fingerprint{})
@@ -106,7 +108,31 @@ func (a *Agent) begin(calls []Call) {
 			t.Tool, t.waiting = c.Name, append(t.waiting, c)
 		}
 	}
+	for _, tool := range t.ahead {
+		t.take(tool, anyCall)
+	}
 }
+
+func (a *Agent) next() {
+	a.number++
+	a.before, a.current = a.current.calls, turn{running: a.current.running}
+}
+
+func (t *turn) isEarly() bool { return t.early && !t.ended }
+
+// startEarly is Start for a call in a reply that has yet to end.
+func (a *Agent) startEarly(tool string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	t := &a.current
+	if !t.isEarly() {
+		a.next()
+	}
+	t.early, t.ahead = true, append(t.ahead, tool)
+	a.start(tool, anyCall)
+}
+
+func anyCall(Call) bool { return true }
 
 // End ends the turn, as its results go to the model, and returns the stop if it has closed a circle.
 func (a *Agent) End(ctx context.Context) *policy.Blocker {
@@ -176,7 +202,15 @@ func (a *Agent) Start(tool string, fits func(Call) bool) {
 }
 
 func (a *Agent) start(tool string, fits func(Call) bool) {
-	t := &a.current
+	if a.guarded == nil {
+		a.guarded = map[string]bool{}
+	}
+	a.guarded[tool] = true
+	a.current.running++
+	a.current.take(tool, fits)
+}
+
+func (t *turn) take(tool string, fits func(Call) bool) {
 	i := slices.IndexFunc(t.waiting, func(c Call) bool { return c.Name == tool && fits(c) })
 	if i < 0 {
 		i = slices.IndexFunc(t.waiting, func(c Call) bool { return c.Name == tool })
@@ -184,11 +218,6 @@ func (a *Agent) start(tool string, fits func(Call) bool) {
 	if i >= 0 {
 		t.waiting = slices.Delete(t.waiting, i, i+1)
 	}
-	if a.guarded == nil {
-		a.guarded = map[string]bool{}
-	}
-	a.guarded[tool] = true
-	t.running++
 }
 
 // Finish notes the result of a call. A nil result is one that must never count as the same as another.

@@ -26,6 +26,8 @@ type Log struct {
 	// unseen has the calls that no reply is known to have asked for, as under a model that is not on
 	// the transport. Calls that overlap are one turn.
 	unseen *Agent
+	// streaming has the requests whose replies are being read. A client may start a tool before the end.
+	streaming []*Request
 
 	writing int           // writes under way
 	idle    chan struct{} // closed when they have ended
@@ -36,21 +38,27 @@ type Log struct {
 type Thread struct {
 	Agent
 	// asked is the request that led to the current turn. The Log's lock guards it.
-	asked Prompt
+	asked prompt
 }
 
-// A Prompt stands for the messages of a request: it is the length and the hash of their list, up to
+// A Request asks for a conversation's next turn. The Log's lock guards it.
+type Request struct {
+	thread *Thread // nil until a new conversation has a turn
+	prompt prompt
+}
+
+// A prompt stands for the messages of a request: it is the length and the hash of their list, up to
 // its closing bracket.
-type Prompt struct {
+type prompt struct {
 	size int
 	sum  uint64
 }
 
 var seed = maphash.MakeSeed()
 
-// prompts returns the Prompt of messages, and those of its beginnings that some thread may have asked.
+// prompts returns the prompt of messages, and those of its beginnings that some thread may have asked.
 // It hashes each byte once, and parses nothing.
-func (l *Log) prompts(messages []byte) (whole Prompt, beginnings []Prompt) {
+func (l *Log) prompts(messages []byte) (whole prompt, beginnings []prompt) {
 	messages = bytes.TrimSpace(bytes.TrimSuffix(messages, []byte("]")))
 	var sizes []int
 	l.mu.Lock()
@@ -64,9 +72,9 @@ func (l *Log) prompts(messages []byte) (whole Prompt, beginnings []Prompt) {
 
 	var h maphash.Hash
 	h.SetSeed(seed)
-	upTo := func(size int) Prompt {
+	upTo := func(size int) prompt {
 		_, _ = h.Write(messages[whole.size:size]) // it never fails
-		whole = Prompt{size, h.Sum64()}
+		whole = prompt{size, h.Sum64()}
 		return whole
 	}
 	for _, size := range slices.Compact(sizes) {
@@ -75,14 +83,14 @@ func (l *Log) prompts(messages []byte) (whole Prompt, beginnings []Prompt) {
 	return upTo(len(messages)), beginnings
 }
 
-// Find returns the conversation that a request with these messages goes on with, or nil.
-func (l *Log) Find(messages []byte) (*Thread, Prompt) {
+// Find returns a request with these messages, and the conversation that it goes on with, or nil.
+func (l *Log) Find(messages []byte) (*Request, *Thread) {
 	p, beginnings := l.prompts(messages)
 	l.mu.Lock()
 	idle := len(l.threads) == 0
 	l.mu.Unlock()
 	if idle {
-		return nil, p
+		return &Request{prompt: p}, nil
 	}
 	latest := latestResults(messages)
 	quotes := func(text string) bool { return text != "" && holds(latest, `"`+text+`"`) }
@@ -90,11 +98,11 @@ func (l *Log) Find(messages []byte) (*Thread, Prompt) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return best(l.threads, func(t *Thread) (score int) {
+	found := best(l.threads, func(t *Thread) (score int) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for _, sign := range [...]bool{
-			slices.Contains(beginnings, t.asked),
+			slices.Contains(beginnings, t.asked) || t.current.early && t.asked == p, // that reply broke off
 			slices.ContainsFunc(t.current.calls, func(c Call) bool { return quotes(c.ID) }),
 			byName && slices.ContainsFunc(t.current.calls, func(c Call) bool { return quotes(c.Name) }),
 		} {
@@ -106,7 +114,8 @@ func (l *Log) Find(messages []byte) (*Thread, Prompt) {
 			score++ // among conversations that read alike, this one is due to ask
 		}
 		return score
-	}), p
+	})
+	return &Request{found, p}, found
 }
 
 // latestResults returns the messages from the model's last role on, or nil if they tell of no tool. A
@@ -137,28 +146,49 @@ func best(threads []*Thread, score func(*Thread) int) (found *Thread) {
 	return found
 }
 
-// Replied begins a turn of t with the calls in the reply to a request, or ends t if there are none.
-// A nil t is a new conversation.
-func (l *Log) Replied(t *Thread, to Prompt, calls []Call) {
+// Replied begins a turn with the calls in the reply to r, or ends its conversation if there are none.
+func (l *Log) Replied(r *Request, calls []Call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.threads = slices.DeleteFunc(l.threads, func(other *Thread) bool { return other == t })
-	if len(calls) == 0 {
-		l.unseen = nil
+	l.streaming = without(l.streaming, r)
+	if len(calls) > 0 {
+		l.advance(r).Begin(calls)
 		return
 	}
-	if t == nil {
-		t = new(Thread)
+	l.threads, l.unseen = without(l.threads, r.thread), nil
+}
+
+func without[T comparable](list []T, gone T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == gone })
+}
+
+// advance makes r's conversation the one with the latest turn, and returns it.
+func (l *Log) advance(r *Request) *Thread {
+	if l.threads = without(l.threads, r.thread); r.thread == nil {
+		r.thread = new(Thread)
 	}
-	t.asked = to
-	t.Begin(calls)
-	l.threads = append(l.threads[max(0, len(l.threads)+1-maxThreads):], t)
+	r.thread.asked = r.prompt
+	l.threads = append(l.threads[max(0, len(l.threads)+1-maxThreads):], r.thread)
+	return r.thread
+}
+
+// SetStreaming notes whether the reply to r is being read, and has yet to end.
+func (l *Log) SetStreaming(r *Request, streaming bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.streaming = without(l.streaming, r); streaming {
+		l.streaming = append(l.streaming, r)
+	}
 }
 
 // Start is [Agent.Start] for the conversation that has asked for a call. It returns nil if none has.
 func (l *Log) Start(tool string, fits func(Call) bool) *Agent {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.start(tool, fits)
+}
+
+func (l *Log) start(tool string, fits func(Call) bool) *Agent {
 	isTool := func(c Call) bool { return strings.EqualFold(c.Name, tool) } // as langchaingo finds a tool
 	t := best(l.threads, func(t *Thread) int {
 		t.mu.Lock()
@@ -180,11 +210,19 @@ func (l *Log) Start(tool string, fits func(Call) bool) *Agent {
 	return &t.Agent
 }
 
-// StartUnseen is Start for a call that no conversation has asked for. It returns a stop in place of an
+// StartUnseen is Start for a call that no whole reply has asked for. It returns a stop in place of an
 // agent if the calls before it were a circle.
-func (l *Log) StartUnseen(ctx context.Context, tool string) (*Agent, *policy.Blocker) {
+func (l *Log) StartUnseen(ctx context.Context, tool string, fits func(Call) bool) (*Agent, *policy.Blocker) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if a := l.start(tool, fits); a != nil { // its reply has ended since the caller looked
+		return a, nil
+	}
+	if n := len(l.streaming); n > 0 {
+		t := l.advance(l.streaming[n-1])
+		t.startEarly(tool)
+		return &t.Agent, nil
+	}
 	if l.unseen == nil {
 		l.unseen = new(Agent)
 	}
@@ -199,7 +237,7 @@ func (l *Log) StartUnseen(ctx context.Context, tool string) (*Agent, *policy.Blo
 		}
 		a.Begin([]Call{{Name: tool}})
 	}
-	a.Start(tool, func(Call) bool { return true })
+	a.Start(tool, anyCall)
 	return a, nil
 }
 
