@@ -118,15 +118,14 @@ func (l *Log) Find(messages []byte) (*Request, *Thread) {
 	return &Request{found, p}, found
 }
 
-// latestResults returns the messages from the model's last role on, or nil if they tell of no tool. A
+// latestResults returns the messages from the model's last on, or nil if they tell of no tool. A
 // framework may put words of its own after the results, so the last message alone is not enough.
 func latestResults(messages []byte) []byte {
-	start := bytes.LastIndex(messages, []byte(`"assistant"`))
-	if start < 0 {
-		start = max(0, bytes.LastIndex(messages, []byte(`"model"`)))
+	for _, sign := range [...]string{`"assistant"`, `"role":"model"`, `"function_call"`} {
+		messages = messages[max(0, bytes.LastIndex(messages, []byte(sign))):]
 	}
-	if latest := messages[start:]; holds(latest, `"tool`, `"function`) {
-		return latest
+	if holds(messages, `"tool`, `"function`) {
+		return messages
 	}
 	return nil
 }
