@@ -14,6 +14,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/conformance/clients"
 	"github.com/retrywise-go/retrywise/llmtest"
+	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/transport"
 )
 
@@ -146,7 +147,7 @@ func TestGenaiGoesOnFromItsCheckpoints(t *testing.T) {
 func TestAToolsQuotaLeavesTheLaneOpen(t *testing.T) {
 	under(t, []clients.Client{clients.GenAI}, func(r *rig) {
 		r.serve(once(llmtest.Raw(429, nil, `{"error":{"code":429,"message":"Quota exceeded for metric: search_grounding_requests_per_day"}}`)))
-		r.fail(r.Context())
+		wantStop(r, r.fail(r.Context()), policy.StopTerminal, policy.Quota, 1)
 		r.succeed(r.Context())
 	}, plain)
 }
