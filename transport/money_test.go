@@ -359,6 +359,11 @@ func TestCompressedCallIsNotFree(t *testing.T) {
 	}
 }
 
+func TestChatWithCapitalsIsNotFree(t *testing.T) {
+	s := jsonSale("https://one.example/v1/chat/completions", `{"Model":"m","Messages":[{"Role":"user","Content":"Hi"}]}`, "{}", 0)
+	wantRefusal(t, s, &budget.Limits{Tokens: 1000})
+}
+
 func TestMessageBatchStaysChargedUntilItIsSettled(t *testing.T) {
 	one := `{"custom_id":"a","params":{"model":"sage","max_tokens":1000,"messages":[{"role":"user","content":"Hi"}]}}`
 	batch := jsonSale(atAnthropic+"/messages/batches", `{"requests":[`+one+`,`+one+`]}`, `{"id":"msgbatch_1"}`, 0)

@@ -90,7 +90,7 @@ func goOpenAI(e endpoint, limit int64) asker {
 
 func claude(leavesAfter int) caller {
 	return func(e endpoint, limit int64) asker {
-		c, p := sdks.NewAnthropic(e.Endpoint), anthropic.MessageNewParams{Model: anthropic.Model(e.Model), MaxTokens: limit}
+		c, p := sdks.NewAnthropic(e.Endpoint), anthropic.MessageNewParams{Model: e.Model, MaxTokens: limit}
 		if p.Messages = append(p.Messages, anthropic.NewUserMessage(anthropic.NewTextBlock("Think."))); limit == 0 {
 			p.MaxTokens = 21_000
 		}

@@ -88,6 +88,9 @@ type Plan struct {
 	// floor is the least output worth an attempt, after one that was cut. bare forbids a cap.
 	floor int64
 	bare  bool
+	// overflowed is a cap that the model's window had no room for, or 0. That window keeps an answer with no
+	// cap below it, so a smaller cap is sent all the same.
+	overflowed int64
 	// suspects is what an attempt had added when it was refused for no clear cause. Later ones add nothing.
 	suspects additions
 }
@@ -96,7 +99,7 @@ type Plan struct {
 func New(r Request, s Size, last *Plan) *Plan {
 	p := &Plan{Request: r, Size: s}
 	if last != nil && last.Model == r.Model {
-		p.floor, p.bare, p.suspects = last.floor, last.bare, last.suspects
+		p.floor, p.bare, p.overflowed, p.suspects = last.floor, last.bare, last.overflowed, last.suspects
 	}
 	return p
 }
@@ -195,7 +198,7 @@ func (p *Plan) Hold(held budget.Amount) {
 	if paid = max(paid, o.leastOutput); paid >= o.output {
 		return
 	}
-	if p.paid = paid; o.caps {
+	if p.paid = paid; o.caps || paid/p.Choices < p.overflowed {
 		p.Cap = paid / p.Choices
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -157,6 +158,7 @@ func TestWhatCannotBeBoundedOvershootsOnce(t *testing.T) {
 		{"a signed request", ask{format: converse, signed: true}, llmtest.Config{Reasoning: 30_000}},
 		{"a signed stream", ask{format: converse, signed: true, stream: true}, llmtest.Config{Reasoning: 30_000}},
 		{"a lost signed request", ask{format: converse, signed: true}, llmtest.Config{Reasoning: 30_000, Fault: llmtest.Always(llmtest.LostReply())}},
+		{"a window that refuses a cap, and then writes more", ask{format: chat}, llmtest.Config{Reasoning: 30_000, Script: []llmtest.Fault{llmtest.ContextOverflow()}}},
 		{"a server that takes no cap", ask{format: chat}, llmtest.Config{Reasoning: 30_000, UnknownFields: []string{"max_tokens"}}},
 	} {
 		with(t, c.name, c.config, func(r *rig) {
@@ -171,6 +173,8 @@ func TestWhatCannotBeBoundedOvershootsOnce(t *testing.T) {
 		})
 	}
 }
+
+var question = regexp.MustCompile(`number \d+`)
 
 var seeds = flag.Int("seeds", 24, "how many random workloads the ceiling is tried with")
 
@@ -187,17 +191,27 @@ func TestBillNeverPassesTheBudget(t *testing.T) {
 		if seed%2 == 1 {
 			limits.Tokens, limits.USD = 0, float64(limit)*5/1e6
 		}
+		// A window that has no room for a prompt and its cap has none for a longer answer to it either.
+		var room sync.Map // of a prompt's number to that cap
 		config := llmtest.Config{
 			Gap: 100 * time.Millisecond, JobTime: 5 * time.Second, Stored: map[string]int64{"old": limit / 8},
 			Script: []llmtest.Fault{{}},
 			Answer: func(q llmtest.Request) llmtest.Answer {
-				return llmtest.Answer{Usage: llmtest.Usage{Reasoning: random(q.Seq).Int64N(longest)}}
+				most := longest
+				if limit, ok := room.Load(question.FindString(string(q.Body))); ok {
+					most = min(most, max(limit.(int64)-16, 1)) // the text has tokens too
+				}
+				return llmtest.Answer{Usage: llmtest.Usage{Reasoning: random(q.Seq).Int64N(most)}}
 			},
 			Fault: func(q llmtest.Request) llmtest.Fault {
+				var f llmtest.Fault
 				if rng := random(-q.Seq); rng.IntN(6) == 0 {
-					return faults[rng.IntN(len(faults))]
+					f = faults[rng.IntN(len(faults))]
 				}
-				return llmtest.Fault{}
+				if f == llmtest.ContextOverflow() && q.MaxTokens > 0 {
+					room.Store(question.FindString(string(q.Body)), q.MaxTokens)
+				}
+				return f
 			},
 		}
 		with(t, fmt.Sprint("seed ", seed), config, func(r *rig) {

@@ -76,7 +76,9 @@ func (p *Plan) Refused(failure policy.Failure, text []byte) {
 	ofRate := failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusRequestEntityTooLarge
 	overflow := failure.Class == policy.TooLarge && !ofRate
 	vague := !o.ToOther && (failure.Status == http.StatusBadRequest || failure.Status == http.StatusUnprocessableEntity)
-	p.again = true
+	if p.again, p.overflowed = true, 0; overflow {
+		p.overflowed = p.Cap
+	}
 	p.Memory.update(p.Model, func(f *facts) {
 		switch {
 		case p.AskUsage && o.ToUsage:

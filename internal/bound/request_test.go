@@ -155,6 +155,19 @@ func TestWhatAServerRejectsIsLeftOutFromThenOn(t *testing.T) {
 	})
 }
 
+func TestRetryAfterAnOverflowIsCappedIfTheBudgetHasShrunk(t *testing.T) {
+	with(t, "chat", llmtest.Config{Reasoning: 7000, Script: []llmtest.Fault{llmtest.ContextOverflow()}}, func(r *rig) {
+		l := budget.New(budget.Config{Limits: tokens(10_000).Budget})
+		r.rt = transport.New(transport.Config{Budget: l, Base: chattest.Func(func(req *http.Request) (*http.Response, error) {
+			r.ok(l.SetLimits(tokens(2000).Budget))
+			return r.p.RoundTrip(req)
+		})})
+		_, err := r.do(r.Context(), ask{format: chat}, 0)
+		r.wantBudgetStop(err)
+		want(r, "within the budget", r.p.Billed().Total() <= 2000, true)
+	})
+}
+
 func TestAnswerThatOutgrowsItsShareIsAskedForAgain(t *testing.T) {
 	config := llmtest.Config{Answer: func(q llmtest.Request) llmtest.Answer {
 		if strings.HasSuffix(q.Prompt, " 0") {

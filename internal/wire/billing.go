@@ -68,7 +68,11 @@ func ReadBilled(req *http.Request, body []byte) *Billed {
 
 // callsAModel reports whether a request that names no model, or is compressed, is in e's format all the same.
 func (e *Endpoint) callsAModel(req *http.Request, body []byte) bool {
-	return e.format != 0 && !e.common && (req.Header.Get("Content-Encoding") != "" || gjson.GetBytes(body, e.proof).Exists())
+	if e.format == 0 || e.common {
+		return false
+	}
+	// Only models are served at chat's paths, and some servers read a member's name in any case.
+	return e.format == OpenAIChat || req.Header.Get("Content-Encoding") != "" || gjson.GetBytes(body, e.proof).Exists()
 }
 
 // Bounds on what a request leaves open.
