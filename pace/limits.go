@@ -1,6 +1,7 @@
 package pace
 
 import (
+	"cmp"
 	"fmt"
 )
 
@@ -27,19 +28,12 @@ type Limits struct {
 
 // Validate returns an error that starts with the name of the first invalid field, or nil.
 func (l Limits) Validate() error {
-	for _, f := range [...]struct {
-		name  string
-		value int
-	}{
-		{"RequestsPerMinute", l.RequestsPerMinute},
-		{"TokensPerMinute", l.TokensPerMinute},
-		{"RequestsPerDay", l.RequestsPerDay},
-		{"InFlight", l.InFlight},
-		{"MaxQueue", l.MaxQueue},
-	} {
-		if f.value < 0 {
-			return fmt.Errorf("%s is negative (%d)", f.name, f.value)
+	check := func(name string, value int) error {
+		if value < 0 {
+			return fmt.Errorf("%s is negative (%d)", name, value)
 		}
+		return nil
 	}
-	return nil
+	return cmp.Or(check("RequestsPerMinute", l.RequestsPerMinute), check("TokensPerMinute", l.TokensPerMinute),
+		check("RequestsPerDay", l.RequestsPerDay), check("InFlight", l.InFlight), check("MaxQueue", l.MaxQueue))
 }

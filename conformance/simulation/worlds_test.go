@@ -164,4 +164,8 @@ func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 		w.says, w.models, w.reply = says, 16, replyTimes{least: replyTime, most: replyTime}
 		check(w, workers, calls, 100*time.Second)
 	}
+	// The slowest of four separate limits is a tenth of their sum.
+	w := plainWorld
+	w.says, w.models, w.separate, w.reply = saysNothing, 4, true, replyTimes{least: replyTime, most: replyTime}
+	check(w, workers, calls, 250*time.Second)
 }

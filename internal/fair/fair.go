@@ -175,7 +175,9 @@ func (t *Turns[L]) Ahead(p Party, own int) int {
 			}
 		}
 		if own == 0 && t.parties[p] == nil {
-			peers += l.rotation.Len() - 1 // it goes ahead of the one that was just served
+			if peers += l.rotation.Len(); l.served != nil {
+				peers-- // it goes ahead of the one that was just served
+			}
 		}
 	}
 	for _, l := range t.levels[:min(i, sight)] {

@@ -94,3 +94,18 @@ func TestOutranked(t *testing.T) {
 		}
 	}
 }
+
+func TestOneCallBesideACrowdIsLight(t *testing.T) {
+	var c crowd
+	noisy, quiet := Party{Tenant: "noisy"}, Party{Tenant: "quiet"}
+	c.add(noisy, 3)
+	if c.add(quiet, 1); c.Light(quiet) {
+		t.Error("three calls are no crowd")
+	}
+	if c.add(noisy, 20); !c.Light(quiet) || c.Light(noisy) {
+		t.Errorf("beside a crowd, the quiet party is light: %t, and the crowd: %t", c.Light(quiet), c.Light(noisy))
+	}
+	if c.add(quiet, 1); c.Light(quiet) {
+		t.Error("a party with two calls is light")
+	}
+}

@@ -51,7 +51,7 @@ func TestOnlyALoneCallIsSentWithoutTimeForItsReply(t *testing.T) {
 					admit(t, lanes, lane.Request{})
 				}
 			})
-			_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Deadline: time.Now().Add(30 * time.Second)})
+			_, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Deadline: time.Now().Add(30 * time.Second)})
 			if (err != nil) != (behind > 0) {
 				t.Errorf("with %d behind it: %v", behind, err)
 			}
@@ -66,6 +66,7 @@ func TestLoneRefusalIsForgotten(t *testing.T) {
 			lanes := limited(pace.Limits{})
 			ticket, _ := admit(t, lanes, lane.Request{})
 			ticket.Report(&lane.Result{
+				Now: time.Now(),
 				Failure: policy.Failure{
 					Class: class, Status: 429, ReadyAt: time.Now().Add(3 * time.Hour),
 					Limit: policy.Limit{Unit: policy.Requests, Amount: 3, Window: time.Minute},
@@ -129,6 +130,44 @@ func TestNestedCallPassesALearnedCap(t *testing.T) {
 		enqueue(t, lanes, 2, lane.Request{Attempt: 3, Last: true})
 		if _, waited := admit(t, lanes, lane.Request{Nested: true, Attempt: 3, Last: true}); waited > 5*time.Second {
 			t.Errorf("waited %v", waited)
+		}
+	})
+}
+
+// A provider frees a place before its reply has arrived, so an attempt over the cap may be admitted.
+func TestOneLuckyTestDoesNotLiftACap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{})
+		open, _ := admit(t, lanes, lane.Request{})
+		time.Sleep(time.Second)
+		for range 2 {
+			attempt(t, lanes, lane.Request{}, throttle(time.Now(), 0))
+			time.Sleep(20 * time.Millisecond)
+		}
+		admit(t, lanes, lane.Request{})
+		open.Done(budget.Usage{}, true)
+		for _, want := range []int{1, 0} {
+			if time.Sleep(time.Second); lanes.Snapshot()[0].LearnedInFlight != want {
+				t.Fatalf("got %+v, want a cap of %d", lanes.Snapshot()[0], want)
+			}
+			admit(t, lanes, lane.Request{})
+		}
+	})
+}
+
+func TestLastAttemptAwaitsTheRepliesInFlight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{})
+		batch(lanes, &provider{latency: 2 * time.Second}, 1, jobs(1, 1, 0, 0))
+		attempt(t, lanes, lane.Request{}, throttle(time.Now(), 0))
+		admit(t, lanes, lane.Request{})
+		time.AfterFunc(time.Second, func() {
+			if waited := attempt(t, lanes, lane.Request{}, policy.Failure{}); waited != 0 {
+				t.Errorf("a new call waited %v behind it", waited)
+			}
+		})
+		if _, waited := admit(t, lanes, lane.Request{Attempt: 3, Last: true}); waited < 2*time.Second || waited > 5*time.Second {
+			t.Errorf("waited %v, beside replies of 2 s", waited)
 		}
 	})
 }

@@ -83,7 +83,7 @@ func BenchmarkQueue(b *testing.B) {
 	for _, n := range []int{1_000, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			lanes := limited(pace.Limits{InFlight: 1})
-			first, _ := lanes.Admit(b.Context(), lane.Request{Key: testKey})
+			first, _ := lanes.Admit(b.Context(), lane.Request{Now: time.Now(), Key: testKey})
 			var left atomic.Int64
 			left.Store(int64(b.N))
 			finished := make(chan struct{})
@@ -91,12 +91,12 @@ func BenchmarkQueue(b *testing.B) {
 			for i := range n {
 				wg.Go(func() {
 					for more := true; more; {
-						ticket, _ := lanes.Admit(context.Background(), lane.Request{Key: testKey, Turn: uint64(i % 100)})
+						ticket, _ := lanes.Admit(context.Background(), lane.Request{Now: time.Now(), Key: testKey, Turn: uint64(i % 100)})
 						n := left.Add(-1)
 						if more = n > 0; n == 0 {
 							close(finished)
 						}
-						ticket.Report(&lane.Result{})
+						ticket.Report(&lane.Result{Now: time.Now()})
 						ticket.Done(budget.Usage{}, true)
 					}
 				})

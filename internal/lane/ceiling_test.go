@@ -24,7 +24,7 @@ func admit(t *testing.T, lanes *lane.Lanes, r lane.Request) (*lane.Ticket, time.
 		r.Key = testKey
 	}
 	start := time.Now()
-	ticket, err := lanes.Admit(t.Context(), r)
+	ticket, err := admitNow(t.Context(), lanes, r)
 	if err != nil {
 		t.Fatalf("Admit: %v", err)
 	}
@@ -35,7 +35,7 @@ func admit(t *testing.T, lanes *lane.Lanes, r lane.Request) (*lane.Ticket, time.
 func attempt(t *testing.T, lanes *lane.Lanes, r lane.Request, f policy.Failure) time.Duration {
 	t.Helper()
 	ticket, waited := admit(t, lanes, r)
-	ticket.Report(&lane.Result{Failure: f})
+	ticket.Report(&lane.Result{Now: time.Now(), Failure: f})
 	ticket.Done(budget.Usage{}, false)
 	return waited
 }
@@ -45,7 +45,7 @@ func stopped(t *testing.T, lanes *lane.Lanes, r lane.Request, stop policy.Stop, 
 	t.Helper()
 	r.Key = testKey
 	start := time.Now()
-	_, err := lanes.Admit(t.Context(), r)
+	_, err := admitNow(t.Context(), lanes, r)
 	b, ok := policy.AsBlocker(err)
 	if !ok || b.Stop != stop || b.Class != class || time.Since(start) != 0 {
 		t.Fatalf("Admit = %v after %v, want stop %s of class %s at once", err, time.Since(start), stop, class)
@@ -134,7 +134,7 @@ func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{TokensPerMinute: 6000})
 			ticket, _ := admit(t, lanes, lane.Request{Input: 3000, Cap: 6000})
-			ticket.Report(&lane.Result{Limits: lane.Observed{Counting: counting}})
+			ticket.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Counting: counting}})
 			ticket.Done(used, true)
 			// The bucket holds 750, and regains 100 a second.
 			_, waited := admit(t, lanes, lane.Request{})
@@ -218,7 +218,7 @@ func TestValidateNamesTheField(t *testing.T) {
 			t.Errorf("%s: %v", field, err)
 		}
 		lanes := lane.New(lane.Config{LimitsFor: func(pace.Key) pace.Limits { return l }})
-		if _, err := lanes.Admit(t.Context(), lane.Request{Key: testKey}); err == nil || !strings.Contains(err.Error(), field) {
+		if _, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey}); err == nil || !strings.Contains(err.Error(), field) {
 			t.Errorf("%s for one lane: %v", field, err)
 		}
 	}
@@ -237,7 +237,7 @@ func TestCancelledWaitersLeaveNoDebt(t *testing.T) {
 				cancels[i] = cancel
 				wg.Go(func() {
 					r := lane.Request{Key: testKey, Input: 1000, Turn: uint64(i % 5), Attempt: i%3 + 1, Last: i%3 == 2}
-					if _, err := lanes.Admit(ctx, r); !errors.Is(err, context.Canceled) {
+					if _, err := admitNow(ctx, lanes, r); !errors.Is(err, context.Canceled) {
 						t.Errorf("Admit = %v", err)
 					}
 				})

@@ -30,8 +30,8 @@ func TestClosedLaneCostsOneWave(t *testing.T) {
 func TestHeadersOfASpentQuotaDoNotOutlastIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
-		ticket, _ := lanes.Admit(t.Context(), lane.Request{Key: testKey})
-		ticket.Report(&lane.Result{Failure: noCredit, Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Reset: 9 * time.Hour}}})
+		ticket, _ := admitNow(t.Context(), lanes, lane.Request{Key: testKey})
+		ticket.Report(&lane.Result{Now: time.Now(), Failure: noCredit, Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Reset: 9 * time.Hour}}})
 		ticket.Done(job{}.usage(), true)
 		time.Sleep(time.Minute)
 		attempt(t, lanes, lane.Request{}, policy.Failure{})
@@ -66,7 +66,7 @@ func TestProbesAtDoublingGaps(t *testing.T) {
 		}
 		probe, _ := admit(t, lanes, lane.Request{})
 		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
-		probe.Report(&lane.Result{})
+		probe.Report(&lane.Result{Now: time.Now()})
 		attempt(t, lanes, lane.Request{}, policy.Failure{})
 	})
 }
@@ -112,12 +112,12 @@ func TestStaleRepliesChangeNothing(t *testing.T) {
 		slowSuccess, _ := admit(t, lanes, lane.Request{})
 		slowRefusal, _ := admit(t, lanes, lane.Request{})
 		attempt(t, lanes, lane.Request{}, noCredit)
-		slowSuccess.Report(&lane.Result{})
+		slowSuccess.Report(&lane.Result{Now: time.Now()})
 		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Billing)
 
 		time.Sleep(time.Minute)
 		attempt(t, lanes, lane.Request{}, policy.Failure{})
-		slowRefusal.Report(&lane.Result{Failure: noCredit})
+		slowRefusal.Report(&lane.Result{Now: time.Now(), Failure: noCredit})
 		attempt(t, lanes, lane.Request{}, policy.Failure{})
 	})
 }

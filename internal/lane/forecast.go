@@ -54,37 +54,25 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		}
 	}
 	f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
-	i, charged := f.forget(t), f.rates.counting.onArrival(size)
+	// t leaves its batch, and the batches before that are in the reading.
+	i := -1
+	if !t.sent.Before(f.from) {
+		after, _ := slices.BinarySearchFunc(f.batches, t.sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
+		i = max(after-1, 0)
+		f.batches[i].add(t.load(), -1)
+	}
 	if i > 0 {
 		f.batches = slices.Delete(f.batches, 0, i)
 		f.from = f.batches[0].at
 	}
 	for unit, m := range [units]*Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
-		if m.Limit > 0 {
-			f.gauges[unit].read(m, float64(charged[unit]), i)
-		}
-	}
-	f.replay()
-}
-
-// forget takes t out of its batch, and returns that batch's index, or -1 if a reading has replaced it.
-func (f *forecast) forget(t *Ticket) int {
-	if t.sent.Before(f.from) {
-		return -1
-	}
-	after, _ := slices.BinarySearchFunc(f.batches, t.sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
-	i := max(after-1, 0)
-	f.batches[i].add(t.load(), -1)
-	return i
-}
-
-// replay works out each gauge's level from its reading.
-func (f *forecast) replay() {
-	for unit := range units {
 		g := &f.gauges[unit]
+		if m.Limit > 0 {
+			g.read(m, float64(f.rates.counting.onArrival(size)[unit]), i)
+		}
 		g.level, g.at = g.reading, f.batches[0].at
-		for i := 0; i < len(f.batches) && g.limit > 0; i++ {
-			g.take(f.rates.cost(unit, f.batches[i].load), f.batches[i].at)
+		for b := 0; b < len(f.batches) && g.limit > 0; b++ {
+			g.take(f.rates.cost(unit, f.batches[b].load), f.batches[b].at)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/retrywise-go/retrywise/pace"
@@ -13,9 +14,10 @@ type health struct {
 	outage  *outage
 	closure *closure
 
-	lastGood uint64 // the latest attempt that succeeded or ended a closure
-	probing  uint64 // the attempt in flight that tests a closure or an outage, or 0
-	unsure   bool   // the latest reply may have meant that a quota is spent
+	lastGood uint64       // the latest attempt that succeeded or ended a closure
+	probing  uint64       // the attempt in flight that tests a closure or an outage, or 0
+	latest   policy.Class // of the failures
+	unsure   bool         // the latest reply may have meant that a quota is spent
 }
 
 func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
@@ -62,7 +64,7 @@ func (h *health) delay(d *Request, now time.Time) (wait time.Duration) {
 		return 0
 	}
 	if o, c := h.outage, h.lane.config; d.Last && d.Patience.IsZero() && o.isProbing() {
-		wait = h.lane.affordable(d, min(shortOutage*c.outageBackoff, c.maxWait)-now.Sub(o.began))
+		wait = d.affordable(min(shortOutage*c.outageBackoff, c.maxWait)-now.Sub(o.began), now)
 	}
 	return max(wait, h.pause(now).until.Sub(now))
 }
@@ -78,15 +80,6 @@ func (h *health) sent(d *Request, t *Ticket) {
 	}
 	if h.closure != nil && !t.sent.Before(h.closure.NextProbe) {
 		h.closure, h.probing, t.probe = h.closure.probed(t.sent), t.number, true
-	}
-}
-
-func (h *health) ended(t *Ticket, sent bool) {
-	if h.probing != t.number {
-		return
-	}
-	if h.probing = 0; !sent && h.outage != nil {
-		h.outage.nextProbe = h.lane.now
 	}
 }
 
@@ -108,7 +101,7 @@ func (h *health) reopen(t *Ticket) {
 func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	l, f, now := h.lane, r.Failure, h.lane.now
 	before, closed := h.pause(now), h.closure
-	switch l.retries.cause = f.Class; {
+	switch h.latest = f.Class; {
 	case f.Narrow:
 	case f.Class == policy.Throttled:
 		h.reopen(t) // a provider with no quota left would have said so
@@ -192,11 +185,112 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	case o.lasting && !t.retry:
 		o.newCalls++
 	}
-	o.probing, o.nextProbe = true, later(o.nextProbe, earlier(r.Failure.ReadyAt, now.Add(memory)))
+	o.probing, o.nextProbe = true, later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), memory)))
 }
 
 // probe schedules the probe after one that leaves now. It does not wait for that one's answer.
 func (o *outage) probe(now time.Time, backoff time.Duration) {
 	o.gap = min(2*max(o.gap, backoff), longestProbeGap*backoff)
 	o.nextProbe = now.Add(o.gap)
+}
+
+const (
+	firstClosedGap   = time.Minute
+	longestClosedGap = 15 * time.Minute
+	// reopeningGap is the time between probes once ReadyAt has passed.
+	reopeningGap   = 5 * time.Second
+	firstProbeWait = 2 * time.Second
+)
+
+// A closure is the state of a lane whose quota or balance is spent. It is also the record that a
+// Store keeps, so its JSON must stay readable. It is replaced rather than changed, which tells the
+// lane's link that there is something to save.
+type closure struct {
+	Version     int           `json:"v"`
+	Class       policy.Class  `json:"class"`
+	Status      int           `json:"status,omitempty"`
+	Code        string        `json:"code,omitempty"`
+	Unit        policy.Unit   `json:"unit,omitempty"`
+	Window      time.Duration `json:"window_ns,omitempty"`
+	ReadyAt     time.Time     `json:"ready_at,omitzero"`
+	ReadySource string        `json:"ready_source,omitempty"`
+	Gap         time.Duration `json:"gap_ns"`
+	NextProbe   time.Time     `json:"next_probe"`
+
+	// doubtedUntil is set for the first probe. One reply may be wrong, so calls wait for that probe
+	// rather than stop, and follow it at this time unless it has been refused.
+	doubtedUntil time.Time
+}
+
+const closureVersion = 1
+
+// parseClosure returns nil for a record that it cannot read. The provider will say again if the
+// lane is closed.
+func parseClosure(record string) *closure {
+	c := new(closure)
+	if json.Unmarshal([]byte(record), c) != nil || c.Version != closureVersion ||
+		c.Class != policy.Quota && c.Class != policy.Billing {
+		return nil
+	}
+	c.Gap = min(max(c.Gap, firstClosedGap), longestClosedGap)
+	return c
+}
+
+func (c *closure) failure() *policy.Failure {
+	return &policy.Failure{
+		Class: c.Class, Status: c.Status, Code: c.Code, ReadyAt: c.ReadyAt, ReadySource: c.ReadySource,
+		Limit: policy.Limit{Unit: c.Unit, Window: c.Window},
+	}
+}
+
+// reopening reports whether the provider's own time has come. Callers that were told to come back
+// at that time then wait for the probe, rather than stop again.
+func (c *closure) reopening(now time.Time) bool {
+	return !c.ReadyAt.IsZero() && !now.Before(c.ReadyAt)
+}
+
+// scheduled returns c with its next probe one gap from now, or at ReadyAt if that comes first.
+func (c closure) scheduled(gap time.Duration, now time.Time) *closure {
+	now = now.Round(0) // the wall clock goes on while the machine sleeps, as the provider's does
+	c.Gap, c.NextProbe = gap, now.Add(gap)
+	if c.reopening(now) {
+		c.NextProbe = now.Add(reopeningGap)
+	} else if c.reopening(c.NextProbe) {
+		c.NextProbe = c.ReadyAt
+	}
+	return &c
+}
+
+// close closes the lane. Attempts that were already in flight do not change its schedule.
+func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) {
+	c := closure{Version: closureVersion, Class: f.Class, Status: f.Status, Code: f.Code, Unit: f.Limit.Unit, Window: f.Limit.Window}
+	if f.ReadyAt.After(now) {
+		c.ReadyAt, c.ReadySource = f.ReadyAt, f.ReadySource
+	}
+	switch {
+	case t.number < h.lastGood && !t.probe:
+	case h.closure != nil && t.probe:
+		h.closure = c.scheduled(h.closure.Gap, now)
+	case f.Unsure && !h.unsure:
+		h.unsure = true // weak evidence needs a second reply
+	case h.closure == nil:
+		h.closure = c.scheduled(firstClosedGap, now)
+	}
+	t.probe = false
+}
+
+// probed returns c after a probe that leaves now.
+func (c closure) probed(now time.Time) *closure {
+	if c.doubtedUntil = (time.Time{}); c.Gap == firstClosedGap {
+		c.doubtedUntil = now.Add(firstProbeWait)
+	}
+	return c.scheduled(min(2*c.Gap, longestClosedGap), now)
+}
+
+// repeatProbe lets another probe go at once.
+func (h *health) repeatProbe() {
+	if h.closure != nil {
+		c := *h.closure
+		c.Gap, c.NextProbe, h.closure = max(c.Gap/2, firstClosedGap), h.lane.now.Round(0), &c
+	}
 }

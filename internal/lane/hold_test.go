@@ -77,7 +77,7 @@ func TestHoldThatCannotBeWaitedFor(t *testing.T) {
 			wg.Go(func() { stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled) })
 		}
 		synctest.Wait()
-		time.AfterFunc(0, func() { late.Report(&lane.Result{Failure: throttle(now, 2*time.Hour)}) })
+		time.AfterFunc(0, func() { late.Report(&lane.Result{Now: time.Now(), Failure: throttle(now, 2*time.Hour)}) })
 		wg.Wait()
 		if b := stopped(t, lanes, lane.Request{}, policy.StopWait, policy.Throttled); !b.ReadyAt.Equal(now.Add(2 * time.Hour)) {
 			t.Errorf("ReadyAt %v", b.ReadyAt)
@@ -156,7 +156,7 @@ func TestForecastOfAnEmptyDayStopsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
 		ticket, _ := admit(t, lanes, lane.Request{})
-		ticket.Report(&lane.Result{Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Window: 24 * time.Hour}}})
+		ticket.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Window: 24 * time.Hour}}})
 		ticket.Done(budget.Usage{}, true)
 		if _, waited := admit(t, lanes, lane.Request{}); waited != 0 {
 			t.Errorf("waited %v, rather than let the provider say", waited)

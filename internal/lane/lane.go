@@ -26,7 +26,7 @@ type lane struct {
 
 	rates   rates
 	health  health
-	retries retryAllowance
+	retries float64 // that calls have earned under RetryRatio, less those made
 	backlog backlog
 	link    *link // nil until the lane meets a store
 
@@ -34,8 +34,6 @@ type lane struct {
 	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
 	wakeAt time.Time
 }
-
-const lightHandicap, sizeWorth = 1.5, 10
 
 // forever is the delay of an attempt that waits for another to end, not for a time.
 const forever = time.Duration(math.MaxInt64)
@@ -96,7 +94,10 @@ func (l *lane) dispatch() {
 		}
 		wait := l.delay(&w.Request)
 		if wait == 0 {
-			l.backlog.service.add(departures, l.now.Sub(later(later(l.lastSent, w.Now), l.heldUntil())).Seconds())
+			l.backlog.service.add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
+			if !w.Deadline.IsZero() && l.now.Sub(w.Now) > l.backlog.sendBy(&w.Request).Sub(l.now) {
+				l.account.pressedUntil = l.now.Add(pressureMemory) // it has used half of the time that it may wait
+			}
 			l.grant(&w.Request, &w.ticket)
 			l.queue.pass(w)
 			continue
@@ -112,11 +113,16 @@ func (l *lane) dispatch() {
 	l.wake(forever)
 }
 
+// In the choice of a waiter, a light party's call counts as having made so many more attempts, and
+// a call's usual size as so many seconds less for its reply.
+const lightHandicap, sizeWorth = 1.5, 10
+
 // next returns the waiter to send next: the head of the queue, unless that would do harm.
 func (l *lane) next() *waiter {
 	q, w := &l.queue, l.queue.head()
 	// An attempt that only tests the water falls to the call that can best afford to lose it.
-	if l.health.outage.isProbing() || l.learner.doubtful(l.now) || l.joint().doubtful(l.now) || l.aside(&w.Request) > 0 {
+	refusing := l.health.outage.isProbing() || l.either(func(n *learner) bool { return n.hold.run > 0 })
+	if refusing || l.capped() || l.learner != nil && l.aside(&w.Request) > 0 {
 		w = w.lightest(q.all.Back(), (*list.Element).Prev, func(x *waiter) float64 {
 			if q.parties.Light(x.Party) {
 				return float64(x.Attempt) + lightHandicap
@@ -140,9 +146,9 @@ func (l *lane) next() *waiter {
 		})
 	}
 	// A nested call must not queue behind one that waits for an attempt in flight, which may be its own.
-	if q.nested.Len() > 0 && !w.NestedInAccount {
+	if nested := waiterAt(q.all.Front()); nested.NestedInAccount && !w.NestedInAccount {
 		if blocked := l.link.crowded() || l.health.probing != 0 || l.capped(); blocked || l.delay(&w.Request) >= l.config.maxWait {
-			w = waiterAt(q.nested.Front())
+			w = nested
 		}
 	}
 	return w
@@ -185,13 +191,6 @@ func (l *lane) turnAway() {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
 		return b
 	}
 	return a

@@ -100,8 +100,8 @@ func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	l := ls.byKey[*key]
-	if l == nil {
+	l, known := ls.byKey[*key]
+	if !known {
 		ls.makeRoom(now)
 		// The clones keep a lane from pinning, or changing with, the request that its key was cut from.
 		l = &lane{config: &ls.config, key: pace.Key{Host: strings.Clone(key.Host), Account: key.Account, Scope: strings.Clone(key.Scope)}}
@@ -111,9 +111,8 @@ func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 		l.account.members++
 		l.rates.set(ls.config.Limits, now)
 		ls.byKey[l.key], ls.all = l, append(ls.all, l)
-	} else {
-		l.used = true
 	}
+	l.used = known
 	ls.latest.Store(l)
 	return l
 }

@@ -18,7 +18,7 @@ type learner struct {
 
 	pacer               pacer
 	inFlight, perMinute levelCap
-	levels              float64 // of the admitted attempts, themselves included
+	levels              float64 // the peak of those of the admitted attempts, themselves included
 	hold                hold
 
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
@@ -35,45 +35,42 @@ const (
 	afterRefusal, beforeRetry, beforeLast = 0.4, 1.5, 3.0
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle = 30 * time.Second
-	lightIdle   = 750 * time.Millisecond
-	levelSpan   = 32
-	standAside  = 10 * time.Second
+	// lightIdle is the most that it idles for a call of a light party.
+	lightIdle  = 750 * time.Millisecond
+	standAside = 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
 
-	separateShare = 0.1
+	levelSpan     = 32
+	separateShare = 0.05
 	ownSpeedUp    = 0.3
 	longestOwnRun = 8
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {
 	p, count := &n.pacer, n.pacer.inMinute(v.sent)
-	if v.tests != nil {
-		v.tests.testing, v.tests.spare = false, 0
+	if v.tests != nil && v.tests.lucky(v, n.ended()) {
+		v.level--
 	}
 	switch {
-	case v.moot:
+	case v.moot, v.refusal != nil && v.excused:
 	case v.refusal == nil:
-		if n.inFlight.admit(v.level, v); !n.inFlight.reached(v.level) {
-			n.levels = peak(n.levels, float64(v.level+1), levelSpan)
-		}
-		n.perMinute.admit(count, v)
+		n.levels = peak(n.levels, float64(v.level+1), levelSpan)
+		n.inFlight.admit(v.level)
+		n.perMinute.admit(count)
+		// A long run of refusals shows that every lane was shut, whatever its last one looked like.
 		if n.joint && n.hold.run > 0 {
 			if n.ownShare *= 1 - shareWeight; n.own && n.hold.run <= longestOwnRun {
 				n.ownShare += shareWeight
-				p.raise(ownSpeedUp, lead)
+				p.rate = max(p.rate, min((1+ownSpeedUp)*p.rate, lead*p.proven()+startRate))
 			}
 		}
 		p.admit(v, n.hold.run > 0)
 		n.hold.admit()
-	case v.tests == &n.inFlight:
-		v.tests.failTest(v.level, now)
-	case v.tests == &n.perMinute:
-		v.tests.failTest(count, now)
-	case v.excused:
 	case v.refusal.SharedPool:
 		n.hold.refuse(v, p, now)
 	default:
+		n.levels = min(n.levels, peak(n.levels, float64(v.level), levelSpan/4))
 		untried := v.level > 0 && float64(v.level)+0.5 > n.levels
 		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried && !v.shielded {
 			n.inFlight.refuse(v.level, now)
@@ -81,16 +78,18 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		if n.hold.refuse(v, p, now) {
 			n.perMinute.refuse(count, now)
 		}
-		if n.own = false; n.joint && p.rate > 0 && count > 0 {
-			until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
-			n.own = until.Sub(p.minute[count-1]) > gapAt(p.proven())
-		}
+		// A shared limit has room again within the usual time between admissions.
+		until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
+		n.own = n.joint && p.rate > 0 && count > 0 && until.Sub(p.minute[count-1]) > timeToGain(1, p.proven())
 		if !n.own && (!v.pressed || n.ownShare <= separateShare) {
 			p.refuse(v, &n.hold)
 		}
 		p.ramping = p.ramping && (!n.joint || v.rate == 0)
 	}
 }
+
+// ended grows by one with each attempt that ends without a throttle.
+func (n *learner) ended() int { return int(n.flow.sent) - n.flow.level - n.heard }
 
 func (n *learner) journey() time.Duration { return min(n.lag, longestJourney) }
 
@@ -106,21 +105,15 @@ func (n *learner) untilRoom(now time.Time) time.Duration {
 	return n.untilVerdict(now)
 }
 
-// reached returns the cap that the next attempt would test, or nil. It allows a nil n.
+// reached returns the cap that the next attempt would test, or nil.
 func (n *learner) reached(now time.Time) *levelCap {
 	switch {
-	case n == nil:
 	case n.inFlight.reached(n.flow.level):
 		return &n.inFlight
 	case n.untilRoom(now) > 0:
 		return &n.perMinute
 	}
 	return nil
-}
-
-// doubtful reports whether the next attempt is likely to be refused. It allows a nil n.
-func (n *learner) doubtful(now time.Time) bool {
-	return n != nil && (n.hold.run > 0 || n.reached(now) != nil)
 }
 
 // delay returns how long d must wait if it is next. Tests go one at a time, and a last attempt tests no cap.
@@ -146,10 +139,14 @@ func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
 // aside returns how much longer a last attempt lets others go first. The attempts in flight may be why
 // it was refused, by the places that they hold or the output that they have yet to be charged for.
 func (l *lane) aside(d *Request) time.Duration {
-	if alone := l.learner == nil || l.account.level == 0; alone || !d.Last || d.NestedInAccount {
+	if free := d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 {
 		return 0
 	}
-	return l.affordable(d, min(cmp.Or(l.backlog.replies*3/2, forever), standAside)-l.now.Sub(d.Now))
+	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
+	if l.either(func(n *learner) bool { return n.inFlight.suspect > 0 && n.flow.level >= n.inFlight.suspect }) {
+		span = memory
+	}
+	return d.affordable(span-l.now.Sub(d.Now), l.now)
 }
 
 // precaution returns how long d should wait so that no call runs out of attempts. The lane finds
@@ -157,14 +154,19 @@ func (l *lane) aside(d *Request) time.Duration {
 func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 	p, idle := &n.pacer, l.now.Sub(n.pacer.last)
 	switch {
+	case l.pressed(d):
 	case d.Last:
-		// This is a gap that the provider has lately kept up with.
-		gap := max(p.gap(), min(gapAt(p.proven()), max(lead*p.gap(), n.hold.cause.ReadyAt.Sub(n.hold.since), time.Second)))
+		// It trusts the gap that the provider has lately kept up with, unless a cap has set that.
+		most := n.hold.cause.ReadyAt.Sub(n.hold.since)
+		if overlap := p.ramping || l.backlog.replies.Seconds()*p.proven() > 1; !overlap || n.inFlight.limit == 0 {
+			most = max(most, lead*p.gap(), time.Second)
+		}
+		gap := max(p.gap(), min(timeToGain(1, p.proven()), most))
 		if p.share > startShare {
-			gap = max(gap, gapAt(startRate)) // the pace is still far off
+			gap = max(gap, timeToGain(1, startRate)) // the pace is still far off
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
-		if n.joint && l.affordable(d, wait) > 0 {
+		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}
 		if hint := n.hold.cause.ReadyAt.Sub(l.now); n.hold.run > 0 && hint <= longestPause {
@@ -177,41 +179,54 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 	case d.Attempt > 1:
 		wait = scale(p.gap(), beforeRetry) - idle
 	}
-	return l.affordable(d, wait)
+	return d.affordable(wait, l.now)
 }
 
 // A levelCap finds a provider's cap on a count, such as that of the attempts in flight. Two
 // refusals at levels that have not been admitted put it in force. One more is then tried now and
-// then, and lifts the cap if two in a row are admitted.
+// then, and lifts the cap if it is admitted.
 type levelCap struct {
 	limit   int // 0 if none is in force
 	suspect int // the lowest level that was refused, and has not been admitted since
+	spare   int // 1 while a test is unanswered: it is likely to hold no place, so it keeps no other attempt out
+	ended   int // how many attempts had when the latest test left
+	luck    int // lucky tests in a row
 
-	testing  bool // an attempt over the limit awaits its verdict
-	spare    int  // 1 while it is unanswered: it is likely to hold no place, so it keeps no other attempt out
-	passed   bool // the latest such attempt was admitted
 	gap      time.Duration
 	nextTest time.Time
 }
 
-const firstCapGap, longestCapGap = 250 * time.Millisecond, 30 * time.Second
+const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
 
 func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
 
 // untilTest returns the time until d may go over the limit.
 func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
-	if d.Last || c.testing {
+	if d.Last || c.spare > 0 {
 		return forever
 	}
 	return c.nextTest.Sub(now)
 }
 
-func (c *levelCap) admit(level int, v *verdict) {
-	switch {
-	case level < c.suspect:
-	case v.tests == c && !c.passed: // room may have come just as the test left
-		c.passed, c.nextTest = true, time.Time{}
-	default:
+// test notes that an attempt goes over the limit, and puts off the next.
+func (c *levelCap) test(ended int, now time.Time) {
+	c.spare, c.ended, c.gap = 1, ended, min(2*c.gap, longestCapGap)
+	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
+}
+
+// lucky ends a test, and reports whether it may only have taken the place of an attempt that ended
+// meanwhile. Another then goes at once, since so much luck is rare.
+func (c *levelCap) lucky(v *verdict, ended int) bool {
+	if c.spare, c.luck = 0, c.luck+1; v.refusal != nil || ended == c.ended || c.luck > mostLuck {
+		c.luck = 0
+		return false
+	}
+	c.nextTest = time.Time{}
+	return true
+}
+
+func (c *levelCap) admit(level int) {
+	if level >= c.suspect {
 		*c = levelCap{}
 	}
 }
@@ -219,16 +234,7 @@ func (c *levelCap) admit(level int, v *verdict) {
 func (c *levelCap) refuse(level int, now time.Time) {
 	if c.suspect > 0 {
 		level = min(level, c.suspect)
-		c.limit, c.gap, c.nextTest = level, 0, now.Add(firstCapGap)
+		c.limit, c.gap, c.nextTest = level, firstCapGap, now.Add(firstCapGap)
 	}
 	c.suspect = level
-}
-
-// failTest puts off the next test.
-func (c *levelCap) failTest(level int, now time.Time) {
-	if c.passed && level > c.limit {
-		c.limit, c.suspect, c.gap = level, level, 0
-	}
-	c.passed, c.gap = false, min(2*max(c.gap, firstCapGap), longestCapGap)
-	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }

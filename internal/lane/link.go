@@ -3,6 +3,7 @@ package lane
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"time"
 
@@ -36,10 +37,10 @@ type link struct {
 	// credit is how many requests the store has counted that were not sent. It is negative for those
 	// that were sent while the store was failing.
 	credit, uncounted int64
-	written           chan struct{} // nil unless a write is under way
+	counting          chan struct{} // full while a caller has its turn to write
 
 	process string
-	places  map[uint64]*time.Timer // their renewals, by the number of the ticket
+	places  map[uint64]func() // what frees each, by the number of the ticket
 	// askAt is set from the refusal of a place until the queue is empty. Calls then ask one at a time, and not before it.
 	askAt time.Time
 }
@@ -86,7 +87,7 @@ func update(ctx context.Context, s pace.Store, name string, record *string, keep
 // ended, every caller makes its own, so that none slips into a lane that was closed before a restart.
 func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if l.link == nil {
-		l.link = &link{lane: l, name: l.key.String()}
+		l.link = &link{lane: l, name: l.key.String(), counting: make(chan struct{}, 1), process: rand.Text(), places: map[uint64]func(){}}
 	}
 	k := l.link
 	if l.now.Before(k.readAt) {
@@ -115,14 +116,15 @@ func (l *lane) refresh(ctx context.Context, s pace.Store) {
 // save writes any change to the lane's closure over whatever the store holds. It allows a nil s.
 func (k *link) save(ctx context.Context, s pace.Store) {
 	for ok := s != nil; ok && k.saved != k.lane.health.closure && !k.saving; {
-		ok, _ = k.write(ctx, s, false)
+		ok = k.write(ctx, s, false)
 	}
 }
 
 // write stores the lane's closure. If it is to yield, and another process has changed the record,
 // the lane takes up that closure instead.
-func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok, yielded bool) {
-	c, before, record, keep := k.lane.health.closure, k.record, k.record, closureKeep
+func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok bool) {
+	mine := k.lane.health.closure
+	c, before, record, keep := mine, k.record, k.record, closureKeep
 	var text []byte
 	if c != nil {
 		text, _ = json.Marshal(c) // one whose time is past the year 9999 is not kept
@@ -131,17 +133,16 @@ func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok, yielded
 	k.saving = true
 	ok = k.ask(ctx, func(ctx context.Context) error {
 		return update(ctx, s, k.name, &record, keep, func() string {
-			if yielded = yield && record != before; yielded {
-				return record
+			if yield && record != before {
+				text, c = []byte(record), parseClosure(record)
 			}
 			return string(text)
 		})
 	})
 	if k.saving = false; ok {
-		if k.record, k.saved = record, c; yielded {
-			k.saved = parseClosure(record)
-			k.lane.health.closure = k.saved
+		if k.record, k.saved = record, c; c != mine {
+			k.lane.health.closure = c
 		}
 	}
-	return ok, ok && yielded
+	return ok
 }

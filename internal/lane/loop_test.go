@@ -14,6 +14,11 @@ import (
 
 var testKey = pace.Key{Host: "llm.test", Account: pace.AccountOf("sk-test"), Model: "m"}
 
+func admitNow(ctx context.Context, lanes *lane.Lanes, r lane.Request) (lane.Ticket, error) {
+	r.Now = time.Now()
+	return lanes.Admit(ctx, r)
+}
+
 // call is the least retry loop that uses a lane as it is meant to be used.
 func call(ctx context.Context, lanes *lane.Lanes, p *provider, j job, r lane.Request) error {
 	var table policy.Table
@@ -23,12 +28,12 @@ func call(ctx context.Context, lanes *lane.Lanes, p *provider, j job, r lane.Req
 	}
 	r.Input, r.Cap = j.input, j.cap
 	for r.Attempt = 1; ; r.Attempt++ {
-		ticket, err := lanes.Admit(ctx, r)
+		ticket, err := admitNow(ctx, lanes, r)
 		if err != nil {
 			return err
 		}
 		f, seen := p.send(j)
-		ticket.Report(&lane.Result{Failure: f, Request: j.id, Limits: seen})
+		ticket.Report(&lane.Result{Now: time.Now(), Failure: f, Request: j.id, Limits: seen})
 		if f.Class == "" {
 			ticket.Done(j.usage(), true)
 			return nil

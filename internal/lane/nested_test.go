@@ -15,7 +15,7 @@ import (
 func enqueue(t *testing.T, lanes *lane.Lanes, n int, r lane.Request) {
 	r.Key = testKey
 	for range n {
-		go func() { _, _ = lanes.Admit(t.Context(), r) }()
+		go func() { _, _ = admitNow(t.Context(), lanes, r) }()
 	}
 	synctest.Wait()
 }
@@ -92,7 +92,7 @@ func TestNestedCallThatGivesUpLeavesTheQueue(t *testing.T) {
 		lanes := limited(pace.Limits{InFlight: 1, TokensPerMinute: 1000})
 		outer, _ := admit(t, lanes, lane.Request{Input: 1000})
 		enqueue(t, lanes, 1, lane.Request{Input: 10})
-		_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Input: 10, Nested: true, Deadline: time.Now().Add(time.Second)})
+		_, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Input: 10, Nested: true, Deadline: time.Now().Add(time.Second)})
 		if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopDeadline {
 			t.Errorf("Admit = %v, want a stop at the deadline", err)
 		}
@@ -109,7 +109,7 @@ func TestNestedCallDoesNotAwaitItsEnclosingReply(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := lane.New(lane.Config{})
 		first, _ := admit(t, lanes, lane.Request{})
-		first.Report(&lane.Result{Limits: lane.Observed{Requests: lane.Meter{Limit: 10, Window: 24 * time.Hour}}})
+		first.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Requests: lane.Meter{Limit: 10, Window: 24 * time.Hour}}})
 		first.Done(budget.Usage{}, true)
 		admit(t, lanes, lane.Request{})
 		enqueue(t, lanes, 2, lane.Request{})
@@ -128,7 +128,7 @@ func TestOneCallHoldsTwoTickets(t *testing.T) {
 		wantCalls(t, lanes, 0, 2)
 		go loser.Unused()
 		go func() {
-			winner.Report(&lane.Result{})
+			winner.Report(&lane.Result{Now: time.Now()})
 			winner.Done(budget.Usage{Input: 100}, true)
 		}()
 		wantCalls(t, lanes, 0, 0)

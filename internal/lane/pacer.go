@@ -1,6 +1,10 @@
 package lane
 
-import "time"
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/policy"
+)
 
 // A pacer finds the rate that a provider admits. Each refusal slows it a little, and each admission
 // speeds it up by more than the one before, so it settles just above the limit. Strays that are
@@ -38,28 +42,18 @@ func (p *pacer) inMinute(t time.Time) int {
 	return len(p.minute)
 }
 
-// proven returns the admissions a second since the oldest that is remembered.
-func (p *pacer) proven() float64 { return p.rateOf(len(p.minute)) }
-
-// lately is proven for only the latest admissions, if that is higher, as it is in a burst.
-func (p *pacer) lately() float64 { return max(p.proven(), p.rateOf(min(len(p.minute), 64))) }
-
-func (p *pacer) rateOf(latest int) float64 {
-	if latest == 0 {
-		return 0
+// proven returns the admissions a second: of the last minute, or of the latest if that is higher, as it is in a burst.
+func (p *pacer) proven() (rate float64) {
+	for _, n := range [...]int{len(p.minute), min(len(p.minute), 64)} {
+		if n > 0 {
+			rate = max(rate, float64(n)/(p.last.Sub(p.minute[len(p.minute)-n]).Seconds()+1))
+		}
 	}
-	return float64(latest) / (p.last.Sub(p.minute[len(p.minute)-latest]).Seconds() + 1)
+	return rate
 }
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
-func (p *pacer) gap() time.Duration { return gapAt(p.rate) }
-
-func gapAt(rate float64) time.Duration {
-	if rate == 0 {
-		return 0
-	}
-	return seconds(1 / rate)
-}
+func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
 
 // sent counts an attempt, and reports whether it made use of the rate.
 func (p *pacer) sent(now time.Time) (paced bool) {
@@ -76,18 +70,11 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
-	switch {
-	case !v.paced:
-	case p.ramping, v.pressed && p.streak > longStreak:
-		p.raise(rampUp, 2*lead)
-	default:
-		p.raise(min(speedUp*float64(p.streak), topSpeedUp), lead)
+	share, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
+	if p.ramping || v.pressed && p.streak > longStreak {
+		share, most = rampUp, 2*lead
 	}
-}
-
-// raise speeds the pace up by a share, unless it is already so many times what has been proven.
-func (p *pacer) raise(share, most float64) {
-	if p.rate < most*p.proven()+startRate {
+	if v.paced && p.rate < most*p.proven()+startRate {
 		p.rate *= 1 + share
 	}
 }
@@ -98,15 +85,79 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 	p.share += shareWeight * (1 - p.share)
 	switch {
 	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
-		p.rate, p.ramping = max(p.lately(), startRate), true
+		p.rate, p.ramping = max(p.proven(), startRate), true
 		if h.run <= 2 && len(p.minute) < v.level { // a wave was mostly admitted, too lately to be proven
 			p.rate = max(p.rate, float64(v.level)/2)
 		}
 	case v.rate == 0 || p.streak == 0:
-	case h.run == 1 && !v.shielded, h.run == 2 && (v.shielded || v.pressed):
+	case h.run == 1 && !v.shielded, h.run == 2 && v.shielded:
 		p.rate = min(p.rate, slowDown*v.rate)
 		p.ramping = p.ramping && p.streak > shortStreak
-	case h.run == 2:
-		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.lately())), false
+	case h.run == 2 && !v.pressed:
+		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.proven())), false
 	}
+}
+
+// A hold pauses a lane while the provider refuses everything. One refusal may be a stray, so it
+// takes two in a row. After each pause one attempt tests the provider, and if that is refused the
+// next pause is longer. A hint is believed only as far as such tests have borne hints out.
+type hold struct {
+	first time.Duration // the shortest pause
+	run   int           // refusals in a row
+	since time.Time     // when the first of them was heard
+	cause policy.Failure
+	// until ends the latest pause, and tests counts the refused tests of the run.
+	until  time.Time
+	tests  int
+	belief time.Duration // how much of a hint tests have borne out
+}
+
+const (
+	// hintError allows for hints that are rounded up.
+	hintError = time.Second
+	longHint  = 10 * time.Second
+	// A pause without a hint doubles. One with a hint grows faster, since the hint bounds it.
+	hintGrowth, beliefFade          = 8, 0.8
+	longestBlindPause, longestPause = 16 * time.Second, time.Minute
+)
+
+// on reports whether the next attempt is a test.
+func (h *hold) on() bool { return h.run >= 2 }
+
+func (h *hold) admit() {
+	if h.belief = scale(h.belief, beliefFade); h.run > 0 {
+		h.until = time.Time{}
+	}
+	h.run, h.tests = 0, 0
+}
+
+// refuse takes in a refusal, and reports whether it shows that a minute's window is spent.
+func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
+	least := max(min(2*p.gap(), longestBlindPause), h.first)
+	if h.run++; h.run == 1 {
+		h.since = now
+	} else if h.run > 2 && !v.sent.Before(h.until) {
+		if h.tests++; v.sent.Before(h.cause.ReadyAt) {
+			h.belief = min(hintGrowth*max(h.belief, least), longestPause)
+		}
+	}
+	h.cause = *v.refusal
+	hint, opens := h.cause.ReadyAt.Sub(now), time.Duration(0)
+	if len(p.minute) > 0 {
+		opens = time.Minute - now.Sub(p.minute[0])
+	}
+	pause := min(hint, max(h.belief, least))
+	// A hint that points to when the window opens is no stray's.
+	switch spent = min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
+	case spent:
+		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
+	case !h.on(), v.pressed && h.run == 2:
+		if pause = min(hint, h.belief); pause <= hintError {
+			return false
+		}
+	case h.cause.ReadyAt.IsZero():
+		spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause)
+	}
+	h.until = later(h.until, now.Add(pause))
+	return spent
 }

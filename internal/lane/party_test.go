@@ -21,7 +21,7 @@ func lineUp(t *testing.T, maxQueue int, names ...string) (sent, shed []string) {
 	for _, name := range names {
 		wg.Go(func() {
 			r := lane.Request{Key: testKey, Party: fair.Party{Tenant: name[:1], Priority: len(name) - 3}, Turn: uint64(name[1])}
-			ticket, err := lanes.Admit(t.Context(), r)
+			ticket, err := admitNow(t.Context(), lanes, r)
 			defer ticket.Unused()
 			mu.Lock()
 			defer mu.Unlock()

@@ -79,7 +79,7 @@ func behindAProtectedLastAttempt(t *testing.T) (*lane.Lanes, func() bool) {
 	admit(t, lanes, lane.Request{Turn: 1})
 	var sent atomic.Bool
 	go func() {
-		_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Turn: 1, Attempt: 3, Last: true})
+		_, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Turn: 1, Attempt: 3, Last: true})
 		sent.Store(err == nil)
 	}()
 	time.Sleep(5 * time.Second)
@@ -94,7 +94,7 @@ func TestNearDeadlineOvertakesALastAttempt(t *testing.T) {
 			if time.Since(start) > 150*time.Second {
 				t.Fatal("a flow of urgent calls starves the last attempt")
 			}
-			ticket, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Turn: 2, Deadline: time.Now().Add(10 * time.Second)})
+			ticket, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Turn: 2, Deadline: time.Now().Add(10 * time.Second)})
 			if err != nil && time.Since(start) < 100*time.Second {
 				t.Fatalf("after %v: %v", time.Since(start), err)
 			}
@@ -111,7 +111,7 @@ func TestDeadlinePassesInTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, start := limited(pace.Limits{InFlight: 1}), time.Now()
 		admit(t, lanes, lane.Request{})
-		_, err := lanes.Admit(t.Context(), lane.Request{Key: testKey, Deadline: start.Add(time.Hour)})
+		_, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Deadline: start.Add(time.Hour)})
 		if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopDeadline || time.Since(start) != time.Hour {
 			t.Errorf("Admit = %v after %v", err, time.Since(start))
 		}
@@ -154,7 +154,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 					for range 40 {
 						time.Sleep(upTo(time.Second))
 						ctx, cancel := context.WithTimeout(t.Context(), upTo(time.Minute))
-						ticket, _ := lanes.Admit(ctx, lane.Request{
+						ticket, _ := admitNow(ctx, lanes, lane.Request{
 							Key: testKey, Input: random.Int64N(3000), Cap: random.Int64N(3000), Turn: worker % 3,
 							Attempt: random.IntN(4), Last: random.IntN(8) == 0, Nested: worker == 0,
 							Deadline: time.Now().Add(upTo(time.Minute)),
@@ -172,7 +172,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 							f.ReadyAt = time.Now().Add(upTo(5*time.Second) - time.Second)
 						}
 						if random.IntN(10) > 0 {
-							ticket.Report(&lane.Result{Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
+							ticket.Report(&lane.Result{Now: time.Now(), Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
 						}
 						ticket.Done(budget.Usage{Input: random.Int64N(3000), Output: random.Int64N(3000)}, random.IntN(3) > 0)
 					}

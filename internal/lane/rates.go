@@ -24,7 +24,6 @@ type rates struct {
 	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
 	tokens      bucket
 	minute, day window
-	spentUntil  time.Time // when the count of the day that a store keeps has room again
 	forecast    *forecast // nil without headers
 
 	counting    Counting       // how the provider is believed to count tokens
@@ -60,7 +59,7 @@ func (r *rates) set(l pace.Limits, now time.Time) {
 	}
 	r.minute.limit, r.minute.slot = int64(l.TokensPerMinute), time.Minute/windowSlots
 	r.day.limit, r.day.slot = int64(l.RequestsPerDay), day/windowSlots
-	r.spare, r.spentUntil = 0, time.Time{}
+	r.spare = 0
 }
 
 // cost returns what to allow for l, in one unit, until its replies are heard.
@@ -74,21 +73,12 @@ func (r *rates) requestDelay(n float64, now time.Time) time.Duration {
 		return 0
 	}
 	r.spare = r.requests.TokensAt(now)
-	perSecond, _ := r.requestPace()
-	return timeToGain(n-r.spare, perSecond)
-}
-
-// dayDelay returns the time until RequestsPerDay has room.
-func (r *rates) dayDelay(now time.Time) time.Duration {
-	if r.day.limit == 0 {
-		return 0
-	}
-	return max(r.day.delay(1, now), r.spentUntil.Sub(now))
+	return timeToGain(n-r.spare, float64(r.requests.Limit()))
 }
 
 // delay returns how long d must wait for the set limits.
 func (r *rates) delay(d *Request, now time.Time) time.Duration {
-	wait := max(r.requestDelay(1, now), r.dayDelay(now))
+	wait := max(r.requestDelay(1, now), r.day.delay(1, now))
 	if r.minute.limit > 0 {
 		tokens := r.cost(inTokens, loadOf(d.Input, d.Cap))
 		wait = max(wait, r.tokens.delay(math.Floor(tokens), 0, now), r.minute.delay(int64(tokens), now))
@@ -123,16 +113,12 @@ func (r *rates) charge(requests, tokens int64, sent, now time.Time) {
 
 // observe takes in what the reply to t said about limits, which may be nothing.
 func (r *rates) observe(t *Ticket, seen *Observed, now time.Time) {
-	switch {
-	case max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) > 0:
+	if max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) > 0 {
 		if r.forecast == nil {
 			r.forecast = &forecast{rates: r, batches: []batch{{t.lane.lastSent, r.unheard}}}
 		}
 		r.forecast.read(t, seen, now)
-	case r.forecast != nil && t.refused:
-		r.forecast.forget(t)
-		r.forecast.replay()
-	case r.forecast == nil && seen.Counting != 0:
+	} else if r.forecast == nil && seen.Counting != 0 {
 		r.counting = seen.Counting
 	}
 	r.unheard.add(t.load(), -1)
@@ -165,4 +151,72 @@ type average struct {
 func (a *average) add(span int, x float64) {
 	a.samples = min(a.samples+1, span)
 	a.mean += (x - a.mean) / float64(a.samples)
+}
+
+// A bucket refills at a steady rate, up to its size. It can go into debt and take refunds.
+type bucket struct {
+	perSecond, size float64
+	level           float64
+	at              time.Time // when it had that level
+}
+
+func (b *bucket) levelAt(now time.Time) float64 { return b.level + b.perSecond*now.Sub(b.at).Seconds() }
+
+func (b *bucket) take(n float64, now time.Time) {
+	b.level, b.at = min(min(b.levelAt(now), b.size)-n, b.size), now
+}
+
+// delay returns the time until n fits, with a reserve beside it. More than the size fits a full bucket.
+func (b *bucket) delay(n, reserve float64, now time.Time) time.Duration {
+	if n = min(n, b.size) + reserve; n <= b.level {
+		return 0
+	}
+	return timeToGain(n-b.levelAt(now), b.perSecond)
+}
+
+// timeToGain returns how long a shortfall takes to make up. A rate of 0 is no limit.
+func timeToGain(short, perSecond float64) time.Duration {
+	const roundingError = 1e-6
+	if short < roundingError || perSecond == 0 {
+		return 0
+	}
+	return seconds(short / perSecond)
+}
+
+// windowSlots is how finely a window remembers. An amount counts for up to one slot too long.
+const windowSlots = 120
+
+// A window keeps the sum of what was spent over any span of windowSlots slots within a limit, unless that is 0.
+type window struct {
+	limit, used int64
+	slot        time.Duration
+	start       time.Time // of the first slot
+	counts      []int64
+}
+
+// delay returns the time until n fits. More than the limit fits an empty window.
+func (w *window) delay(n int64, now time.Time) time.Duration {
+	for i, excess := 0, w.used+min(n, w.limit)-w.limit; excess > 0 && w.limit > 0; i++ {
+		if excess -= w.counts[i]; excess <= 0 {
+			return max(time.Duration(i+1+windowSlots)*w.slot-now.Sub(w.start), 0)
+		}
+	}
+	return 0
+}
+
+// add spends n at the present time, or with a negative n refunds what was spent at an earlier one.
+func (w *window) add(n int64, at time.Time) {
+	if w.limit == 0 || n < 0 && at.Before(w.start) {
+		return
+	}
+	i := max(int(at.Sub(w.start)/w.slot), 0)
+	for ; len(w.counts) > 0 && i > windowSlots; i-- {
+		w.used, w.start, w.counts = w.used-w.counts[0], w.start.Add(w.slot), w.counts[1:]
+	}
+	if len(w.counts) == 0 {
+		w.start, i = at, 0
+	}
+	w.counts = append(w.counts, make([]int64, max(i+1-len(w.counts), 0))...)
+	n = max(n, -w.counts[i])
+	w.counts[i], w.used = w.counts[i]+n, w.used+n
 }

@@ -2,7 +2,6 @@ package lane
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -46,8 +45,7 @@ func (k *link) claimProbe(ctx context.Context, t *Ticket) bool {
 	if due := t.probe && c != nil; !due || c.reopening(k.lane.now) || k.saving {
 		return true
 	}
-	_, yielded := k.write(ctx, t.store, true)
-	t.probe = !yielded
+	t.probe = !k.write(ctx, t.store, true) || k.saved == c
 	return t.probe
 }
 
@@ -101,25 +99,18 @@ func (k *link) countDay(ctx context.Context, t *Ticket) bool {
 		return true
 	}
 	k.uncounted++
-	defer func() { k.uncounted-- }()
-	for working := true; working && k.credit <= 0 && l.rates.day.limit > 0; {
-		switch written := k.written; {
-		case l.now.Before(l.rates.spentUntil):
-			return false
-		case written == nil:
-			working = k.writeDay(ctx, t.store)
-		default:
-			l.mu.Unlock()
-			select {
-			case <-written:
-			case <-ctx.Done():
-				working = false
-			}
-			l.mu.Lock()
-		}
+	l.mu.Unlock()
+	select {
+	case k.counting <- struct{}{}:
+		defer func() { <-k.counting }()
+	case <-ctx.Done():
 	}
-	k.credit, t.tallied = k.credit-1, true
-	return true
+	l.mu.Lock()
+	spent := k.credit <= 0 && k.writeDay(ctx, t.store) && k.credit <= 0
+	if k.uncounted--; !spent {
+		k.credit, t.tallied = k.credit-1, true
+	}
+	return !spent
 }
 
 // writeDay adds to the store's count what is owed, and as many of those who wait as the limit allows.
@@ -128,7 +119,6 @@ func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
 	limit, record, owed, wanted := l.rates.day.limit, k.dayRecord, -k.credit, k.uncounted
 	var counted *window
 	var added int64
-	k.written = make(chan struct{})
 	ok = k.ask(ctx, func(ctx context.Context) error {
 		return update(ctx, s, "day "+k.name, &record, 2*day, func() string { // no host has a space in it
 			now := time.Now()
@@ -140,11 +130,11 @@ func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
 			return formatDay(counted)
 		})
 	})
-	close(k.written)
-	if k.written = nil; ok {
-		if k.dayRecord, k.credit = record, k.credit+added; k.credit <= 0 && l.rates.day.limit == limit {
-			l.rates.spentUntil = l.now.Add(counted.delay(1, l.now))
-		}
+	if ok {
+		// The lane goes on from the store's count, and adds what it has granted that this lacks.
+		k.dayRecord, k.credit, counted.limit = record, k.credit+added, l.rates.day.limit
+		l.rates.day = *counted
+		l.rates.day.add(k.uncounted-k.credit, l.now)
 	}
 	return ok
 }
@@ -192,8 +182,6 @@ func (k *link) askAgain(after time.Duration) {
 	}
 }
 
-func (k *link) id(t *Ticket) string { return k.process + strconv.FormatUint(t.number, 10) }
-
 // enter reports whether the InFlight that is shared between machines lets t go.
 func (k *link) enter(ctx context.Context, t *Ticket, nested bool) bool {
 	l, number := k.lane, t.number
@@ -202,10 +190,7 @@ func (k *link) enter(ctx context.Context, t *Ticket, nested bool) bool {
 		k.askAt = time.Time{}
 		return true
 	}
-	if k.places == nil {
-		k.process, k.places = rand.Text(), map[uint64]*time.Timer{}
-	}
-	place := pace.Place{ID: k.id(t), Process: k.process, Limit: l.rates.limits.InFlight, Life: placeLife, Patience: placePatience}
+	place := pace.Place{ID: k.process + strconv.FormatUint(number, 10), Process: k.process, Limit: l.rates.limits.InFlight, Life: placeLife, Patience: placePatience}
 	if nested {
 		place.Limit = math.MaxInt32
 	}
@@ -220,26 +205,21 @@ func (k *link) enter(ctx context.Context, t *Ticket, nested bool) bool {
 	}
 	// A request that failed may have landed, so it too is renewed and freed.
 	place.Limit = 0
-	k.places[number] = l.after(placeRenewal, func() {
+	var renewal *time.Timer
+	renewal = l.after(placeRenewal, func() {
 		if k.ask(context.Background(), enter); k.places[number] != nil {
-			k.places[number].Reset(placeRenewal)
+			renewal.Reset(placeRenewal)
 		}
 	})
+	k.places[number] = func() {
+		renewal.Stop()
+		delete(k.places, number)
+		k.ask(context.Background(), func(ctx context.Context) error { return gate.Leave(ctx, k.name, place.ID) })
+		k.askAgain(0)
+	}
 	if k.askAgain(0); l.queue.len() == 0 {
 		k.askAt = time.Time{}
 	}
 	l.dispatch()
 	return true
-}
-
-// leave frees t's place in a Gate, if it has one. It allows a nil k.
-func (k *link) leave(t *Ticket) {
-	if k == nil || k.places[t.number] == nil {
-		return
-	}
-	k.places[t.number].Stop()
-	delete(k.places, t.number)
-	id, gate := k.id(t), t.store.(pace.Gate)
-	k.ask(context.Background(), func(ctx context.Context) error { return gate.Leave(ctx, k.name, id) })
-	k.askAgain(0)
 }
