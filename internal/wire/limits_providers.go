@@ -84,14 +84,14 @@ var bedrockWeights = [...]struct {
 	prefix string
 	weight lane.Counting
 }{
-	{"3-7", 5}, {"3", 1}, {"v2", 1}, {"instant", 1},
+	{"3", 5}, {"v2", 5}, {"instant", 5},
 	{"opus-4-8", 15}, {"sonnet-4-8", 15}, {"haiku-4-8", 15},
 	{"opus-4", 5}, {"sonnet-4", 5}, {"haiku-4", 5},
 	{"", 10},
 }
 
 // ModelCounting returns how a model's name shows its tokens to be counted, or zero. Only Bedrock
-// names Claude in this way.
+// names models in these ways.
 func ModelCounting(model string) lane.Counting {
 	if _, name, ok := strings.Cut(model, "anthropic.claude-"); ok {
 		for _, row := range bedrockWeights {
@@ -99,6 +99,10 @@ func ModelCounting(model string) lane.Counting {
 				return lane.IgnoresCacheReads | row.weight*lane.OutputWeight
 			}
 		}
+	}
+	// The prefix of an inference profile shows bedrock-runtime, the only endpoint that weighs these.
+	if strings.Contains(model, ".openai.gpt-5.6-") {
+		return lane.IgnoresCacheReads | 10*lane.OutputWeight
 	}
 	return 0
 }
