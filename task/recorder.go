@@ -110,7 +110,7 @@ func (r *recorder) line(e *loop.Event) Attempt {
 		return line
 	}
 	line.ID, line.Number, line.Start, line.Waited, line.Took = a.ID, a.Number, a.Start, a.Waited, a.Took
-	line.Reason, line.Change = Reason(a.Reason), a.Change
+	line.Reason, line.Change = Reason(a.Reason), e.Change
 	if p, ok := t.Sender.(loop.Pooled); ok {
 		line.Member = p.MemberOf(t)
 	}

@@ -22,10 +22,7 @@ func (l *leg) admit(t *Target) (*Attempt, error) {
 		return nil, err
 	}
 	r := l.run
-	a := r.unused
-	if r.unused = nil; a == nil {
-		a = new(Attempt)
-	}
+	a := r.newAttempt()
 	a.leg, a.Target, a.ID = l, t, l.id+budget.AttemptID(l.attempts+1) // as random as the leg's
 	err := a.Bill.reserve(a)
 	if _, refused := err.(*policy.Blocker); refused && r.wrapper == nil && r.saving.wasCovered() {

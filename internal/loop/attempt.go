@@ -28,9 +28,8 @@ type Attempt struct {
 	// Start is when it was sent. Waited is the time before that, since its leg began or last tried.
 	Start        time.Time
 	Waited, Took time.Duration
-	// Reason is why it was tried again, and Change what the caller declared. A Sender may set Reason.
+	// Reason is why it was tried again. A Sender may set it.
 	Reason Reason
-	Change string
 
 	// Result is set once the Sender has returned.
 	Result Result
@@ -97,10 +96,11 @@ func (a *Attempt) send() {
 	if l.last != nil {
 		waitedFrom = l.last.Start.Add(l.last.Took)
 		l.discard()
+		l.retries.change = ""
 	}
 	l.attempts, l.last = l.attempts+1, a
 	a.Number, a.Start, a.Waited = l.attempts, r.now, r.now.Sub(waitedFrom)
-	a.Reason, a.Change, l.retries.change = l.retries.reason, l.retries.change, ""
+	a.Reason = l.retries.reason
 	if try := r.at.try; try != nil && a.Reason == "" {
 		a.Reason = try.reason // the step's retry is why this call is made again
 	}

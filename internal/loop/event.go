@@ -69,6 +69,8 @@ type Event struct {
 	Identity *writes.Identity
 	// Attempt is the one concerned, or else the latest on this provider, or nil.
 	Attempt *Attempt
+	// Change is what the caller declared to be different about that attempt.
+	Change string
 
 	Cause   WaitCause
 	Until   time.Time
@@ -82,7 +84,7 @@ func (l *leg) record(ctx context.Context, e Event) context.Context {
 	if r.at.recorder == nil {
 		return ctx
 	}
-	e.Call, e.Step, e.Target, e.Identity = l.id, r.label(), l.target, l.identity
+	e.Call, e.Step, e.Target, e.Identity, e.Change = l.id, r.label(), l.target, l.identity, l.retries.change
 	if e.Attempt = cmp.Or(e.Attempt, l.last); e.Attempt != nil {
 		e.Target = e.Attempt.Target
 	}

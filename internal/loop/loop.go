@@ -23,18 +23,15 @@ import (
 func Run(ctx context.Context, call Call) (Outcome, error) { return new(Frame).Run(ctx, call) }
 
 // A Frame is the memory of one call and its first attempt. A caller can make it part of its own.
-type Frame struct {
-	run   run
-	first Attempt
-}
+type Frame struct{ run run }
 
 // Holds reports whether a is the Frame's own attempt, which is the first.
-func (f *Frame) Holds(a *Attempt) bool { return a == &f.first }
+func (f *Frame) Holds(a *Attempt) bool { return a == &f.run.firstAttempt }
 
 // Run is [Run] in a Frame that has not been used.
 func (f *Frame) Run(ctx context.Context, call Call) (Outcome, error) {
 	r := &f.run
-	r.Kind, r.Effect, r.Targets, r.Lapse, r.unused = call.Kind, call.Effect, call.Targets, call.Lapse, &f.first
+	r.Kind, r.Effect, r.Targets, r.Lapse = call.Kind, call.Effect, call.Targets, call.Lapse
 	r.begin(ctx, call.Plan, call.Memo)
 	for {
 		l, err := r.leg.pursue()
@@ -125,9 +122,18 @@ type run struct {
 	saving  saving
 	writing writing
 
-	// These save an allocation each. unused is memory for the first attempt, until that takes it.
-	first  leg
-	unused *Attempt
+	// These save an allocation each. attempted is set once firstAttempt is in use.
+	attempted    bool
+	first        leg
+	firstAttempt Attempt
+}
+
+func (r *run) newAttempt() *Attempt {
+	if r.attempted {
+		return new(Attempt)
+	}
+	r.attempted = true
+	return &r.firstAttempt
 }
 
 // begin places the call in its task, and on its first provider.

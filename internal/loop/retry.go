@@ -14,7 +14,7 @@ import (
 // retries is a leg's record of its failures, by which it decides whether and when to try again.
 type retries struct {
 	failures map[policy.Class]int
-	// reason and change say what will be different about the next attempt.
+	// reason says why the next attempt could succeed, and change what the caller declared for the first.
 	reason Reason
 	change string
 }
