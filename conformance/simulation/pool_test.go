@@ -97,10 +97,10 @@ func runPool(ctx context.Context, keys []string, providers map[string]*llmtest.P
 
 var poolSeeds = flag.Int("pool-seeds", 0, "run pools behind every kind of limiter, on so many seeds each")
 
-// eachLimiter runs a simulation behind each kind of limiter. By default it is one in so many, with a seed each.
+// eachLimiter runs a simulation behind each kind of limiter. By default it is one in so many and the hardest, with a seed each.
 func eachLimiter(t *testing.T, oneIn int, run func(t *testing.T, l limiter, seed uint64)) {
 	for i, l := range limiters {
-		if *poolSeeds == 0 && i%oneIn != 1 {
+		if *poolSeeds == 0 && i%oneIn != 1 && i != len(limiters)-1 {
 			continue
 		}
 		for seed := i; seed < i+max(*poolSeeds, 1); seed++ {

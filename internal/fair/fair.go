@@ -29,8 +29,8 @@ type Turns[L any] struct {
 	parties  map[Party]*party[L]
 	levels   []*level  // highest first
 	unserved list.List // of *level, the longest unserved first
-	waiting int
-	run      int       // turns that the highest priority has had while others waited
+	waiting  int
+	run      int // turns that the highest priority has had while others waited
 }
 
 // A level holds the parties of one priority.

@@ -57,7 +57,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 		return cmp.Or(wait, l.aside(d))
 	}
 	if wait = l.aside(d); wait == 0 {
-		wait = max(joint.delay(d, own.hold.on() || d.Last, l.now), l.precaution(joint, d))
+		wait = max(joint.delay(d, own.hold.run > 1 || d.Last, l.now), l.precaution(joint, d))
 	}
 	if wait > 0 && !slices.Contains(l.account.waiting, l) {
 		l.account.waiting = append(l.account.waiting, l)
@@ -75,11 +75,11 @@ func (l *lane) await(d *Request) {
 
 // throttled tells the learners that t was throttled, and returns the lane's hold.
 func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
-	l.learnFrom(l.config, t.number, t.sent).refuse(t.number, t.sent, &f, l.now)
-	n := l.account.learnFrom(l.config, t.jointNumber, t.sent)
-	n.joint = n.joint || n.refusedOn != nil && n.refusedOn != l
-	n.refusedOn = l
-	n.refuse(t.jointNumber, t.sent, &f, l.now)
+	l.learnFrom(l.config, t.number, t.Sent).refuse(t.number, t.Sent, &f, l.now)
+	n := l.account.learnFrom(l.config, t.jointNumber, t.Sent)
+	n.refusedOn = cmp.Or(n.refusedOn, l)
+	n.joint = n.joint || n.refusedOn != l
+	n.refuse(t.jointNumber, t.Sent, &f, l.now)
 	l.advance(l.now)
 	return &l.learner.hold
 }
@@ -104,13 +104,17 @@ func (l *lane) dispatchAll() {
 
 // A flow is the attempts of a lane, or of all the lanes of an account.
 type flow struct {
-	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
+	sent     uint64    // attempts are numbered from 1, in the order in which they are sent
+	began    time.Time // when the first attempt after an idle minute left
 	lastSent time.Time
 	level    int      // how many the provider may be working on
 	learner  *learner // nil until one is throttled
 }
 
 func (f *flow) send(now time.Time) (number uint64) {
+	if f.level == 0 && now.Sub(f.lastSent) > time.Minute {
+		f.began = now
+	}
 	f.sent, f.level, f.lastSent = f.sent+1, f.level+1, now
 	return f.sent
 }
@@ -119,7 +123,7 @@ func (f *flow) send(now time.Time) (number uint64) {
 // which has the given number and left at the given time.
 func (f *flow) learnFrom(c *Config, number uint64, sent time.Time) *learner {
 	if f.learner == nil {
-		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4}}
+		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4, opens: f.began.Add(time.Minute + hintError/10)}}
 		for i := min(number, f.sent-min(uint64(f.level), f.sent-1)); i <= f.sent; i++ {
 			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), early: true})
 		}

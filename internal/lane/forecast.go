@@ -56,8 +56,8 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 	f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
 	// t leaves its batch, and the batches before that are in the reading.
 	i := -1
-	if !t.sent.Before(f.from) {
-		after, _ := slices.BinarySearchFunc(f.batches, t.sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
+	if !t.Sent.Before(f.from) {
+		after, _ := slices.BinarySearchFunc(f.batches, t.Sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
 		i = max(after-1, 0)
 		f.batches[i].add(t.load(), -1)
 	}

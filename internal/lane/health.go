@@ -75,11 +75,11 @@ func (h *health) sent(d *Request, t *Ticket) {
 		return
 	}
 	if h.outage.isProbing() {
-		h.outage.probe(t.sent, h.lane.config.outageBackoff)
+		h.outage.probe(t.Sent, h.lane.config.outageBackoff)
 		h.probing = t.number
 	}
-	if h.closure != nil && !t.sent.Before(h.closure.NextProbe) {
-		h.closure, h.probing, t.probe = h.closure.probed(t.sent), t.number, true
+	if h.closure != nil && !t.Sent.Before(h.closure.NextProbe) {
+		h.closure, h.probing, t.probe = h.closure.probed(t.Sent), t.number, true
 	}
 }
 
@@ -176,7 +176,7 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	o.varied = o.varied || r.Request != o.request || o.failures >= sameFailures
 	// Attempts that are still unanswered may be succeeding, so most must have failed.
 	switch enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.lane.sent-o.first; {
-	case !o.probing && !(o.varied && enough):
+	case !o.probing && (!o.varied || !enough):
 		return
 	case !o.lasting && now.Sub(o.began) >= c.maxWait:
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
@@ -195,6 +195,7 @@ func (o *outage) probe(now time.Time, backoff time.Duration) {
 }
 
 const (
+	closureVersion   = 1
 	firstClosedGap   = time.Minute
 	longestClosedGap = 15 * time.Minute
 	// reopeningGap is the time between probes once ReadyAt has passed.
@@ -221,8 +222,6 @@ type closure struct {
 	// rather than stop, and follow it at this time unless it has been refused.
 	doubtedUntil time.Time
 }
-
-const closureVersion = 1
 
 // parseClosure returns nil for a record that it cannot read. The provider will say again if the
 // lane is closed.

@@ -75,7 +75,7 @@ func (l *lane) grant(d *Request, t *Ticket) {
 		l.await(d)
 	}
 	*t = Ticket{
-		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now), sent: l.now,
+		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now), Sent: l.now,
 		input: int32(d.Input), cap: int32(d.Cap), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.inFlight++

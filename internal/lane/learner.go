@@ -24,7 +24,7 @@ type learner struct {
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
 
 	// The rest is an account's.
-	refusedOn *lane   // whose attempt was refused last
+	refusedOn *lane   // whose attempt was refused first
 	joint     bool    // more than one lane has been refused
 	own       bool    // the latest refusal came from its lane's own limit
 	ownShare  float64 // of the runs of refusals that ended in such a one, as a moving average
@@ -125,7 +125,7 @@ func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
 	if held && n.ownShare <= separateShare {
 		wait = max(wait, n.hold.until.Sub(now))
-		if single := n.hold.tests > 0 || n.hold.on() && n.pacer.rate == 0; single && len(n.pending) > 0 {
+		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && len(n.pending) > 0 {
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}
@@ -215,14 +215,15 @@ func (c *levelCap) test(ended int, now time.Time) {
 }
 
 // lucky ends a test, and reports whether it may only have taken the place of an attempt that ended
-// meanwhile. Another then goes at once, since so much luck is rare.
+// meanwhile. Unless it was refused another may go at once, and so much luck is rare.
 func (c *levelCap) lucky(v *verdict, ended int) bool {
-	if c.spare, c.luck = 0, c.luck+1; v.refusal != nil || ended == c.ended || c.luck > mostLuck {
-		c.luck = 0
-		return false
+	if c.spare, c.luck = 0, c.luck+1; v.refusal == nil {
+		c.nextTest = time.Time{}
 	}
-	c.nextTest = time.Time{}
-	return true
+	if v.refusal != nil || ended == c.ended || c.luck > mostLuck {
+		c.luck = 0
+	}
+	return c.luck > 0
 }
 
 func (c *levelCap) admit(level int) {

@@ -15,8 +15,6 @@ const (
 	storeTimeout = time.Second
 	// storeInterval is how often a lane's record is read, and how long a failed store is left alone.
 	storeInterval = 5 * time.Second
-	// closureKeep is how long a record outlives its next probe and its ReadyAt.
-	closureKeep = day
 )
 
 // A link is what a lane knows of its Store. Every call to a store is made without the lane's
@@ -121,10 +119,10 @@ func (k *link) save(ctx context.Context, s pace.Store) {
 }
 
 // write stores the lane's closure. If it is to yield, and another process has changed the record,
-// the lane takes up that closure instead.
+// the lane takes up that closure instead. The record outlives its next probe and its ReadyAt by a day.
 func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok bool) {
 	mine := k.lane.health.closure
-	c, before, record, keep := mine, k.record, k.record, closureKeep
+	c, before, record, keep := mine, k.record, k.record, day
 	var text []byte
 	if c != nil {
 		text, _ = json.Marshal(c) // one whose time is past the year 9999 is not kept

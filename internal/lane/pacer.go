@@ -103,6 +103,7 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 // next pause is longer. A hint is believed only as far as such tests have borne hints out.
 type hold struct {
 	first time.Duration // the shortest pause
+	opens time.Time     // when a window that the first attempts spent would have room again
 	run   int           // refusals in a row
 	since time.Time     // when the first of them was heard
 	cause policy.Failure
@@ -120,9 +121,6 @@ const (
 	hintGrowth, beliefFade          = 8, 0.8
 	longestBlindPause, longestPause = 16 * time.Second, time.Minute
 )
-
-// on reports whether the next attempt is a test.
-func (h *hold) on() bool { return h.run >= 2 }
 
 func (h *hold) admit() {
 	if h.belief = scale(h.belief, beliefFade); h.run > 0 {
@@ -151,12 +149,14 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	switch spent = min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
 	case spent:
 		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
-	case !h.on(), v.pressed && h.run == 2:
+	case h.run == 1, v.pressed && h.run == 2:
 		if pause = min(hint, h.belief); pause <= hintError {
 			return false
 		}
 	case h.cause.ReadyAt.IsZero():
-		spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause)
+		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); h.opens.After(now) {
+			pause = min(pause, h.opens.Sub(now))
+		}
 	}
 	h.until = later(h.until, now.Add(pause))
 	return spent

@@ -58,7 +58,7 @@ func (k *link) drawShared(ctx context.Context, t *Ticket) bool {
 		return true
 	}
 	if k.roomAt = l.now.Add(delay.Wait); delay.Hold > 0 {
-		n := l.learnFrom(l.config, t.number, t.sent)
+		n := l.learnFrom(l.config, t.number, t.Sent)
 		n.hold.cause = policy.Failure{Class: policy.Throttled, ReadyAt: l.now.Add(delay.Hold), ReadySource: "a shared hold"}
 		n.hold.until, n.refusedAt = later(n.hold.until, n.hold.cause.ReadyAt), l.now
 	}

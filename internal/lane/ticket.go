@@ -159,8 +159,8 @@ func (l *lane) reconsider(w *waiter, cancelled bool) {
 type Ticket struct {
 	lane                *lane
 	store               pace.Store
-	number, jointNumber uint64 // its place among the attempts of the lane, and of the account
-	sent                time.Time
+	number, jointNumber uint64    // its place among the attempts of the lane, and of the account
+	Sent                time.Time // when it was granted
 	input, cap          int32
 	charged             int64 // tokens taken from the set limit
 	drawn               bool  // a Pacer has charged it too
@@ -269,7 +269,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	if l.inFlight--; !t.refused {
 		l.level--
 		l.account.level--
-		l.backlog.replies = peak(l.backlog.replies, l.now.Sub(t.sent), replySpan)
+		l.backlog.replies = peak(l.backlog.replies, l.now.Sub(t.Sent), replySpan)
 	}
 	if h := &l.health; h.probing == t.number {
 		if h.probing = 0; used == nil && h.outage != nil {
@@ -283,6 +283,6 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	} else if known || t.refused {
 		tokens = l.rates.excess(t, used)
 	}
-	l.rates.charge(requests, tokens, t.sent, l.now)
+	l.rates.charge(requests, tokens, t.Sent, l.now)
 	return requests, tokens
 }

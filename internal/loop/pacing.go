@@ -59,6 +59,7 @@ func (a *Attempt) enterLane() (err error) {
 	if l.offer != nil {
 		request.Patient = (*patient)(l)
 	}
+	defer a.catchUp()
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
 	impatient := stopped && b.Stop == policy.StopWait && l.offer.MovesOn(policy.Throttled)
@@ -68,6 +69,13 @@ func (a *Attempt) enterLane() (err error) {
 	request.Now, request.Patient = time.Now(), nil // no alternate would take over from this hold
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	return err
+}
+
+// catchUp moves the run's clock past the wait in the lane, which must not count as the provider's time.
+func (a *Attempt) catchUp() {
+	if r := a.leg.run; a.ticket.Sent.After(r.now) {
+		r.now = a.ticket.Sent
+	}
 }
 
 // cutShort reports whether a failed attempt says nothing of its provider, since it was ended before
