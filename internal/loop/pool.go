@@ -94,7 +94,9 @@ func (v *visit) await(ctx context.Context, lanes *lane.Lanes, request *lane.Requ
 }
 
 func (v *visit) queue(ctx context.Context, lanes *lane.Lanes, request lane.Request) (lane.Ticket, error) {
-	request.Attempt, request.Last = v.With(v.Member).Attempts+1, request.Last && !v.Others()
+	// Members may share a quota, so a call that has been refused twice by this one takes care even if others are left.
+	made := v.With(v.Member).Attempts
+	request.Attempt, request.Last = made+1, request.Last && (made > 1 || !v.Others())
 	if !v.spreads() {
 		return lanes.Admit(ctx, request)
 	}
