@@ -123,7 +123,7 @@ func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
 		gaps = afterRefusal // the refused attempt has left its room unused
 	}
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
-	if held && n.ownShare <= separateShare {
+	if shared := n.ownShare <= separateShare || n.hold.run > longestOwnRun; held && shared {
 		wait = max(wait, n.hold.until.Sub(now))
 		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && len(n.pending) > 0 {
 			wait = max(wait, n.untilVerdict(now))
