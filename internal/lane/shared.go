@@ -139,7 +139,7 @@ func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
 	return ok
 }
 
-const dayVersion = 1
+const dayVersion = 2
 
 // formatDay returns a JSON list of the version, the start in seconds since 1970, and each slot's count.
 func formatDay(w *window) string {

@@ -7,7 +7,7 @@ import (
 
 func FuzzParseDay(f *testing.F) {
 	now := time.Unix(1_800_000_000, 0)
-	for _, record := range []string{"", "[1]", "[2,1800000000,5]", "[1,1799990000,5,720,9,1]", "[1,1800000000,-5]", "[1,9223372036854775807,1]"} {
+	for _, record := range []string{"", "[2]", "[1,1800000000,5]", "[2,1799990000,5,720,9,1]", "[2,1800000000,-5]", "[2,9223372036854775807,1]"} {
 		f.Add(record)
 	}
 	f.Fuzz(func(t *testing.T, record string) {
