@@ -169,3 +169,15 @@ func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 	w.says, w.models, w.separate, w.reply = saysNothing, 4, true, replyTimes{least: replyTime, most: replyTime}
 	check(w, workers, calls, 250*time.Second)
 }
+
+// Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
+func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
+	const runs = 4
+	var mean float64
+	for range runs {
+		mean += randomWorld(30076).compare(t, true).ratio() / runs
+	}
+	if mean < 0.91 {
+		t.Errorf("got %.2f times the answers of plain retries", mean)
+	}
+}

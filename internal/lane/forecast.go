@@ -70,7 +70,7 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		if m.Limit > 0 {
 			g.read(m, float64(f.rates.counting.onArrival(size)[unit]), i)
 		}
-		g.level, g.at = g.reading, f.batches[0].at
+		g.level, g.at, g.taken = g.reading, f.batches[0].at, 0
 		for b := 0; b < len(f.batches) && g.limit > 0; b++ {
 			g.take(f.rates.cost(unit, f.batches[b].load), f.batches[b].at)
 		}
@@ -101,7 +101,11 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 			if pressed {
 				reserve = min(reserve, cost)
 			}
-			if w := g.delay(cost, reserveShare*reserve, now); w <= longest || awaited {
+			w := g.delay(cost, reserveShare*reserve, now)
+			if g.reset > 0 && g.taken+cost <= g.size { // a fixed window opens all at once
+				w = min(w, max(g.reset+hintError/10-now.Sub(f.batches[0].at), 0))
+			}
+			if w <= longest || awaited {
 				wait = max(wait, min(w, longest))
 			}
 		}
@@ -112,9 +116,9 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 // A gauge follows one of the provider's buckets. It is unused while its limit is 0.
 type gauge struct {
 	bucket
-	limit   int64
-	window  time.Duration
-	reading float64 // what it held after the forecast's first batch
+	limit         int64
+	window, reset time.Duration
+	reading       float64 // what it held after the forecast's first batch
 	// The extremes of the readings, which reveal a window that is shorter than a minute.
 	mostLeft, mostUsed float64
 	longestReset       time.Duration
@@ -132,10 +136,10 @@ func (g *gauge) read(m *Meter, charged float64, batch int) {
 	// Resets may be rounded up to a second, so only what exceeds that is certain.
 	reset := max(m.Reset-time.Second, 0).Seconds()
 	if newer := batch > 0 || batch == 0 && remaining <= g.reading; newer {
-		g.window, g.reading = cmp.Or(m.Window, time.Minute), remaining
+		g.window, g.reading, g.reset = cmp.Or(m.Window, time.Minute), remaining, 0
 		g.perSecond = float64(m.Limit) / g.window.Seconds()
-		if used := float64(m.Limit) - remaining; m.Window == 0 && reset > 0 && used > 0 {
-			g.perSecond = min(g.perSecond, used/reset)
+		if used := float64(m.Limit) - remaining; m.Window == 0 && used > 0 {
+			g.reset, g.perSecond = m.Reset, min(g.perSecond, used/reset) // a reset of 0 gives infinity
 		}
 		if m.Window == 0 && g.longestReset > 0 && g.longestReset < time.Minute/4 {
 			g.perSecond = max(g.perSecond, g.mostUsed/max(g.longestReset.Seconds(), 1))

@@ -57,12 +57,9 @@ func WithDefaults(l, def pace.Limits) pace.Limits {
 	}
 }
 
-const (
-	// maxLanes is how many lanes are kept. Lanes with calls in them are never dropped.
-	maxLanes = 10_000
-	// dropSearch is how many lanes are weighed before any without calls will do.
-	dropSearch = 16
-)
+// maxLanes is how many lanes are kept. Lanes with calls in them are never dropped.
+// dropSearch is how many are weighed before any without calls will do.
+const maxLanes, dropSearch = 10_000, 16
 
 // Lanes is a set of lanes, each made when it is first used. It is safe for concurrent use.
 type Lanes struct {

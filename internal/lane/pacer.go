@@ -118,8 +118,8 @@ const (
 	hintError = time.Second
 	longHint  = 10 * time.Second
 	// A pause without a hint doubles. One with a hint grows faster, since the hint bounds it.
-	hintGrowth, beliefFade          = 8, 0.8
-	longestBlindPause, longestPause = 16 * time.Second, time.Minute
+	hintGrowth, beliefFade                        = 8, 0.8
+	pressedPause, longestBlindPause, longestPause = 4 * time.Second, 16 * time.Second, time.Minute
 )
 
 func (h *hold) admit() {
@@ -156,6 +156,9 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	case h.cause.ReadyAt.IsZero():
 		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); h.opens.After(now) {
 			pause = min(pause, h.opens.Sub(now))
+		}
+		if v.pressed {
+			pause = min(pause, pressedPause)
 		}
 	}
 	h.until = later(h.until, now.Add(pause))

@@ -54,7 +54,7 @@ func (r *rates) set(l pace.Limits, now time.Time) {
 		r.requests.SetBurstAt(now, burst)
 	}
 	old, size := r.tokens, float64(max(l.TokensPerMinute/8, 1))
-	if r.tokens = (bucket{float64(l.TokensPerMinute) / 60, size, size, now}); old.perSecond > 0 {
+	if r.tokens = (bucket{float64(l.TokensPerMinute) / 60, size, size, 0, now}); old.perSecond > 0 {
 		r.tokens.level = min(old.levelAt(now), old.size, size)
 	}
 	r.minute.limit, r.minute.slot = int64(l.TokensPerMinute), time.Minute/windowSlots
@@ -156,14 +156,14 @@ func (a *average) add(span int, x float64) {
 // A bucket refills at a steady rate, up to its size. It can go into debt and take refunds.
 type bucket struct {
 	perSecond, size float64
-	level           float64
-	at              time.Time // when it had that level
+	level, taken    float64   // taken is a running sum, for its owner to clear
+	at              time.Time // when it had level
 }
 
 func (b *bucket) levelAt(now time.Time) float64 { return b.level + b.perSecond*now.Sub(b.at).Seconds() }
 
 func (b *bucket) take(n float64, now time.Time) {
-	b.level, b.at = min(min(b.levelAt(now), b.size)-n, b.size), now
+	b.level, b.at, b.taken = min(min(b.levelAt(now), b.size)-n, b.size), now, b.taken+n
 }
 
 // delay returns the time until n fits, with a reserve beside it. More than the size fits a full bucket.

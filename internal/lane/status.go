@@ -170,12 +170,8 @@ func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 	return b
 }
 
-const (
-	// retryReserve lets a lane with few calls retry at all.
-	retryReserve = 10
-	// retrySavings bounds what a long healthy spell can save up for one bad one.
-	retrySavings = 100
-)
+// A reserve lets a lane with few calls retry at all, and a long healthy spell can save up only so many retries.
+const retryReserve, retrySavings = 10, 100
 
 // countCall charges d to the lane's allowance of retries, or returns why it cannot. Each call
 // earns a part of a retry.
