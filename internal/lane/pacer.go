@@ -118,8 +118,8 @@ const (
 	hintError = time.Second
 	longHint  = 10 * time.Second
 	// A pause without a hint doubles. One with a hint grows faster, since the hint bounds it.
-	hintGrowth, beliefFade                        = 8, 0.8
-	pressedPause, longestBlindPause, longestPause = 4 * time.Second, 16 * time.Second, time.Minute
+	hintGrowth, beliefFade          = 8, 0.8
+	longestBlindPause, longestPause = 16 * time.Second, time.Minute
 )
 
 func (h *hold) admit() {
@@ -158,7 +158,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 			pause = min(pause, h.opens.Sub(now))
 		}
 		if v.pressed {
-			pause = min(pause, pressedPause)
+			pause = min(pause, least<<min(h.tests/2, 8))
 		}
 	}
 	h.until = later(h.until, now.Add(pause))
