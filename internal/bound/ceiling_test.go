@@ -162,8 +162,12 @@ func TestWhatCannotBeBoundedOvershootsOnce(t *testing.T) {
 		{"a server that takes no cap", ask{format: chat}, llmtest.Config{Reasoning: 30_000, UnknownFields: []string{"max_tokens"}}},
 	} {
 		with(t, c.name, c.config, func(r *rig) {
+			workers := 32
+			if c.config.Script != nil {
+				workers = 1 // or others may spend the budget before the retry, which is then capped and bounded
+			}
 			r.within(10_000, func(ctx context.Context) {
-				r.drain(ctx, 32, func(n int) error {
+				r.drain(ctx, workers, func(n int) error {
 					_, err := r.do(ctx, c.ask, n)
 					return err
 				})
