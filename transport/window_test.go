@@ -52,8 +52,7 @@ func TestAFixedWindowOpensAllAtOnce(t *testing.T) {
 			time.Sleep(wave - time.Since(start))
 			for range 12 {
 				wg.Go(func() {
-					req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, chattest.URL, strings.NewReader(string(chattest.Chat{}.Body())))
-					if _, err := chattest.Send(rt, req); err != nil {
+					if _, err := (chattest.Chat{}).Do(t.Context(), rt); err != nil {
 						t.Error(err)
 					}
 				})

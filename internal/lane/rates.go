@@ -18,9 +18,8 @@ type rates struct {
 	limits  pace.Limits
 	invalid error // of the limits. Nothing is sent meanwhile, and the counts are kept.
 	// Nobody waits on the Limiter itself: it would not forgive them a cancellation. It is nil
-	// without a limit, and has at least so many requests to spare.
+	// without a limit.
 	requests *rate.Limiter
-	spare    float64
 	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
 	tokens      bucket
 	minute, day window
@@ -59,7 +58,6 @@ func (r *rates) set(l pace.Limits, now time.Time) {
 	}
 	r.minute.limit, r.minute.slot = int64(l.TokensPerMinute), time.Minute/windowSlots
 	r.day.limit, r.day.slot = int64(l.RequestsPerDay), day/windowSlots
-	r.spare = 0
 }
 
 // cost returns what to allow for l, in one unit, until its replies are heard.
@@ -69,11 +67,10 @@ func (r *rates) cost(unit int, l load) float64 {
 
 // requestDelay returns the time until RequestsPerMinute has let n go.
 func (r *rates) requestDelay(n float64, now time.Time) time.Duration {
-	if r.requests == nil || r.spare >= n {
+	if r.requests == nil {
 		return 0
 	}
-	r.spare = r.requests.TokensAt(now)
-	return timeToGain(n-r.spare, float64(r.requests.Limit()))
+	return timeToGain(n-r.requests.TokensAt(now), float64(r.requests.Limit()))
 }
 
 // delay returns how long d must wait for the set limits.
@@ -100,7 +97,6 @@ func (r *rates) take(t *Ticket, now time.Time) {
 func (r *rates) charge(requests, tokens int64, sent, now time.Time) {
 	if requests != 0 && r.requests != nil {
 		r.requests.ReserveN(now, int(requests))
-		r.spare -= float64(max(requests, 0))
 	}
 	if r.day.add(requests, sent); tokens > 0 {
 		sent = now

@@ -111,7 +111,7 @@ func (r *run) takeClaim(t *Target) {
 // giveWay frees what the attempt holds, and its reservations too if release is set.
 func (h *handoff) giveWay(a *Attempt, release bool) {
 	h.gaveWay.Do(func() {
-		l, r := a.leg, a.leg.run
+		r := a.leg.run
 		a.ticket.Done(budget.Usage{Input: a.Target.Input}, false) // its turn in the lane stays used
 		if release {
 			a.Bill.settle(r.ctx, budget.Amount{}, true)
@@ -121,7 +121,7 @@ func (h *handoff) giveWay(a *Attempt, release bool) {
 			r.writing.setUnderWay(r, false)
 			s.Count(-one(a.Number == 1), -1)
 		}
-		l.record(a.Context, Event{Kind: AttemptCovered, Attempt: a})
+		a.record(a.Context, AttemptCovered)
 	})
 }
 
