@@ -24,9 +24,9 @@ func listed(t *testing.T, format string, args ...string) []string {
 
 // A user's go.sum has every module that the packages they import need, and that those packages'
 // tests need, because go mod tidy counts both.
-func TestImportingTransportNeedsThreeModules(t *testing.T) {
+func TestImportingTransportNeedsTwoModules(t *testing.T) {
 	const module = "{{.Module.Path}}"
-	allowed := append(listed(t, module, "golang.org/x/time/rate", "github.com/hashicorp/go-retryablehttp", "github.com/tidwall/gjson"), ownModule)
+	allowed := append(listed(t, module, "github.com/hashicorp/go-retryablehttp", "github.com/tidwall/gjson"), ownModule)
 	imported := listed(t, `{{if eq .Module.Path "`+ownModule+`"}}{{.ImportPath}}{{end}}`, "./transport")
 	if !slices.Contains(imported, ownModule+"/transport") {
 		t.Fatalf("go list gave %q", imported)

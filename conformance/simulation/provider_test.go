@@ -24,6 +24,7 @@ type provider struct {
 	mu            sync.Mutex
 	random        *rand.Rand
 	quotas        []quota
+	slowFull      time.Duration // when the lopsided model's own bucket, of two calls, is full again
 	refusals, cut int
 }
 
@@ -110,8 +111,15 @@ func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duratio
 		cost = float64(tokens)
 	}
 	if p.random.Float64() >= p.strays {
-		if hint = p.take(q, p.capacityOf(model, time.Since(p.start)), cost, h); hint == 0 {
-			q.open++
+		now, gap := time.Since(p.start), time.Duration(0)
+		if p.lopsided && model == 0 {
+			gap = time.Duration(3 * float64(p.models) / p.capacity * float64(time.Second))
+		}
+		if hint = p.slowFull - gap - now; gap == 0 || hint <= 0 {
+			hint = p.take(q, p.capacityOf(model, now), cost, h)
+		}
+		if hint == 0 {
+			q.open, p.slowFull = q.open+1, max(p.slowFull, now)+gap
 			return q, p.reply.draw(p.random)
 		}
 		if p.says == saysNothing {

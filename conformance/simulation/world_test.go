@@ -27,6 +27,7 @@ type world struct {
 	strayHint      time.Duration
 	models         int
 	separate       bool // each model has a limit of its own, and they differ
+	lopsided       bool // the first model also has a limit of its own, at a third of an even share
 
 	load     float64 // as a share of the capacity
 	bursts   bool
@@ -94,6 +95,7 @@ func randomWorld(seed uint64) world {
 	}
 	w.reply.tail = r.IntN(4) == 0
 	w.separate = w.separate && w.models > 1
+	w.lopsided = r.IntN(4) == 0 && w.models > 1
 	w.tokens = w.tokens && w.limit != inFlight && w.limit != noLimit
 	w.countsRefusals = w.countsRefusals && !w.tokens && (w.limit == smallBucket || w.limit == largeBucket)
 	return w
@@ -109,7 +111,7 @@ func (w world) String() string {
 		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
 		{w.change != 0, fmt.Sprint("limit changes by ", w.change)},
 		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
-		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"},
+		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {
 			parts = append(parts, trait.name)

@@ -67,9 +67,11 @@ func TestWorlds(t *testing.T) {
 // Each of these worlds can mislead a learner into a pace or a cap well under the limit.
 func TestMisleadingWorlds(t *testing.T) {
 	for seed, trap := range map[uint64]string{
-		1055: "separate limits look like a shared one",
-		1267: "a spent window looks like a cap in flight",
-		2185: "slow refusals make a cap in flight look like a rate",
+		1055:  "separate limits look like a shared one",
+		1267:  "a spent window looks like a cap in flight",
+		2185:  "slow refusals make a cap in flight look like a rate",
+		1110:  "one slow model looks like the limit that all share",
+		60894: "a stray's long hint comes among the short ones of a limit",
 	} {
 		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {
 			t.Errorf("%s: %v", trap, c)
@@ -155,14 +157,8 @@ func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 	for _, reply := range []time.Duration{3 * time.Second, 20 * time.Second, time.Minute} {
 		w := plainWorld
 		w.limit, w.says, w.reply, w.capacity = inFlight, saysNothing, replyTimes{least: reply, most: reply}, 3/reply.Seconds()
-		check(w, 8, 40, 14*reply)
-
-		// A cap that several models share is not always found in time, but fewer calls fail than under the SDK.
-		w.models = 4
-		ours, _, _ := w.batch(t, setup{ours: true, lean: true}, 8, 40)
-		sdk, _, _ := w.batch(t, setup{lean: true}, 8, 40)
-		if t.Logf("on a shared cap, %d calls failed, and %d under the SDK", ours, sdk); ours >= sdk {
-			t.Errorf("want fewer failures than the SDK's, in world %v", w)
+		for _, w.models = range []int{1, 4} {
+			check(w, 8, 40, 14*reply)
 		}
 	}
 	for _, says := range []telling{saysNothing, saysRetryAfter, saysHeaders} {
@@ -185,5 +181,24 @@ func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
 	}
 	if mean < 0.91 {
 		t.Errorf("got %.2f times the answers of plain retries", mean)
+	}
+}
+
+// Plain retries keep such a limit spent, and so would lanes that each tested it alone.
+func TestModelsShareALimitThatCountsRefusals(t *testing.T) {
+	w := plainWorld
+	w.models, w.countsRefusals, w.capacity, w.load = 6, true, 2, 1.5
+	got := w.serve(t, setup{ours: true, lean: true})
+	if capacity := int(w.capacity * w.lasts.Seconds()); len(got.answered) < capacity/2 {
+		t.Errorf("%d were answered, of a possible %d", len(got.answered), capacity)
+	}
+}
+
+// A lane that is refused only while the others take the places has not failed for MaxWait.
+func TestLongBatchOnASharedCapLosesNoCall(t *testing.T) {
+	w := plainWorld
+	w.limit, w.says, w.capacity, w.models = inFlight, saysNothing, 0.5, 6
+	if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 200, 300); failed > 0 {
+		t.Errorf("%d calls failed", failed)
 	}
 }

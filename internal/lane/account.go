@@ -18,48 +18,39 @@ type account struct {
 
 	mu sync.Mutex // guards its lanes too
 	flow
-	waiting      []*lane   // those whose calls wait for its learner
-	pressedUntil time.Time // how long idle room counts as costlier than a refusal
+	byLane, byAccount predictor
+	evidence          float64   // that its lanes have limits of their own
+	waiting           []*lane   // those whose calls wait for its learner
+	pressedUntil      time.Time // how long idle room counts as costlier than a refusal
 }
 
-// joint returns the account's learner, or nil if that does not bind l. It takes throttles on two
-// lanes, and a lane that has not been throttled itself is never held back by others.
-func (l *lane) joint() *learner {
-	if n := l.account.learner; l.learner != nil && n != nil && n.joint {
-		return n
-	}
-	return nil
-}
-
-// either reports whether a learner that binds l is as described.
-func (l *lane) either(is func(*learner) bool) bool {
-	return l.learner != nil && (is(l.learner) || l.joint() != nil && is(l.joint()))
-}
+// isJoint reports whether n is an account's, and has heard of throttles on two lanes. It allows a nil n.
+func (n *learner) isJoint() bool { return n != nil && n.joint }
 
 // capped reports whether the next attempt would test a learned cap.
-func (l *lane) capped() bool {
-	return l.either(func(n *learner) bool { return n.reached(l.now) != nil })
-}
+func (l *lane) capped() bool { return l.learner != nil && l.guide().reached(l.now) != nil }
 
 // learnedDelay returns how long d must wait for the provider's limits, if it is next.
 func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 	if f := l.rates.forecast; f != nil {
 		wait = f.delay(d, l.pressed(d), min(l.config.maxWait, d.left(l.now)), l.now)
 	}
-	own, joint := l.learner, l.joint()
-	if own == nil {
+	n, joint := l.guide(), l.account.learner
+	if n != nil {
+		if d.Last { // the lane may have a limit of its own after all
+			wait = max(wait, l.aside(d), l.precaution(l.learner, d))
+		}
+		held := d.Last || l.heeds(n)
+		wait = cmp.Or(wait, max(n.delay(d, held, l.pressed(d), l.now), l.precaution(n, d)))
+	}
+	if !joint.isJoint() {
 		return wait
 	}
-	if wait = max(wait, own.delay(d, true, l.now)); joint == nil || joint.pacer.rate == 0 || d.Last {
-		wait = max(wait, l.precaution(own, d))
+	// The account's cap holds back only the lanes that it guides, but the others must not overtake them, or a last attempt.
+	if n != joint && !d.NestedInAccount && joint.inFlight.reached(l.account.level) {
+		wait = max(wait, joint.journey()-l.now.Sub(joint.pacer.last))
 	}
-	if wait > 0 || joint == nil {
-		return cmp.Or(wait, l.aside(d))
-	}
-	if wait = l.aside(d); wait == 0 {
-		wait = max(joint.delay(d, own.hold.run > 1 || d.Last, l.now), l.precaution(joint, d))
-	}
-	if wait > 0 && !slices.Contains(l.account.waiting, l) {
+	if wait > 0 && (n == joint || d.Last) && !slices.Contains(l.account.waiting, l) {
 		l.account.waiting = append(l.account.waiting, l)
 	}
 	return wait
@@ -68,12 +59,19 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 // await tells the learners of an attempt that leaves now.
 func (l *lane) await(d *Request) {
 	v := verdict{sent: l.now, pressed: l.pressed(d), excused: l.capped()}
-	l.account.learner.await(d, v)
-	v.shielded = l.joint() != nil && l.joint().pacer.rate > 0 && !v.pressed
-	l.learner.await(d, v)
+	own, joint, guide := l.learner, l.account.learner, l.guide()
+	if own != nil && joint.isJoint() {
+		v.contest = &contest{lane: l}
+	}
+	if guide != own && guide.pacer.rate > 0 { // the lane begins from this pace, should it come to guide itself
+		own.pacer.rate, own.pacer.ramping = guide.pacer.rate, true
+	}
+	own.await(d, v)
+	v.foreign = joint.isJoint() && guide != joint
+	joint.await(d, v)
 }
 
-// throttled tells the learners that t was throttled, and returns the lane's hold.
+// throttled tells the learners that t was throttled, and returns the hold of the lane's guide.
 func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
 	l.learnFrom(l.config, t.number, t.Sent).refuse(t.number, t.Sent, &f, l.now)
 	n := l.account.learnFrom(l.config, t.jointNumber, t.Sent)
@@ -81,7 +79,7 @@ func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
 	n.joint = n.joint || n.refusedOn != l
 	n.refuse(t.jointNumber, t.Sent, &f, l.now)
 	l.advance(l.now)
-	return &l.learner.hold
+	return &l.guide().hold
 }
 
 // dispatchAll offers any room to the lanes that wait for it, the longest unserved first, and then to l.
@@ -89,9 +87,18 @@ func (l *lane) dispatchAll() {
 	if waiting := l.account.waiting; len(waiting) > 0 {
 		l.advance(l.now)
 		l.account.waiting = nil
-		slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
 		for _, next := range waiting {
 			next.advance(l.now)
+			next.weigh()
+		}
+		slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
+		// Under pressure only half are weighed. Lanes must still take turns, or nothing would tell them apart.
+		weighed := waiting
+		if l.now.Before(l.account.pressedUntil) {
+			weighed = waiting[:(len(waiting)+1)/2]
+		}
+		slices.SortStableFunc(weighed, func(x, y *lane) int { return cmp.Compare(x.rank, y.rank) })
+		for _, next := range waiting {
 			next.dispatch()
 		}
 	}
@@ -142,9 +149,9 @@ type verdict struct {
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
-	excused bool      // it tested a cap of its lane or of its account
-	// shielded says that it left at the account's pace, which is then the likelier cause of a refusal.
-	shielded bool
+	excused bool      // it tested a cap of its lane's guide
+	foreign bool      // it went by its lane's learner, so it tells the account's only about caps in flight
+	contest *contest  // nil unless both learners guess its fate
 
 	known, moot bool            // moot says that its fate tells nothing of the limits
 	refusal     *policy.Failure // nil if it was admitted
@@ -158,12 +165,14 @@ func (n *learner) await(d *Request, v verdict) {
 		return
 	}
 	// Attempts that prove to be refused held no place, so they are taken out of the level later.
-	v.level, v.rate, v.tests = n.flow.level+n.heard, n.pacer.rate, n.reached(v.sent)
-	if v.paced = n.pacer.sent(v.sent); v.tests != nil {
+	if v.level, v.tests = n.flow.level+n.heard, n.reached(v.sent); v.tests != nil {
 		v.tests.test(n.ended(), v.sent)
 	}
+	if !v.foreign {
+		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent)
+	}
 	if d.Last {
-		n.keptUntil = v.sent.Add(n.journey()) // nothing may overtake it on the way
+		n.pacer.last, n.keptUntil = v.sent, v.sent.Add(n.journey()) // nothing may overtake it on the way
 	}
 	n.pending = append(n.pending, v)
 }
@@ -214,7 +223,7 @@ func (n *learner) advance(now time.Time, backlog bool) *learner {
 		}
 		n.learn(v, now)
 	}
-	if p := &n.pacer; !backlog && p.share < stopShare && (!n.joint || p.share < stopShare/10) && now.Sub(p.last) > 2*p.gap() {
+	if p := &n.pacer; !backlog && p.share < stopShare && now.Sub(p.last) > 2*p.gap() {
 		p.rate = 0
 	}
 	return n

@@ -23,6 +23,7 @@ type lane struct {
 	now      time.Time // never goes back, although callers read the clock before they get the lock
 	inFlight int
 	flow
+	evidence float64 // that it has a limit of its own
 
 	rates   rates
 	health  health
@@ -31,6 +32,7 @@ type lane struct {
 	link    *link // nil until the lane meets a store
 
 	queue  queue
+	rank   float64     // among the lanes that wait for their account
 	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
 	wakeAt time.Time
 }
@@ -51,8 +53,7 @@ func (l *lane) advance(now time.Time) time.Time {
 		l.rates.forecast = nil
 	}
 	if a := l.account; a.learner != nil || l.learner != nil {
-		capped := l.joint() != nil && a.learner.inFlight.limit > 0 // the lane must go on keeping to it
-		l.learner = l.learner.advance(l.now, capped || l.queue.len() > 0)
+		l.learner = l.learner.advance(l.now, l.queue.len() > 0)
 		a.learner = a.learner.advance(l.now, len(a.waiting) > 0)
 	}
 	if o := l.health.outage; o != nil && l.now.Sub(later(o.latest, o.nextProbe)) > max(l.config.maxWait, time.Minute) {
@@ -103,7 +104,7 @@ func (l *lane) dispatch() {
 			continue
 		}
 		// A verdict may shorten the wait, and so may a reply that is still to come.
-		wait = min(wait, l.learner.untilVerdict(l.now), l.joint().untilVerdict(l.now))
+		wait = min(wait, l.learner.untilVerdict(l.now), l.guide().untilVerdict(l.now))
 		if wait == forever || l.inFlight > 0 || wait <= w.left(l.now) {
 			l.wake(wait)
 			return
@@ -117,24 +118,36 @@ func (l *lane) dispatch() {
 // a call's usual size as so many seconds less for its reply.
 const lightHandicap, sizeWorth = 1.5, 10
 
+// testing reports whether the next attempt would only test the water.
+func (l *lane) testing() bool { return l.learner != nil && (l.guide().hold.run > 0 || l.capped()) }
+
+// weight is least for the waiter that is best sent. Under pressure, small calls and those with time for a slow
+// reply mean more answers. Otherwise a test falls to the call that can best afford to lose it.
+func (l *lane) weight(w *waiter) float64 {
+	switch {
+	case l.pressed(&w.Request):
+		return sizeWorth*l.backlog.relativeSize(&w.Request) - min(w.left(l.now), l.backlog.replies).Seconds()
+	case l.queue.parties.Light(w.Party):
+		return float64(w.Attempt) + lightHandicap
+	}
+	return float64(w.Attempt)
+}
+
+// weigh sets the lane's rank.
+func (l *lane) weigh() {
+	if l.rank = 0; l.queue.len() > 0 && (l.pressed(&l.queue.head().Request) || l.testing()) {
+		l.rank = l.weight(l.next())
+	}
+}
+
 // next returns the waiter to send next: the head of the queue, unless that would do harm.
 func (l *lane) next() *waiter {
 	q, w := &l.queue, l.queue.head()
-	// An attempt that only tests the water falls to the call that can best afford to lose it.
-	refusing := l.health.outage.isProbing() || l.either(func(n *learner) bool { return n.hold.run > 0 })
-	if refusing || l.capped() || l.learner != nil && l.aside(&w.Request) > 0 {
-		w = w.lightest(q.all.Back(), (*list.Element).Prev, func(x *waiter) float64 {
-			if q.parties.Light(x.Party) {
-				return float64(x.Attempt) + lightHandicap
-			}
-			return float64(x.Attempt)
-		})
-	}
-	// Under pressure, small calls and those with time for a slow reply mean more answers. A late call must come up, to be shed.
-	if l.pressed(&w.Request) && !l.backlog.late(w) {
-		w = w.lightest(w.place, (*list.Element).Next, func(x *waiter) float64 {
-			return sizeWorth*l.backlog.relativeSize(&x.Request) - min(x.left(l.now), l.backlog.replies).Seconds()
-		})
+	switch pressed := l.pressed(&w.Request); {
+	case pressed && !l.backlog.late(w): // a late call must come up, to be shed
+		w = w.lightest(w.place, (*list.Element).Next, l.weight)
+	case !pressed && (l.health.outage.isProbing() || l.testing() || l.aside(&w.Request) > 0):
+		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.weight)
 	}
 	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
 	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {

@@ -20,19 +20,20 @@ type learner struct {
 	inFlight, perMinute levelCap
 	levels              float64 // the peak of those of the admitted attempts, themselves included
 	hold                hold
+	trail               trail
 
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
 
 	// The rest is an account's.
-	refusedOn *lane   // whose attempt was refused first
-	joint     bool    // more than one lane has been refused
-	own       bool    // the latest refusal came from its lane's own limit
-	ownShare  float64 // of the runs of refusals that ended in such a one, as a moving average
+	refusedOn *lane // whose attempt was refused first
+	joint     bool  // more than one lane has been refused
 }
 
 const (
 	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
-	afterRefusal, beforeRetry, beforeLast = 0.4, 1.5, 3.0
+	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
+	// beforeStandIn is in the usual gaps between admissions.
+	beforeStandIn = 0.4
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle = 30 * time.Second
 	// lightIdle is the most that it idles for a call of a light party.
@@ -41,10 +42,7 @@ const (
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
 
-	levelSpan     = 32
-	separateShare = 0.05
-	ownSpeedUp    = 0.3
-	longestOwnRun = 8
+	levelSpan = 32
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {
@@ -52,39 +50,35 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	if v.tests != nil && v.tests.lucky(v, n.ended()) {
 		v.level--
 	}
-	switch {
-	case v.moot, v.refusal != nil && v.excused:
+	if v.moot {
+		return
+	}
+	switch n.follow(v); {
 	case v.refusal == nil:
 		n.levels = peak(n.levels, float64(v.level+1), levelSpan)
-		n.inFlight.admit(v.level)
-		n.perMinute.admit(count)
-		// A long run of refusals shows that every lane was shut, whatever its last one looked like.
-		if n.joint && n.hold.run > 0 {
-			if n.ownShare *= 1 - shareWeight; n.own && n.hold.run <= longestOwnRun {
-				n.ownShare += shareWeight
-				p.rate = max(p.rate, min((1+ownSpeedUp)*p.rate, lead*p.proven()+startRate))
-			}
+		if n.inFlight.admit(v.level); !v.foreign {
+			n.perMinute.admit(count)
+			p.admit(v, n.hold.run > 0)
+			n.hold.admit()
+		} else if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
+			p.streak = 0 // it may have taken the room of the next, whose refusal then says nothing of the pace
 		}
-		p.admit(v, n.hold.run > 0)
-		n.hold.admit()
+	case v.excused:
 	case v.refusal.SharedPool:
 		n.hold.refuse(v, p, now)
 	default:
 		n.levels = min(n.levels, peak(n.levels, float64(v.level), levelSpan/4))
 		untried := v.level > 0 && float64(v.level)+0.5 > n.levels
-		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried && !v.shielded {
+		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
 			n.inFlight.refuse(v.level, now)
+		}
+		if v.foreign {
+			return
 		}
 		if n.hold.refuse(v, p, now) {
 			n.perMinute.refuse(count, now)
 		}
-		// A shared limit has room again within the usual time between admissions.
-		until := later(v.sent, v.refusal.ReadyAt.Add(-hintError-now.Sub(v.sent)))
-		n.own = n.joint && p.rate > 0 && count > 0 && until.Sub(p.minute[count-1]) > timeToGain(1, p.proven())
-		if !n.own && (!v.pressed || n.ownShare <= separateShare) {
-			p.refuse(v, &n.hold)
-		}
-		p.ramping = p.ramping && (!n.joint || v.rate == 0)
+		p.refuse(v, &n.hold)
 	}
 }
 
@@ -117,13 +111,13 @@ func (n *learner) reached(now time.Time) *levelCap {
 }
 
 // delay returns how long d must wait if it is next. Tests go one at a time, and a last attempt tests no cap.
-func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
+func (n *learner) delay(d *Request, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
 	if n.hold.run > 0 && len(n.pending) == 0 {
 		gaps = afterRefusal // the refused attempt has left its room unused
 	}
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
-	if shared := n.ownShare <= separateShare || n.hold.run > longestOwnRun; held && shared {
+	if held {
 		wait = max(wait, n.hold.until.Sub(now))
 		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && len(n.pending) > 0 {
 			wait = max(wait, n.untilVerdict(now))
@@ -131,7 +125,11 @@ func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
 	}
 	wait = max(wait, min(n.untilRoom(now), n.perMinute.untilTest(d, now)))
 	if !d.NestedInAccount && n.inFlight.reached(n.flow.level) {
-		wait = max(wait, n.inFlight.untilTest(d, now), n.journey()-idle) // a test must overtake nothing
+		test := n.inFlight.untilTest(d, now)
+		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
+			test = min(test, seconds(beforeStandIn*n.trail.gap.mean)-idle)
+		}
+		wait = max(wait, test, n.journey()-idle) // a test must overtake nothing
 	}
 	return wait
 }
@@ -139,11 +137,11 @@ func (n *learner) delay(d *Request, held bool, now time.Time) time.Duration {
 // aside returns how much longer a last attempt lets others go first. The attempts in flight may be why
 // it was refused, by the places that they hold or the output that they have yet to be charged for.
 func (l *lane) aside(d *Request) time.Duration {
-	if free := d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 {
+	if free := l.learner == nil || d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 {
 		return 0
 	}
 	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
-	if l.either(func(n *learner) bool { return n.inFlight.suspect > 0 && n.flow.level >= n.inFlight.suspect }) {
+	if a := l.account; l.guide().inFlight.suspects(l.guide().flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
 		span = memory
 	}
 	return d.affordable(span-l.now.Sub(d.Now), l.now)
@@ -199,6 +197,9 @@ type levelCap struct {
 const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
 
 func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
+
+// suspects reports whether an attempt at the level has been refused, and none admitted since.
+func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
 
 // untilTest returns the time until d may go over the limit.
 func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {

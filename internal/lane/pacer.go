@@ -19,17 +19,17 @@ type pacer struct {
 }
 
 const (
-	shareWeight           = 0.05
-	startShare, stopShare = 0.2, 0.02
-	startRate             = 2.0
-	slowDown              = 0.92
-	speedUp, topSpeedUp   = 0.002, 0.03
-	rampUp                = 0.15
+	shareWeight            = 0.05
+	startShare, stopShare  = 0.2, 0.02
+	startRate              = 2.0
+	slowDown               = 0.92
+	speedUp, topSpeedUp    = 0.002, 0.03
+	rampUp, pressedSpeedUp = 0.15, 0.02
 	// The rate stays within this multiple of what was admitted in the last minute.
 	lead = 3
-	// A long streak of admissions under pressure shows the limit to be lost.
-	shortStreak, longStreak = 2, 8
-	headroom                = 1.2
+	// Under pressure, a long streak of admissions shows the limit to be lost, and a long run of refusals that they count against it.
+	shortStreak, longStreak, longRun = 2, 8, 5
+	headroom, pressedHeadroom        = 1.2, 1.05
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -71,8 +71,10 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
 	share, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
-	if p.ramping || v.pressed && p.streak > longStreak {
+	if p.ramping {
 		share, most = rampUp, 2*lead
+	} else if v.pressed && p.streak > longStreak {
+		share, most = min(pressedSpeedUp*float64(p.streak-longStreak), rampUp), 2*lead
 	}
 	if v.paced && p.rate < most*p.proven()+startRate {
 		p.rate *= 1 + share
@@ -90,10 +92,14 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 			p.rate = max(p.rate, float64(v.level)/2)
 		}
 	case v.rate == 0 || p.streak == 0:
-	case h.run == 1 && !v.shielded, h.run == 2 && v.shielded:
-		p.rate = min(p.rate, slowDown*v.rate)
+	case h.run == 1:
+		least := 0.0
+		if v.pressed { // refusals that the pace did not cause must not drag it under what is being admitted
+			least = pressedHeadroom * p.proven()
+		}
+		p.rate = min(p.rate, max(slowDown*v.rate, least))
 		p.ramping = p.ramping && p.streak > shortStreak
-	case h.run == 2 && !v.pressed:
+	case h.run == 2 && !v.pressed, v.pressed && h.run == longRun:
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.proven())), false
 	}
 }
@@ -136,7 +142,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 		h.since = now
 	} else if h.run > 2 && !v.sent.Before(h.until) {
 		if h.tests++; v.sent.Before(h.cause.ReadyAt) {
-			h.belief = min(hintGrowth*max(h.belief, least), longestPause)
+			h.belief = max(h.belief, min(hintGrowth*max(h.belief, least), h.cause.ReadyAt.Sub(h.since)+hintError, longestPause))
 		}
 	}
 	h.cause = *v.refusal

@@ -219,7 +219,7 @@ func (b *backlog) shedNewcomer(d *Request) *policy.Blocker {
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
 func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	l := b.lane
-	lone := l.queue.len() == 1 && (l.joint() == nil || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
+	lone := l.queue.len() == 1 && (l.guide() == l.learner || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
 	if lone || !b.late(w) {
 		return nil
 	}

@@ -4,8 +4,6 @@ import (
 	"math"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/pace"
 )
@@ -15,11 +13,9 @@ const day = 24 * time.Hour
 // rates are the limits on requests and tokens that a lane keeps to: those that the user set, and
 // those that the provider's headers give.
 type rates struct {
-	limits  pace.Limits
-	invalid error // of the limits. Nothing is sent meanwhile, and the counts are kept.
-	// Nobody waits on the Limiter itself: it would not forgive them a cancellation. It is nil
-	// without a limit.
-	requests *rate.Limiter
+	limits   pace.Limits
+	invalid  error // of the limits. Nothing is sent meanwhile, and the counts are kept.
+	requests bucket
 	// A bucket alone lets through its burst on top of its rate, so a window has the last word.
 	tokens      bucket
 	minute, day window
@@ -30,32 +26,16 @@ type rates struct {
 	usualExcess [units]average // of what a request is charged beyond its estimate
 }
 
-// requestPace returns a rate and a burst that together stay within the limit. Providers enforce a
-// minute's limit over a second or so, hence the small burst, and requests reach them unevenly,
-// hence the 2% left unused.
-func (r *rates) requestPace() (perSecond float64, burst int) {
-	burst = max(r.limits.RequestsPerMinute/120, 1)
-	return (0.98*float64(r.limits.RequestsPerMinute) - float64(burst-1)) / 60, burst
-}
-
 // set changes the limits, and keeps what has been taken from them.
 func (r *rates) set(l pace.Limits, now time.Time) {
 	if r.limits, r.invalid = l, l.Validate(); r.invalid != nil {
 		return
 	}
-	switch perSecond, burst := r.requestPace(); {
-	case perSecond == 0:
-		r.requests = nil
-	case r.requests == nil:
-		r.requests = rate.NewLimiter(rate.Limit(perSecond), burst)
-	default:
-		r.requests.SetLimitAt(now, rate.Limit(perSecond))
-		r.requests.SetBurstAt(now, burst)
-	}
-	old, size := r.tokens, float64(max(l.TokensPerMinute/8, 1))
-	if r.tokens = (bucket{float64(l.TokensPerMinute) / 60, size, size, 0, now}); old.perSecond > 0 {
-		r.tokens.level = min(old.levelAt(now), old.size, size)
-	}
+	// Providers enforce a minute's limit over a second or so, hence the small burst, and requests reach
+	// them unevenly, hence the 2% left unused. The rate and the burst together stay within the limit.
+	burst := float64(max(l.RequestsPerMinute/120, 1))
+	r.requests.set((0.98*float64(l.RequestsPerMinute)-(burst-1))/60, burst, now)
+	r.tokens.set(float64(l.TokensPerMinute)/60, float64(max(l.TokensPerMinute/8, 1)), now)
 	r.minute.limit, r.minute.slot = int64(l.TokensPerMinute), time.Minute/windowSlots
 	r.day.limit, r.day.slot = int64(l.RequestsPerDay), day/windowSlots
 }
@@ -67,15 +47,12 @@ func (r *rates) cost(unit int, l load) float64 {
 
 // requestDelay returns the time until RequestsPerMinute has let n go.
 func (r *rates) requestDelay(n float64, now time.Time) time.Duration {
-	if r.requests == nil {
-		return 0
-	}
-	return timeToGain(n-r.requests.TokensAt(now), float64(r.requests.Limit()))
+	return timeToGain(n-r.requests.levelAt(now), r.requests.perSecond)
 }
 
 // delay returns how long d must wait for the set limits.
 func (r *rates) delay(d *Request, now time.Time) time.Duration {
-	wait := max(r.requestDelay(1, now), r.day.delay(1, now))
+	wait := max(r.requests.delay(1, 0, now), r.day.delay(1, now))
 	if r.minute.limit > 0 {
 		tokens := r.cost(inTokens, loadOf(d.Input, d.Cap))
 		wait = max(wait, r.tokens.delay(math.Floor(tokens), 0, now), r.minute.delay(int64(tokens), now))
@@ -95,8 +72,8 @@ func (r *rates) take(t *Ticket, now time.Time) {
 
 // charge takes from the set limits, or with negative numbers refunds an attempt that was sent earlier.
 func (r *rates) charge(requests, tokens int64, sent, now time.Time) {
-	if requests != 0 && r.requests != nil {
-		r.requests.ReserveN(now, int(requests))
+	if requests != 0 && r.requests.perSecond > 0 {
+		r.requests.take(float64(requests), now)
 	}
 	if r.day.add(requests, sent); tokens > 0 {
 		sent = now
@@ -156,10 +133,20 @@ type bucket struct {
 	at              time.Time // when it had level
 }
 
-func (b *bucket) levelAt(now time.Time) float64 { return b.level + b.perSecond*now.Sub(b.at).Seconds() }
+// set changes the rate and the size. A bucket that had no rate begins full.
+func (b *bucket) set(perSecond, size float64, now time.Time) {
+	old := *b
+	if *b = (bucket{perSecond, size, size, 0, now}); old.perSecond > 0 {
+		b.level = min(old.levelAt(now), size)
+	}
+}
+
+func (b *bucket) levelAt(now time.Time) float64 {
+	return min(b.level+b.perSecond*now.Sub(b.at).Seconds(), b.size)
+}
 
 func (b *bucket) take(n float64, now time.Time) {
-	b.level, b.at, b.taken = min(min(b.levelAt(now), b.size)-n, b.size), now, b.taken+n
+	b.level, b.at, b.taken = min(b.levelAt(now)-n, b.size), now, b.taken+n
 }
 
 // delay returns the time until n fits, with a reserve beside it. More than the size fits a full bucket.
@@ -167,7 +154,7 @@ func (b *bucket) delay(n, reserve float64, now time.Time) time.Duration {
 	if n = min(n, b.size) + reserve; n <= b.level {
 		return 0
 	}
-	return timeToGain(n-b.levelAt(now), b.perSecond)
+	return max(timeToGain(n-b.level, b.perSecond)-now.Sub(b.at), 0)
 }
 
 // timeToGain returns how long a shortfall takes to make up. A rate of 0 is no limit.

@@ -84,9 +84,8 @@ func (r *rates) drawFor(requests, tokens int64, force bool) pace.Draw {
 		}
 		return pace.Charge{Cost: seconds(float64(n) / perSecond), Slack: seconds(max(burst-float64(n), 0) / perSecond)}
 	}
-	perSecond, burst := r.requestPace()
 	return pace.Draw{
-		Requests: charge(requests, perSecond, float64(burst)),
+		Requests: charge(requests, r.requests.perSecond, r.requests.size),
 		Tokens:   charge(tokens, 0.94*r.tokens.perSecond, 0.05*float64(r.limits.TokensPerMinute)),
 		Force:    force,
 	}

@@ -1,0 +1,39 @@
+package lane_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+func TestSpentModelDoesNotHoldOneThatMetAStray(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes, start := limited(pace.Limits{}), time.Now()
+		try := func(model string, f policy.Failure) {
+			ticket, err := admitNow(context.Background(), lanes, lane.Request{Key: pace.Key{Model: model}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(50 * time.Millisecond)
+			ticket.Report(&lane.Result{Now: time.Now(), Failure: f})
+			ticket.Done(job{}.usage(), false)
+		}
+		try("free", throttle(time.Now(), 0))
+		try("free", policy.Failure{})
+		for range 4 {
+			try("spent", throttle(time.Now(), time.Until(start.Add(time.Minute))))
+		}
+		start = time.Now()
+		for range 50 {
+			try("free", policy.Failure{})
+		}
+		if took := time.Since(start); took > 8*time.Second {
+			t.Errorf("50 calls of 50 ms took %v", took)
+		}
+	})
+}
