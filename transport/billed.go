@@ -61,8 +61,7 @@ func (b *billedCall) Send(a *loop.Attempt) loop.Result {
 
 // meter finds the usage in a reply: at once in JSON, and in a stream as the caller reads it.
 func (b *billedCall) meter(x *exchange, r *loop.Result) {
-	var reply wire.BilledReply
-	resp := x.resp
+	reply, resp := b.Reply(), x.resp
 	gzipped, readable := encodingOf(resp.Header)
 	kind := resp.Header.Get("Content-Type")
 	streams := strings.Contains(kind, "event-stream") || strings.Contains(kind, "ndjson") || strings.Contains(kind, "stream+json")
@@ -70,7 +69,7 @@ func (b *billedCall) meter(x *exchange, r *loop.Result) {
 	case !readable, b.Unbounded && streams:
 	case streams || b.Streams && strings.Contains(kind, "json"):
 		if r.Open = !gzipped; r.Open {
-			b.stream = &meteredStream{ReadCloser: resp.Body, call: b, exchange: x}
+			b.stream = &meteredStream{ReadCloser: resp.Body, call: b, exchange: x, reply: reply}
 			resp.Body = b.stream
 			return
 		}
@@ -86,7 +85,7 @@ func (b *billedCall) meter(x *exchange, r *loop.Result) {
 		}
 		reply.Read(raw)
 	}
-	b.charge(&reply, r)
+	b.charge(reply, r)
 }
 
 type failedReader struct{ err error }
@@ -96,7 +95,7 @@ func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
 // charge leaves the reservation charged, as unknown, unless the reply or the request says what was used.
 func (b *billedCall) charge(reply *wire.BilledReply, r *loop.Result) {
 	var reported bool
-	r.Usage, reported = reply.Usage(b.Billed)
+	r.Usage, reported = reply.Usage()
 	switch {
 	case reported:
 		r.Charge = loop.Reported
@@ -122,7 +121,7 @@ type meteredStream struct {
 
 	mu       sync.Mutex
 	line     []byte
-	reply    wire.BilledReply
+	reply    *wire.BilledReply
 	finished bool
 }
 
@@ -163,6 +162,6 @@ func (s *meteredStream) finish() {
 	s.finished = true
 	s.reply.Read(s.line)
 	var r loop.Result
-	s.call.charge(&s.reply, &r)
+	s.call.charge(s.reply, &r)
 	_ = s.exchange.attempt.Finish(r) // the caller judges this reply for itself
 }

@@ -359,6 +359,39 @@ func TestCompressedCallIsNotFree(t *testing.T) {
 	}
 }
 
+func TestUnreadMessageIsNotFree(t *testing.T) {
+	tests := map[string]struct {
+		url, body, encoding, version string
+		billed                       bool
+	}{
+		"compressed":          {atAnthropic + "/messages", "\x1f\x8b", "gzip", "2023-06-01", true},
+		"with no model":       {"http://127.0.0.1:8080/v1/messages", `{"max_tokens":9,"messages":[]}`, "", "2023-06-01", true},
+		"to a chat service":   {"https://chat.example/v1/messages", `{"text":"Hi"}`, "", "", false},
+		"to OpenAI's threads": {atOpenAI + "/threads/t/messages", `{"role":"user","content":"Hi"}`, "", "", false},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			send := func(limits budget.Limits) (*till, *task.Receipt, error) {
+				p := &till{sale: sale{reply: `{"usage":{"input_tokens":5,"cache_read_input_tokens":700,"output_tokens":9}}`}}
+				r, err := task.Run(t.Context(), task.Spec{Budget: limits}, func(ctx context.Context) error {
+					req, _ := http.NewRequestWithContext(ctx, http.MethodPost, tt.url, strings.NewReader(tt.body))
+					req.Header = http.Header{"Content-Encoding": {tt.encoding}, "Anthropic-Version": {tt.version}}
+					_, err := chattest.Send(transport.New(transport.Config{Base: p}), req)
+					return err
+				})
+				return p, r, err
+			}
+			p, _, err := send(budget.Limits{Tokens: 1000})
+			if b, stopped := policy.AsBlocker(err); tt.billed != (stopped && b.Stop == policy.StopBudget) || tt.billed != (len(p.got) == 0) {
+				t.Errorf("under a budget: %v after %d requests", err, len(p.got))
+			}
+			if _, r, err := send(budget.Limits{}); err != nil || tt.billed != (r.Tokens == 714) {
+				t.Errorf("with no budget: %v, and %d tokens used", err, r.Tokens)
+			}
+		})
+	}
+}
+
 func TestChatWithCapitalsIsNotFree(t *testing.T) {
 	s := jsonSale("https://one.example/v1/chat/completions", `{"Model":"m","Messages":[{"Role":"user","Content":"Hi"}]}`, "{}", 0)
 	wantRefusal(t, s, &budget.Limits{Tokens: 1000})

@@ -8,7 +8,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
 )
 
-// billedCounts reads the usage objects of all billed endpoints.
+// billedCounts reads the usage objects of all billed endpoints but Anthropic's.
 var billedCounts = slices.Concat(openAICounts, geminiCounts, []countRule{
 	details("input_token_details", openAIInputDetails...), // transcriptions
 	{key: "seconds", counter: counterOf(budget.Seconds)},
@@ -20,8 +20,20 @@ var billedCounts = slices.Concat(openAICounts, geminiCounts, []countRule{
 		countRule{key: "search_units", counter: counterOf(budget.Queries)}),
 })
 
-// A BilledReply gathers the usage from the reply to a [Billed] request. The zero value has read nothing.
-type BilledReply struct{ meter meter }
+// A BilledReply gathers the usage from the reply to a [Billed] request.
+type BilledReply struct {
+	billed *Billed
+	counts []countRule
+	meter  meter
+}
+
+// Reply returns a BilledReply that has read nothing.
+func (b *Billed) Reply() *BilledReply {
+	if b.format == Anthropic {
+		return &BilledReply{billed: b, counts: anthropicCounts}
+	}
+	return &BilledReply{billed: b, counts: billedCounts}
+}
 
 // Read reads a JSON reply, or one line of a stream.
 func (r *BilledReply) Read(doc []byte) {
@@ -35,7 +47,7 @@ func (r *BilledReply) object(doc []byte, top bool) {
 		case "usage", "usageMetadata", "usage_info", "meta":
 			var s jsonscan.Scanner
 			s.Reset(m.Value)
-			r.meter.object(&s, billedCounts)
+			r.meter.object(&s, r.counts)
 		case "duration":
 			if n, _ := jsonscan.Number(m.Value); r.meter.detail == nil { // the usage, if there is any, is rounded as it is billed
 				r.meter.recordUnit(budget.Seconds, n)
@@ -48,15 +60,15 @@ func (r *BilledReply) object(doc []byte, top bool) {
 	}
 }
 
-// Usage returns the usage, and whether it is enough to bill b by.
-func (r *BilledReply) Usage(b *Billed) (budget.Usage, bool) {
+// Usage returns the usage, and whether it is enough to bill by.
+func (r *BilledReply) Usage() (budget.Usage, bool) {
 	u, hasTokens := r.meter.usage()
 	if hasTokens || u.HasCost {
 		return u, true
 	}
 	// The estimate stands in for the input, so that the call is never listed as having used nothing.
-	u.Input = b.Input
-	for _, piece := range b.Pieces {
+	u.Input = r.billed.Input
+	for _, piece := range r.billed.Pieces {
 		if u.Detail != nil && (u.Detail.Counts[piece.Unit] > 0 || u.Detail.Counts[budget.Pages] > 0) {
 			return u, true
 		}

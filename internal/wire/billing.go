@@ -26,6 +26,7 @@ type Billed struct {
 	Exact bool
 	// Streams is set if the request asks for a stream.
 	Streams bool
+	format  Format
 }
 
 // A billing fills in what a request to one kind of endpoint is billed by, and the most that can be.
@@ -51,10 +52,11 @@ var providerHosts = regexp.MustCompile(`^(api\.(openai|cohere|mistral)\.(com|ai)
 func ReadBilled(req *http.Request, body []byte) *Billed {
 	e, prefix := findEndpoint(req.URL.Path)
 	p, readable := readParams(req.Header.Get("Content-Type"), body)
-	if !e.provenBy(req, p.doc) && !e.callsAModel(req, p.doc) && !providerHosts.MatchString(req.URL.Host) {
+	byHost := e.format != Anthropic && providerHosts.MatchString(req.URL.Host) // a thread's messages are free
+	if !e.provenBy(req, p.doc) && !e.callsAModel(req, p.doc) && !byHost {
 		return nil
 	}
-	b := &Billed{Model: cmp.Or(p.get("model", "modelId").Str, anyAPI.modelIn(prefix)), Streams: p.get("stream").Bool()}
+	b := &Billed{Model: cmp.Or(p.get("model", "modelId").Str, anyAPI.modelIn(prefix)), Streams: p.get("stream").Bool(), format: e.format}
 	b.Endpoint, b.Host = e.suffix, regionOf(req.URL.Host)
 	if readable {
 		e.bills(b, &p)

@@ -31,9 +31,9 @@ func FuzzBilled(f *testing.F) {
 				if b == nil { // the body shows that it is for some other service
 					continue
 				}
-				var reply BilledReply
+				reply := b.Reply()
 				reply.Read([]byte(body))
-				if u, _ := reply.Usage(b); b.Model == "" || min(b.Input, b.Output, u.Input, u.Output) < 0 {
+				if u, _ := reply.Usage(); b.Model == "" || min(b.Input, b.Output, u.Input, u.Output) < 0 {
 					t.Errorf("%s: %+v used %+v", e.suffix, b, u)
 				}
 			}

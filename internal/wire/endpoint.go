@@ -76,6 +76,9 @@ func (e *Endpoint) provenBy(req *http.Request, body []byte) bool {
 		return e.proof == "" || fromProviderSDK(req) || jsonscan.Get(body, e.proof) != nil
 	}
 	// It names no model, which a stored prompt or a server that has only one allows, or it is compressed.
+	if e.format == Anthropic { // its SDK also posts messages to other paths
+		return req.Header.Get("Anthropic-Version") != "" && strings.HasSuffix(req.URL.Path, "/v1/messages")
+	}
 	chat := e.format == OpenAIChat && jsonscan.Get(body, "messages") != nil
 	return chat || e.bills != nil && fromProviderSDK(req)
 }
@@ -87,7 +90,8 @@ func (e *Endpoint) mayWrite(req *http.Request, body []byte) bool {
 	}
 	r := Request{Rough: true}
 	r.Read(e.format, req.URL, body)
-	return r.Write || e.format == OpenAIResponses && jsonscan.Check(body) != jsonscan.Valid
+	hasWrites := e.format == OpenAIResponses || e.format == Anthropic
+	return r.Write || hasWrites && jsonscan.Check(body) != jsonscan.Valid
 }
 
 // providerSDKs are the starts of User-Agent headers.

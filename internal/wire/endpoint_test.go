@@ -26,6 +26,8 @@ func TestEndpointOf(t *testing.T) {
 		{"POST /v1/responses", "OpenAI/Go 3", `{"prompt":{"id":"pmpt_1"},"conversation":"conv_1"}`, Writes},
 		{"POST /v1/responses", "OpenAI/Go 3", "\x1f\x8b", Writes},
 		{"POST /v1/chat/completions", "", `{"messages":[],"tools":[{"type":"mcp"}]}`, Writes},
+		{"POST /v1/messages", "Anthropic/Go 1", `{"messages":[]}`, Generates},
+		{"POST /v1/messages", "Anthropic/Go 1", "\x1f\x8b", Writes},
 		{"POST /v1/messages/batches", "", "", Writes},
 		{"POST /v1/files", "OpenAI/Go 3", "", Writes},
 
@@ -39,6 +41,9 @@ func TestEndpointOf(t *testing.T) {
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		req := &http.Request{Method: method, URL: mustURL(t, path), Header: http.Header{"User-Agent": {c.agent}}}
+		if strings.HasPrefix(c.agent, "Anthropic/") {
+			req.Header.Set("Anthropic-Version", "2023-06-01")
+		}
 		if got := EndpointOf(req, []byte(c.body)).Effect; got != c.want {
 			t.Errorf("%s %s: effect %d, want %d", c.request, c.body, got, c.want)
 		}

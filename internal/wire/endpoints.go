@@ -11,7 +11,7 @@ package wire
 var endpoints = []Endpoint{
 	// Model calls in a format that this package reads. Those with a billing may also name no model.
 	{suffix: "/chat/completions", Effect: Generates, bills: textTokens, proof: "messages", format: OpenAIChat},
-	{suffix: "/messages", Effect: Generates, format: Anthropic, common: true},
+	{suffix: "/messages", Effect: Generates, bills: unbounded, format: Anthropic, common: true},
 	{suffix: "/responses", Effect: Generates, bills: textTokens, proof: "max_output_tokens", format: OpenAIResponses, common: true},
 	{suffix: "/fim/completions", Effect: Generates, format: OpenAICompletions},
 	{suffix: "/agents/completions", Effect: Generates, bills: textTokens, proof: "agent_id", format: OpenAIChat}, // Mistral
