@@ -150,6 +150,9 @@ func (p *provider) RoundTrip(req *http.Request) (*http.Response, error) {
 	tokens, _ := strconv.Atoi(second)
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Request: req, ContentLength: -1}
 	ctx := req.Context()
+	if p.journey > 0 && sleep(ctx, rand.N(p.journey)) != nil {
+		return nil, ctx.Err()
+	}
 	q, took := p.admit(model, tokens, resp.Header)
 	if q == nil {
 		message := "Too many requests."

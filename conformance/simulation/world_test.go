@@ -22,6 +22,7 @@ type world struct {
 	// countsRefusals says that a refused request uses up a bucket too.
 	countsRefusals bool
 	refusal        time.Duration // how long a refusal takes, give or take a half
+	journey        time.Duration // the most that a request takes to arrive
 	reply          replyTimes
 	strays         float64
 	strayHint      time.Duration
@@ -109,7 +110,7 @@ func (w world) String() string {
 		name string
 	}{
 		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
-		{w.change != 0, fmt.Sprint("limit changes by ", w.change)},
+		{w.journey > 0, fmt.Sprint("journeys up to ", w.journey)}, {w.change != 0, fmt.Sprint("limit changes by ", w.change)},
 		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {

@@ -19,6 +19,7 @@ type learner struct {
 	pacer               pacer
 	inFlight, perMinute levelCap
 	levels              float64 // the peak of those of the admitted attempts, themselves included
+	window              int     // the admissions in a minute that last spent a window, or 0
 	hold                hold
 	trail               trail
 
@@ -57,7 +58,9 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	case v.refusal == nil:
 		n.levels = peak(n.levels, float64(v.level+1), levelSpan)
 		if n.inFlight.admit(v.level); !v.foreign {
-			n.perMinute.admit(count)
+			if n.perMinute.admit(count); count >= 2*n.window { // a minute spans two fixed windows at most
+				n.window = 0
+			}
 			p.admit(v, n.hold.run > 0)
 			n.hold.admit()
 		} else if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
@@ -77,6 +80,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		}
 		if n.hold.refuse(v, p, now) {
 			n.perMinute.refuse(count, now)
+			n.window = count
 		}
 		p.refuse(v, &n.hold)
 	}
@@ -87,14 +91,14 @@ func (n *learner) ended() int { return int(n.flow.sent) - n.flow.level - n.heard
 
 func (n *learner) journey() time.Duration { return min(n.lag, longestJourney) }
 
-// untilRoom returns the time until the attempts of the last minute are under their cap.
-func (n *learner) untilRoom(now time.Time) time.Duration {
+// untilRoom returns the time until the attempts of the last minute are under a limit, unless that is 0.
+func (n *learner) untilRoom(limit int, margin time.Duration, now time.Time) time.Duration {
 	admitted := n.pacer.minute
-	switch over := len(admitted) + len(n.pending) - n.perMinute.limit; {
-	case n.perMinute.limit == 0 || over < 0:
+	switch over := len(admitted) + len(n.pending) - limit; {
+	case limit == 0 || over < 0:
 		return 0
 	case over < len(admitted):
-		return time.Minute - now.Sub(admitted[over])
+		return time.Minute + margin - now.Sub(admitted[over])
 	}
 	return n.untilVerdict(now)
 }
@@ -104,7 +108,7 @@ func (n *learner) reached(now time.Time) *levelCap {
 	switch {
 	case n.inFlight.reached(n.flow.level):
 		return &n.inFlight
-	case n.untilRoom(now) > 0:
+	case n.untilRoom(n.perMinute.limit, longestJourney, now) > 0:
 		return &n.perMinute
 	}
 	return nil
@@ -123,7 +127,7 @@ func (n *learner) delay(d *Request, held, pressed bool, now time.Time) time.Dura
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}
-	wait = max(wait, min(n.untilRoom(now), n.perMinute.untilTest(d, now)))
+	wait = max(wait, min(n.untilRoom(n.perMinute.limit, longestJourney, now), n.perMinute.untilTest(d, now)))
 	if !d.NestedInAccount && n.inFlight.reached(n.flow.level) {
 		test := n.inFlight.untilTest(d, now)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
@@ -164,6 +168,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 			gap = max(gap, timeToGain(1, startRate)) // the pace is still far off
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
+		wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
 		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}
