@@ -172,6 +172,36 @@ func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 	check(w, workers, calls, 250*time.Second)
 }
 
+// A request that leaves as a window opens may arrive sooner than the one whose place it takes did.
+func TestBatchOverAWindowLosesNoCall(t *testing.T) {
+	w := plainWorld
+	w.capacity, w.journey = 0.25, 50*time.Millisecond
+	for _, w.limit = range []limitKind{fixedWindow, slidingWindow} {
+		for _, w.says = range []telling{saysRetryAfter, saysHeaders} {
+			for w.seed = range *seeds {
+				if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, workers, 200); failed > 0 {
+					t.Errorf("%d calls failed in world %v", failed, w)
+				}
+			}
+		}
+	}
+}
+
+// The first pace is eight times too quick for this limit, and no refusal says so.
+func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
+	const batches = 100
+	w := plainWorld
+	w.says, w.capacity, w.reply = saysNothing, 0.25, replyTimes{least: time.Second / 5, most: time.Second}
+	var lost int64
+	for w.seed = range uint64(batches) {
+		failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 4, 20)
+		lost += failed
+	}
+	if t.Logf("%d calls failed", lost); lost > batches*2/5 {
+		t.Errorf("want at most %d", batches*2/5)
+	}
+}
+
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
 	const runs = 4

@@ -18,8 +18,9 @@ type learner struct {
 
 	pacer               pacer
 	inFlight, perMinute levelCap
-	levels              float64 // the peak of those of the admitted attempts, themselves included
-	window              int     // the admissions in a minute that last spent a window, or 0
+	levels              float64       // the peak of those of the admitted attempts, themselves included
+	window              int           // the admissions in a minute that last spent a window, or 0
+	tooSoon             time.Duration // the longest rest after an admission that has lately been too short
 	hold                hold
 	trail               trail
 
@@ -62,6 +63,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 				n.window = 0
 			}
 			p.admit(v, n.hold.run > 0)
+			n.tooSoon = scale(n.tooSoon, 1-shareWeight)
 			n.hold.admit()
 		} else if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
 			p.streak = 0 // it may have taken the room of the next, whose refusal then says nothing of the pace
@@ -81,6 +83,8 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		if n.hold.refuse(v, p, now) {
 			n.perMinute.refuse(count, now)
 			n.window = count
+		} else if idle := later(v.sent, v.refusal.ReadyAt.Add(-hintError)).Sub(n.trail.admitted); idle < longestIdle && v.rate > 0 {
+			n.tooSoon = max(n.tooSoon, idle)
 		}
 		p.refuse(v, &n.hold)
 	}
@@ -164,8 +168,8 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 			most = max(most, lead*p.gap(), time.Second)
 		}
 		gap := max(p.gap(), min(timeToGain(1, p.proven()), most))
-		if p.share > startShare {
-			gap = max(gap, timeToGain(1, startRate)) // the pace is still far off
+		if n == l.guide() {
+			gap = max(gap, n.tooSoon)
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
 		wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
