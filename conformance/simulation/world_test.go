@@ -97,6 +97,7 @@ func randomWorld(seed uint64) world {
 	w.reply.tail = r.IntN(4) == 0
 	w.separate = w.separate && w.models > 1
 	w.lopsided = r.IntN(4) == 0 && w.models > 1
+	w.journey = oneOf(r, 0, 20*ms, 100*ms)
 	w.tokens = w.tokens && w.limit != inFlight && w.limit != noLimit
 	w.countsRefusals = w.countsRefusals && !w.tokens && (w.limit == smallBucket || w.limit == largeBucket)
 	return w

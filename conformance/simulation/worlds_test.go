@@ -71,6 +71,7 @@ func TestMisleadingWorlds(t *testing.T) {
 		1267:  "a spent window looks like a cap in flight",
 		2185:  "slow refusals make a cap in flight look like a rate",
 		1110:  "one slow model looks like the limit that all share",
+		90442: "small calls slip under a limit on tokens that large ones meet",
 		60894: "a stray's long hint comes among the short ones of a limit",
 	} {
 		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {

@@ -41,7 +41,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 			wait = max(wait, l.aside(d), l.precaution(l.learner, d))
 		}
 		held := d.Last || l.heeds(n)
-		wait = cmp.Or(wait, max(n.delay(d, held, l.pressed(d), l.now), l.precaution(n, d)))
+		wait = cmp.Or(wait, max(n.delay(d, l.backlog.relativeSize(d), held, l.pressed(d), l.now), l.precaution(n, d)))
 	}
 	if !joint.isJoint() {
 		return wait
@@ -58,7 +58,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 
 // await tells the learners of an attempt that leaves now.
 func (l *lane) await(d *Request) {
-	v := verdict{sent: l.now, pressed: l.pressed(d), excused: l.capped()}
+	v := verdict{sent: l.now, size: l.backlog.relativeSize(d), pressed: l.pressed(d), excused: l.capped()}
 	own, joint, guide := l.learner, l.account.learner, l.guide()
 	if own != nil && joint.isJoint() {
 		v.contest = &contest{lane: l}
@@ -132,7 +132,7 @@ func (f *flow) learnFrom(c *Config, number uint64, sent time.Time) *learner {
 	if f.learner == nil {
 		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4, opens: f.began.Add(time.Minute + hintError/10)}}
 		for i := min(number, f.sent-min(uint64(f.level), f.sent-1)); i <= f.sent; i++ {
-			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), early: true})
+			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), size: 1, early: true})
 		}
 		f.learner = n
 	}
@@ -145,6 +145,7 @@ type verdict struct {
 	sent    time.Time
 	level   int       // how many admitted attempts were in flight when it left
 	rate    float64   // the pace then
+	size    float64   // its tokens, as a multiple of the usual
 	paced   bool      // it left as soon as that allowed
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
@@ -198,7 +199,7 @@ func (n *learner) refuse(number uint64, sent time.Time, f *policy.Failure, now t
 		v.refusal = f
 	} else { // it was wrongly taken to be admitted
 		n.judged, n.levels = n.judged+1, min(n.levels, float64(n.flow.level))
-		n.learn(&verdict{sent: sent, level: n.flow.level, rate: n.pacer.rate, refusal: f}, now)
+		n.learn(&verdict{sent: sent, level: n.flow.level, rate: n.pacer.rate, size: 1, refusal: f}, now)
 	}
 }
 

@@ -55,7 +55,10 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	if v.moot {
 		return
 	}
-	switch n.follow(v); {
+	if n.follow(v); !v.foreign {
+		p.weigh(v.size, n.trail.refused)
+	}
+	switch {
 	case v.refusal == nil:
 		n.levels = peak(n.levels, float64(v.level+1), levelSpan)
 		if n.inFlight.admit(v.level); !v.foreign {
@@ -118,11 +121,14 @@ func (n *learner) reached(now time.Time) *levelCap {
 	return nil
 }
 
-// delay returns how long d must wait if it is next. Tests go one at a time, and a last attempt tests no cap.
-func (n *learner) delay(d *Request, held, pressed bool, now time.Time) time.Duration {
+// delay returns how long d, of a relative size, must wait if it is next. Tests go one at a time, and a last
+// attempt tests no cap.
+func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
 	if n.hold.run > 0 && len(n.pending) == 0 {
 		gaps = afterRefusal // the refused attempt has left its room unused
+	} else if pressed {
+		gaps = n.pacer.gapsFor(size)
 	}
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
 	if held {

@@ -16,6 +16,8 @@ type pacer struct {
 	share   float64     // of attempts that are refused, as a moving average
 	streak  int         // admissions before the latest refusal, or since
 	minute  []time.Time // when the attempts that were admitted in the last minute left, oldest first
+	sizes   average     // of the attempts, relative to the usual call
+	bySize  float64     // how far the limit seems to count tokens, up to 1
 }
 
 const (
@@ -30,6 +32,8 @@ const (
 	// Under pressure, a long streak of admissions shows the limit to be lost, and a long run of refusals that they count against it.
 	shortStreak, longStreak, longRun = 2, 8, 5
 	headroom, pressedHeadroom        = 1.2, 1.05
+	// bySize moves by this share of each sign, and sinks a little with each verdict.
+	sizeRate, sizeDoubt, leastBySize = 0.25, 0.004, -0.5
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -54,6 +58,16 @@ func (p *pacer) proven() (rate float64) {
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
 func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
+
+// gapsFor returns the share of a gap that an attempt of a relative size needs.
+func (p *pacer) gapsFor(size float64) float64 { return 1 - max(p.bySize, 0)*max(1-size, 0) }
+
+// weigh learns whether it is the larger attempts that are refused. If small ones leave too soon, it is they.
+func (p *pacer) weigh(size, refused float64) {
+	p.sizes.add(averaged, size)
+	sign := (refused - p.share) * within(size-p.sizes.mean, 1)
+	p.bySize = min(max(p.bySize+sizeRate*sign-sizeDoubt, leastBySize), 1)
+}
 
 // sent counts an attempt, and reports whether it made use of the rate.
 func (p *pacer) sent(now time.Time) (paced bool) {
