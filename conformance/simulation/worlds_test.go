@@ -67,12 +67,14 @@ func TestWorlds(t *testing.T) {
 // Each of these worlds can mislead a learner into a pace or a cap well under the limit.
 func TestMisleadingWorlds(t *testing.T) {
 	for seed, trap := range map[uint64]string{
-		1055:  "separate limits look like a shared one",
-		1267:  "a spent window looks like a cap in flight",
-		2185:  "slow refusals make a cap in flight look like a rate",
-		1110:  "one slow model looks like the limit that all share",
-		90442: "small calls slip under a limit on tokens that large ones meet",
-		60894: "a stray's long hint comes among the short ones of a limit",
+		1055:   "separate limits look like a shared one",
+		1267:   "a spent window looks like a cap in flight",
+		2185:   "slow refusals make a cap in flight look like a rate",
+		1110:   "one slow model looks like the limit that all share",
+		101405: "an attempt takes a place that was freed while it travelled, and seems to pass a cap",
+		91161:  "slow verdicts let the pace run far past the limit",
+		90442:  "small calls slip under a limit on tokens that large ones meet",
+		60894:  "a stray's long hint comes among the short ones of a limit",
 	} {
 		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {
 			t.Errorf("%s: %v", trap, c)

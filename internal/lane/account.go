@@ -154,6 +154,7 @@ type verdict struct {
 	foreign bool      // it went by its lane's learner, so it tells the account's only about caps in flight
 	contest *contest  // nil unless both learners guess its fate
 
+	relieved    bool            // another attempt ended while it was on its way
 	known, moot bool            // moot says that its fate tells nothing of the limits
 	refusal     *policy.Failure // nil if it was admitted
 }
@@ -185,10 +186,17 @@ func (n *learner) settle(number uint64, moot bool) *verdict {
 		return nil
 	}
 	v := &n.pending[len(n.pending)-1-int(n.flow.sent-number)]
-	if v.known, v.moot = true, v.moot || moot; v.tests != nil {
+	v.close()
+	v.moot = v.moot || moot
+	return v
+}
+
+// close notes that v is known. A test gives up its spare place once, since the next may have taken it.
+func (v *verdict) close() {
+	if v.tests != nil && !v.known {
 		v.tests.spare = 0
 	}
-	return v
+	v.known = true
 }
 
 // refuse notes that the numbered attempt was throttled.

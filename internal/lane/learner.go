@@ -36,6 +36,8 @@ const (
 	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
 	// beforeStandIn is in the usual gaps between admissions.
 	beforeStandIn = 0.4
+	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
+	mostTooSoon = 2
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle = 30 * time.Second
 	// lightIdle is the most that it idles for a call of a light party.
@@ -49,7 +51,11 @@ const (
 
 func (n *learner) learn(v *verdict, now time.Time) {
 	p, count := &n.pacer, n.pacer.inMinute(v.sent)
-	if v.tests != nil && v.tests.lucky(v, n.ended()) {
+	lucky := v.relieved && v.refusal == nil && v.level > 0
+	if v.close(); v.tests != nil {
+		lucky = v.tests.lucky(v, n.ended())
+	}
+	if lucky {
 		v.level--
 	}
 	if v.moot {
@@ -95,6 +101,16 @@ func (n *learner) learn(v *verdict, now time.Time) {
 
 // ended grows by one with each attempt that ends without a throttle.
 func (n *learner) ended() int { return int(n.flow.sent) - n.flow.level - n.heard }
+
+// freed notes that an attempt has ended, so that one which is still on its way may take its place. It allows a nil n.
+func (n *learner) freed(now time.Time) {
+	if n == nil {
+		return
+	}
+	for i := len(n.pending) - 1; i >= 0 && !n.pending[i].relieved && now.Sub(n.pending[i].sent) < n.journey(); i-- {
+		n.pending[i].relieved = true
+	}
+}
 
 func (n *learner) journey() time.Duration { return min(n.lag, longestJourney) }
 
@@ -175,7 +191,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 		}
 		gap := max(p.gap(), min(timeToGain(1, p.proven()), most))
 		if n == l.guide() {
-			gap = max(gap, n.tooSoon)
+			gap = max(gap, min(n.tooSoon, timeToGain(mostTooSoon, p.proven())))
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
 		wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
@@ -230,10 +246,10 @@ func (c *levelCap) test(ended int, now time.Time) {
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }
 
-// lucky ends a test, and reports whether it may only have taken the place of an attempt that ended
+// lucky reports whether a test may only have taken the place of an attempt that ended
 // meanwhile. Unless it was refused another may go at once, and so much luck is rare.
 func (c *levelCap) lucky(v *verdict, ended int) bool {
-	if c.spare, c.luck = 0, c.luck+1; v.refusal == nil {
+	if c.luck++; v.refusal == nil {
 		c.nextTest = time.Time{}
 	}
 	if v.refusal != nil || ended == c.ended || c.luck > mostLuck {

@@ -29,6 +29,8 @@ const (
 	rampUp, pressedSpeedUp = 0.15, 0.02
 	// The rate stays within this multiple of what was admitted in the last minute.
 	lead = 3
+	// Under pressure, an admission at a pace that is already passed by this factor is no reason to speed up.
+	mostAhead = 1.5
 	// Under pressure, a long streak of admissions shows the limit to be lost, and a long run of refusals that they count against it.
 	shortStreak, longStreak, longRun = 2, 8, 5
 	headroom, pressedHeadroom        = 1.2, 1.05
@@ -90,7 +92,7 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 	} else if v.pressed && p.streak > longStreak {
 		share, most = min(pressedSpeedUp*float64(p.streak-longStreak), rampUp), 2*lead
 	}
-	if v.paced && p.rate < most*p.proven()+startRate {
+	if stale := v.pressed && p.rate > mostAhead*v.rate; v.paced && !stale && p.rate < most*p.proven()+startRate {
 		p.rate *= 1 + share
 	}
 }

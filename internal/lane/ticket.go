@@ -269,6 +269,8 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	if l.inFlight--; !t.refused {
 		l.level--
 		l.account.level--
+		l.learner.freed(l.now)
+		l.account.learner.freed(l.now)
 		l.backlog.replies = peak(l.backlog.replies, l.now.Sub(t.Sent), replySpan)
 	}
 	if h := &l.health; h.probing == t.number {
