@@ -2,7 +2,6 @@ package lane
 
 import (
 	"cmp"
-	"math/rand/v2"
 	"time"
 )
 
@@ -50,7 +49,7 @@ const (
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {
-	p, count := &n.pacer, n.pacer.inMinute(v.sent)
+	count := n.pacer.inMinute(v.sent)
 	lucky := v.relieved && v.refusal == nil && v.level > 0
 	if v.close(); v.tests != nil {
 		lucky = v.tests.lucky(v, n.ended())
@@ -62,41 +61,55 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		return
 	}
 	if n.follow(v); !v.foreign {
-		p.weigh(v.size, n.trail.refused)
+		n.pacer.weigh(v.size, n.trail.refused)
 	}
 	switch {
 	case v.refusal == nil:
-		n.levels = peak(n.levels, float64(v.level+1), levelSpan)
-		if n.inFlight.admit(v.level); !v.foreign {
-			if n.perMinute.admit(count); count >= 2*n.window { // a minute spans two fixed windows at most
-				n.window = 0
-			}
-			p.admit(v, n.hold.run > 0)
-			n.tooSoon = scale(n.tooSoon, 1-shareWeight)
-			n.hold.admit()
-		} else if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
-			p.streak = 0 // it may have taken the room of the next, whose refusal then says nothing of the pace
-		}
+		n.admitted(v, count)
 	case v.excused:
 	case v.refusal.SharedPool:
-		n.hold.refuse(v, p, now)
+		n.hold.refuse(v, &n.pacer, now)
 	default:
-		n.levels = min(n.levels, peak(n.levels, float64(v.level), levelSpan/4))
-		untried := v.level > 0 && float64(v.level)+0.5 > n.levels
-		if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
-			n.inFlight.refuse(v.level, now)
-		}
-		if v.foreign {
-			return
-		}
-		if n.hold.refuse(v, p, now) {
-			n.perMinute.refuse(count, now)
-			n.window = count
-		} else if idle := later(v.sent, v.refusal.ReadyAt.Add(-hintError)).Sub(n.trail.admitted); idle < longestIdle && v.rate > 0 {
-			n.tooSoon = max(n.tooSoon, idle)
-		}
-		p.refuse(v, &n.hold)
+		n.refused(v, count, now)
 	}
+}
+
+// admitted learns from an admission, which had so many others in the minute before it.
+func (n *learner) admitted(v *verdict, count int) {
+	p := &n.pacer
+	n.levels = peak(n.levels, float64(v.level+1), levelSpan)
+	if n.inFlight.admit(v.level); v.foreign {
+		if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
+			p.streak = 0 // it may have taken the room of the next, whose refusal then says nothing of the pace
+		}
+		return
+	}
+	if n.perMinute.admit(count); count >= 2*n.window { // a minute spans two fixed windows at most
+		n.window = 0
+	}
+	p.admit(v, n.hold.run > 0)
+	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
+	n.hold.admit()
+}
+
+// refused learns from a refusal, which had so many admissions in the minute before it.
+func (n *learner) refused(v *verdict, count int, now time.Time) {
+	n.levels = min(n.levels, peak(n.levels, float64(v.level), levelSpan/4))
+	untried := v.level > 0 && float64(v.level)+0.5 > n.levels
+	if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
+		n.inFlight.refuse(v.level, now)
+	}
+	if v.foreign {
+		return
+	}
+	rest := later(v.sent, v.refusal.ReadyAt.Add(-hintError)).Sub(n.trail.admitted)
+	if spent := n.hold.refuse(v, &n.pacer, now); spent {
+		n.perMinute.refuse(count, now)
+		n.window = count
+	} else if v.rate > 0 && rest < longestIdle {
+		n.tooSoon = max(n.tooSoon, rest)
+	}
+	n.pacer.refuse(v, &n.hold)
 }
 
 // ended grows by one with each attempt that ends without a throttle.
@@ -209,65 +222,4 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 		wait = scale(p.gap(), beforeRetry) - idle
 	}
 	return d.affordable(wait, l.now)
-}
-
-// A levelCap finds a provider's cap on a count, such as that of the attempts in flight. Two
-// refusals at levels that have not been admitted put it in force. One more is then tried now and
-// then, and lifts the cap if it is admitted.
-type levelCap struct {
-	limit   int // 0 if none is in force
-	suspect int // the lowest level that was refused, and has not been admitted since
-	spare   int // 1 while a test is unanswered: it is likely to hold no place, so it keeps no other attempt out
-	ended   int // how many attempts had when the latest test left
-	luck    int // lucky tests in a row
-
-	gap      time.Duration
-	nextTest time.Time
-}
-
-const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
-
-func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
-
-// suspects reports whether an attempt at the level has been refused, and none admitted since.
-func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
-
-// untilTest returns the time until d may go over the limit.
-func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
-	if d.Last || c.spare > 0 {
-		return forever
-	}
-	return c.nextTest.Sub(now)
-}
-
-// test notes that an attempt goes over the limit, and puts off the next.
-func (c *levelCap) test(ended int, now time.Time) {
-	c.spare, c.ended, c.gap = 1, ended, min(2*c.gap, longestCapGap)
-	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
-}
-
-// lucky reports whether a test may only have taken the place of an attempt that ended
-// meanwhile. Unless it was refused another may go at once, and so much luck is rare.
-func (c *levelCap) lucky(v *verdict, ended int) bool {
-	if c.luck++; v.refusal == nil {
-		c.nextTest = time.Time{}
-	}
-	if v.refusal != nil || ended == c.ended || c.luck > mostLuck {
-		c.luck = 0
-	}
-	return c.luck > 0
-}
-
-func (c *levelCap) admit(level int) {
-	if level >= c.suspect {
-		*c = levelCap{}
-	}
-}
-
-func (c *levelCap) refuse(level int, now time.Time) {
-	if c.suspect > 0 {
-		level = min(level, c.suspect)
-		c.limit, c.gap, c.nextTest = level, firstCapGap, now.Add(firstCapGap)
-	}
-	c.suspect = level
 }

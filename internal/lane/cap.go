@@ -1,0 +1,67 @@
+package lane
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+// A levelCap finds a provider's cap on a count, such as that of the attempts in flight. Two
+// refusals at levels that have not been admitted put it in force. One more is then tried now and
+// then, and lifts the cap if it is admitted.
+type levelCap struct {
+	limit   int // 0 if none is in force
+	suspect int // the lowest level that was refused, and has not been admitted since
+	spare   int // 1 while a test is unanswered: it is likely to hold no place, so it keeps no other attempt out
+	ended   int // how many attempts had when the latest test left
+	luck    int // lucky tests in a row
+
+	gap      time.Duration
+	nextTest time.Time
+}
+
+const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
+
+func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
+
+// suspects reports whether an attempt at the level has been refused, and none admitted since.
+func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
+
+// untilTest returns the time until d may go over the limit.
+func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
+	if d.Last || c.spare > 0 {
+		return forever
+	}
+	return c.nextTest.Sub(now)
+}
+
+// test notes that an attempt goes over the limit, and puts off the next.
+func (c *levelCap) test(ended int, now time.Time) {
+	c.spare, c.ended, c.gap = 1, ended, min(2*c.gap, longestCapGap)
+	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
+}
+
+// lucky reports whether a test may only have taken the place of an attempt that ended
+// meanwhile. Unless it was refused another may go at once, and so much luck is rare.
+func (c *levelCap) lucky(v *verdict, ended int) bool {
+	if c.luck++; v.refusal == nil {
+		c.nextTest = time.Time{}
+	}
+	if v.refusal != nil || ended == c.ended || c.luck > mostLuck {
+		c.luck = 0
+	}
+	return c.luck > 0
+}
+
+func (c *levelCap) admit(level int) {
+	if level >= c.suspect {
+		*c = levelCap{}
+	}
+}
+
+func (c *levelCap) refuse(level int, now time.Time) {
+	if c.suspect > 0 {
+		level = min(level, c.suspect)
+		c.limit, c.gap, c.nextTest = level, firstCapGap, now.Add(firstCapGap)
+	}
+	c.suspect = level
+}
