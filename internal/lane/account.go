@@ -40,8 +40,10 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 		if d.Last { // the lane may have a limit of its own after all
 			wait = max(wait, l.aside(d), l.precaution(l.learner, d))
 		}
-		held := d.Last || l.heeds(n)
-		wait = cmp.Or(wait, max(n.delay(d, l.backlog.relativeSize(d), held, l.pressed(d), l.now), l.precaution(n, d)))
+		if wait == 0 { // only a call that is otherwise ready may keep the account's room
+			held := d.Last || l.heeds(n)
+			wait = max(n.delay(d, l.backlog.relativeSize(d), held, l.pressed(d), l.now), l.precaution(n, d))
+		}
 	}
 	if !joint.isJoint() {
 		return wait

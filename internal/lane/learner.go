@@ -207,7 +207,9 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 			gap = max(gap, min(n.tooSoon, timeToGain(mostTooSoon, p.proven())))
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
-		wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
+		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's spent window
+			wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
+		}
 		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}
