@@ -155,7 +155,7 @@ func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 				t.Errorf("%d failed and %d were refused, in world %v", failed, refusals, w)
 			}
 		}
-		// With many models, one run in 200 meets a string of last attempts, and is slower.
+		// With many models, about one run in 300 meets a string of last attempts, and is slower.
 		slices.Sort(times)
 		median := percentile(times, 50)
 		if t.Logf("%v (at worst %v) of an ideal %v in world %v", median, times[len(times)-1], ideal, w); median > ideal*135/100 {
@@ -212,12 +212,12 @@ func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
 
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
-	const runs = 4
+	const runs = 12
 	var mean float64
 	for range runs {
 		mean += randomWorld(30076).compare(t, true).ratio() / runs
 	}
-	if mean < 0.89 {
+	if mean < 0.91 {
 		t.Errorf("got %.2f times the answers of plain retries", mean)
 	}
 }

@@ -64,7 +64,8 @@ func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
 // gapsFor returns the share of a gap that an attempt of a relative size needs.
 func (p *pacer) gapsFor(size float64) float64 { return 1 - max(p.bySize, 0)*max(1-size, 0) }
 
-// weigh learns whether it is the larger attempts that are refused. If small ones leave too soon, it is they.
+// weigh learns whether larger attempts are refused more often. It corrects itself: small ones that leave
+// too soon are refused, which lowers bySize.
 func (p *pacer) weigh(size, refused float64) {
 	p.sizes.add(averaged, size)
 	sign := (refused - p.share) * within(size-p.sizes.mean, 1)

@@ -23,16 +23,17 @@ var billedCounts = slices.Concat(openAICounts, geminiCounts, []countRule{
 // A BilledReply gathers the usage from the reply to a [Billed] request.
 type BilledReply struct {
 	billed *Billed
-	counts []countRule
 	meter  meter
 }
 
 // Reply returns a BilledReply that has read nothing.
-func (b *Billed) Reply() *BilledReply {
+func (b *Billed) Reply() *BilledReply { return &BilledReply{billed: b} }
+
+func (b *Billed) counts() []countRule {
 	if b.format == Anthropic {
-		return &BilledReply{billed: b, counts: anthropicCounts}
+		return anthropicCounts
 	}
-	return &BilledReply{billed: b, counts: billedCounts}
+	return billedCounts
 }
 
 // Read reads a JSON reply, or one line of a stream.
@@ -47,7 +48,7 @@ func (r *BilledReply) object(doc []byte, top bool) {
 		case "usage", "usageMetadata", "usage_info", "meta":
 			var s jsonscan.Scanner
 			s.Reset(m.Value)
-			r.meter.object(&s, r.counts)
+			r.meter.object(&s, r.billed.counts())
 		case "duration":
 			if n, _ := jsonscan.Number(m.Value); r.meter.detail == nil { // the usage, if there is any, is rounded as it is billed
 				r.meter.recordUnit(budget.Seconds, n)
