@@ -184,8 +184,10 @@ func (l *lane) aside(d *Request) time.Duration {
 		return 0
 	}
 	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
-	if a := l.account; l.guide().inFlight.suspects(l.guide().flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
+	if n, a := l.guide(), l.account; n.inFlight.suspects(n.flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
 		span = memory
+	} else if n.pacer.share > startShare { // the pace is still being found, and saved-up room inflates the proven rate
+		span = longestIdle
 	}
 	return d.affordable(span-l.now.Sub(d.Now), l.now)
 }
