@@ -37,8 +37,8 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 	}
 	n, joint := l.guide(), l.account.learner
 	if n != nil {
-		if d.Last { // the lane may have a limit of its own after all
-			wait = max(wait, l.aside(d), l.precaution(l.learner, d))
+		if wait = max(wait, l.aside(d)); d.Last && !l.shares() { // the lane may have a limit of its own after all
+			wait = max(wait, l.precaution(l.learner, d))
 		}
 		if wait == 0 { // only a call that is otherwise ready may keep the account's room
 			held := d.Last || l.heeds(n)
@@ -87,12 +87,11 @@ func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
 // dispatchAll offers any room to the lanes that wait for it, the longest unserved first, and then to l.
 func (l *lane) dispatchAll() {
 	if waiting := l.account.waiting; len(waiting) > 0 {
-		l.advance(l.now)
-		l.account.waiting = nil
 		for _, next := range waiting {
 			next.advance(l.now)
 			next.weigh()
 		}
+		l.account.waiting = nil // only now, or the account would seem idle and drop its pace
 		slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
 		// Under pressure only half are weighed. Lanes must still take turns, or nothing would tell them apart.
 		weighed := waiting
@@ -149,6 +148,7 @@ type verdict struct {
 	rate    float64   // the pace then
 	size    float64   // its tokens, as a multiple of the usual
 	paced   bool      // it left as soon as that allowed
+	hasty   bool      // it left well before that, to fill room under a cap
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
@@ -173,7 +173,9 @@ func (n *learner) await(d *Request, v verdict) {
 		v.tests.test(n.ended(), v.sent)
 	}
 	if !v.foreign {
+		v.hasty = v.pressed && v.sent.Sub(n.pacer.last) < n.pacer.gap()*3/4 && n.hurries(v.sent)
 		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent)
+		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
 	}
 	if d.Last {
 		n.pacer.last, n.keptUntil = v.sent, v.sent.Add(n.journey()) // nothing may overtake it on the way

@@ -12,6 +12,7 @@ type levelCap struct {
 	limit   int // 0 if none is in force
 	suspect int // the lowest level that was refused, and has not been admitted since
 	spare   int // 1 while a test is unanswered: it is likely to hold no place, so it keeps no other attempt out
+	vacant  int // places that replies have left while the level stayed at the cap, and that are not yet filled
 	ended   int // how many attempts had when the latest test left
 	luck    int // lucky tests in a row
 
@@ -22,6 +23,10 @@ type levelCap struct {
 const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
 
 func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
+
+// full reports whether there is no place. A level counts attempts whose refusals are on their way, so it
+// can be at the cap although a reply has just left a place.
+func (c *levelCap) full(level int) bool { return c.vacant == 0 && c.reached(level) }
 
 // suspects reports whether an attempt at the level has been refused, and none admitted since.
 func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }

@@ -61,7 +61,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		return
 	}
 	if n.follow(v); !v.foreign {
-		n.pacer.weigh(v.size, n.trail.refused)
+		n.pacer.weigh(v, n.trail.refused, n.hold.run)
 	}
 	switch {
 	case v.refusal == nil:
@@ -120,6 +120,9 @@ func (n *learner) freed(now time.Time) {
 	if n == nil {
 		return
 	}
+	if n.inFlight.vacant++; !n.inFlight.reached(n.flow.level) {
+		n.inFlight.vacant = 0
+	}
 	for i := len(n.pending) - 1; i >= 0 && !n.pending[i].relieved && now.Sub(n.pending[i].sent) < n.journey(); i-- {
 		n.pending[i].relieved = true
 	}
@@ -142,7 +145,7 @@ func (n *learner) untilRoom(limit int, margin time.Duration, now time.Time) time
 // reached returns the cap that the next attempt would test, or nil.
 func (n *learner) reached(now time.Time) *levelCap {
 	switch {
-	case n.inFlight.reached(n.flow.level):
+	case n.inFlight.full(n.flow.level):
 		return &n.inFlight
 	case n.untilRoom(n.perMinute.limit, longestJourney, now) > 0:
 		return &n.perMinute
@@ -150,12 +153,17 @@ func (n *learner) reached(now time.Time) *levelCap {
 	return nil
 }
 
+// hurries reports whether a learned cap has room, and seems to explain the refusals better than the pace does.
+func (n *learner) hurries(now time.Time) bool {
+	return n.inFlight.limit+n.perMinute.limit > 0 && n.pacer.rash < mostRash && n.reached(now) == nil
+}
+
 // delay returns how long d, of a relative size, must wait if it is next. Tests go one at a time, and a last
 // attempt tests no cap.
 func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
-	if n.hold.run > 0 && len(n.pending) == 0 {
-		gaps = afterRefusal // the refused attempt has left its room unused
+	if n.hold.run > 0 && len(n.pending) == 0 || pressed && n.hurries(now) {
+		gaps = afterRefusal // there is room that no attempt has used
 	} else if pressed {
 		gaps = n.pacer.gapsFor(size)
 	}
@@ -167,7 +175,7 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		}
 	}
 	wait = max(wait, min(n.untilRoom(n.perMinute.limit, longestJourney, now), n.perMinute.untilTest(d, now)))
-	if !d.NestedInAccount && n.inFlight.reached(n.flow.level) {
+	if !d.NestedInAccount && n.inFlight.full(n.flow.level) {
 		test := n.inFlight.untilTest(d, now)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
 			test = min(test, seconds(beforeStandIn*n.trail.gap.mean)-idle)
@@ -204,9 +212,10 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 		if overlap := p.ramping || l.backlog.replies.Seconds()*p.proven() > 1; !overlap || n.inFlight.limit == 0 {
 			most = max(most, lead*p.gap(), time.Second)
 		}
-		gap := max(p.gap(), min(timeToGain(1, p.proven()), most))
+		proven := timeToGain(1, max(p.proven(), p.lastProven)) // or each such wait would lengthen the next
+		gap := max(p.gap(), min(proven, most))
 		if n == l.guide() {
-			gap = max(gap, min(n.tooSoon, timeToGain(mostTooSoon, p.proven())))
+			gap = max(gap, min(n.tooSoon, mostTooSoon*proven))
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
 		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's spent window

@@ -18,6 +18,10 @@ type pacer struct {
 	minute  []time.Time // when the attempts that were admitted in the last minute left, oldest first
 	sizes   average     // of the attempts, relative to the usual call
 	bySize  float64     // how far the limit seems to count tokens, up to 1
+	rash    float64     // the share of hasty attempts that are refused
+
+	lastProven float64 // the proven rate at the latest refusal
+	best       float64 // the peak of the rates of whole minutes
 }
 
 const (
@@ -36,6 +40,9 @@ const (
 	headroom, pressedHeadroom        = 1.2, 1.05
 	// bySize moves by this share of each sign, and sinks a little with each verdict.
 	sizeRate, sizeDoubt, leastBySize = 0.25, 0.004, -0.5
+	rashWeight, rashFade, mostRash   = 0.1, 0.002, 0.25
+	// The best minute fades over so many admissions, and counts for at most this multiple of the proven rate.
+	bestSpan, mostBest = 256, 1.25
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -64,12 +71,15 @@ func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
 // gapsFor returns the share of a gap that an attempt of a relative size needs.
 func (p *pacer) gapsFor(size float64) float64 { return 1 - max(p.bySize, 0)*max(1-size, 0) }
 
-// weigh learns whether larger attempts are refused more often. It corrects itself: small ones that leave
-// too soon are refused, which lowers bySize.
-func (p *pacer) weigh(size, refused float64) {
-	p.sizes.add(averaged, size)
-	sign := (refused - p.share) * within(size-p.sizes.mean, 1)
+// weigh learns which attempts may leave before a whole gap: small ones, and hasty ones. Both beliefs correct
+// themselves, since an attempt that leaves too soon is refused. A run of refusals is no fault of haste.
+func (p *pacer) weigh(v *verdict, refused float64, run int) {
+	p.sizes.add(averaged, v.size)
+	sign := (refused - p.share) * within(v.size-p.sizes.mean, 1)
 	p.bySize = min(max(p.bySize+sizeRate*sign-sizeDoubt, leastBySize), 1)
+	if p.rash *= 1 - rashFade; v.hasty && run < 2 {
+		p.rash += rashWeight * (refused - p.rash)
+	}
 }
 
 // sent counts an attempt, and reports whether it made use of the rate.
@@ -87,6 +97,7 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
+	p.best = peak(p.best, float64(len(p.minute)-1)/60, bestSpan)
 	share, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
 	if p.ramping {
 		share, most = rampUp, 2*lead
@@ -101,23 +112,24 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 // refuse takes in a refusal. Only the start of a run says that the rate is too high: the rest says
 // that the provider is shut, which is for the hold to answer.
 func (p *pacer) refuse(v *verdict, h *hold) {
-	p.share += shareWeight * (1 - p.share)
+	proven := p.proven()
+	p.share, p.lastProven = p.share+shareWeight*(1-p.share), proven
 	switch {
 	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
-		p.rate, p.ramping = max(p.proven(), startRate), true
+		p.rate, p.ramping = max(proven, startRate), true
 		if h.run <= 2 && len(p.minute) < v.level { // a wave was mostly admitted, too lately to be proven
 			p.rate = max(p.rate, float64(v.level)/2)
 		}
 	case v.rate == 0 || p.streak == 0:
 	case h.run == 1:
 		least := 0.0
-		if v.pressed { // refusals that the pace did not cause must not drag it under what is being admitted
-			least = pressedHeadroom * p.proven()
+		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
+			least = pressedHeadroom * min(max(proven, p.best), mostBest*proven)
 		}
 		p.rate = min(p.rate, max(slowDown*v.rate, least))
 		p.ramping = p.ramping && p.streak > shortStreak
 	case h.run == 2 && !v.pressed, v.pressed && h.run == longRun:
-		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*p.proven())), false
+		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven)), false
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 
 // These bound the evidence that a lane has a limit of its own, and say how much of it, or against it, is enough.
 const (
-	laneEvidence, accountEvidence         = 6, 2
-	enough, enoughIfPressed, enoughToHold = 1.5, -0.7, -2.5
+	laneEvidence, accountEvidence          = 6, 2
+	enough, enoughIfPressed, enoughToShare = 1.5, -0.7, -2.5
 )
 
 // guide returns the learner that paces l, or nil until l is throttled. It is the account's once a second
@@ -23,8 +23,11 @@ func (l *lane) guide() *learner {
 
 // heeds reports whether n's hold is l's. An account's is not, until l has itself been refused twice or shown to share its limit.
 func (l *lane) heeds(n *learner) bool {
-	return n == l.learner || l.learner.hold.run > 1 || l.evidence+l.account.evidence < enoughToHold
+	return n == l.learner || l.learner.hold.run > 1 || l.shares()
 }
+
+// shares reports whether l has been shown to share its account's limit.
+func (l *lane) shares() bool { return l.evidence+l.account.evidence < enoughToShare }
 
 // A trail is what a learner's past verdicts suggest of the next.
 type trail struct {
