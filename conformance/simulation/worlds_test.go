@@ -74,6 +74,7 @@ func TestMisleadingWorlds(t *testing.T) {
 		101405: "an attempt takes a place that was freed while it travelled, and seems to pass a cap",
 		91161:  "slow verdicts let the pace run far past the limit",
 		90442:  "small calls slip under a limit on tokens that large ones meet",
+		206120: "one model's slow refusals seem to hold the places that the others leave",
 		60894:  "a stray's long hint comes among the short ones of a limit",
 	} {
 		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {
@@ -148,17 +149,14 @@ func (w world) batch(t *testing.T, s setup, workers, calls int) (failed int64, t
 
 func TestUnstatedLimitsLoseNoCall(t *testing.T) {
 	check := func(w world, workers, calls int, ideal time.Duration) {
-		var times []time.Duration
+		var slowest time.Duration
 		for w.seed = range *seeds {
 			failed, took, refusals := w.batch(t, setup{ours: true, lean: true}, workers, calls)
-			if times = append(times, took); failed > 0 {
+			if slowest = max(slowest, took); failed > 0 {
 				t.Errorf("%d failed and %d were refused, in world %v", failed, refusals, w)
 			}
 		}
-		// With many models, about one run in 300 meets a string of last attempts, and is slower.
-		slices.Sort(times)
-		median := percentile(times, 50)
-		if t.Logf("%v (at worst %v) of an ideal %v in world %v", median, times[len(times)-1], ideal, w); median > ideal*135/100 {
+		if t.Logf("at worst %v of an ideal %v in world %v", slowest, ideal, w); slowest > ideal*135/100 {
 			t.Error("want at most 1.35 times the ideal")
 		}
 	}
@@ -238,5 +236,17 @@ func TestLongBatchOnASharedCapLosesNoCall(t *testing.T) {
 	w.limit, w.says, w.capacity, w.models = inFlight, saysNothing, 0.5, 6
 	if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 200, 300); failed > 0 {
 		t.Errorf("%d calls failed", failed)
+	}
+}
+
+// The cap has spared the account from refusals for minutes, but its pace must still meter the backlog when the cap rises.
+func TestBacklogOfManyModelsDoesNotLeaveAtOnce(t *testing.T) {
+	w := plainWorld
+	w.limit, w.says, w.capacity, w.models, w.change = inFlight, saysNothing, 0.5, 6, 2
+	w.reply = replyTimes{least: 6 * time.Second, most: 6 * time.Second}
+	const waiting = 200
+	// The first wave is refused whatever the lanes do.
+	if failed, _, refusals := w.batch(t, setup{ours: true, lean: true}, waiting, 500); failed > 0 || refusals > waiting*7/4 {
+		t.Errorf("%d calls failed, and %d attempts were refused", failed, refusals)
 	}
 }
