@@ -155,6 +155,8 @@ const (
 	// A pause without a hint doubles. One with a hint grows faster, since the hint bounds it.
 	hintGrowth, beliefFade          = 8, 0.8
 	longestBlindPause, longestPause = 16 * time.Second, time.Minute
+	// Under pressure, a blind pause passes this length only as a share of the time without an admission.
+	pressedPause, pressedPauseShare = 4 * time.Second, 0.25
 )
 
 func (h *hold) admit() {
@@ -193,7 +195,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 			pause = min(pause, h.opens.Sub(now))
 		}
 		if v.pressed {
-			pause = min(pause, least<<min(h.tests/2, 8))
+			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
 		}
 	}
 	h.until = later(h.until, now.Add(pause))
