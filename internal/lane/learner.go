@@ -18,7 +18,6 @@ type learner struct {
 	pacer               pacer
 	inFlight, perMinute levelCap
 	levels              float64       // the peak of those of the admitted attempts, themselves included
-	window              int           // the admissions in a minute that last spent a window, or 0
 	tooSoon             time.Duration // the longest rest after an admission that has lately been too short
 	hold                hold
 	trail               trail
@@ -84,8 +83,8 @@ func (n *learner) admitted(v *verdict, count int) {
 		}
 		return
 	}
-	if n.perMinute.admit(count); count >= 2*n.window { // a minute spans two fixed windows at most
-		n.window = 0
+	if n.perMinute.admit(count); count >= 2*n.hold.window { // a minute spans two fixed windows at most
+		n.hold.window = 0
 	}
 	p.admit(v, n.hold.run > 0)
 	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
@@ -105,7 +104,7 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	rest := later(v.sent, v.refusal.ReadyAt.Add(-hintError)).Sub(n.trail.admitted)
 	if spent := n.hold.refuse(v, &n.pacer, now); spent {
 		n.perMinute.refuse(count, now)
-		n.window = count
+		n.hold.window = count
 	} else if v.rate > 0 && rest < longestIdle {
 		n.tooSoon = max(n.tooSoon, rest)
 	}
@@ -219,7 +218,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 		}
 		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
 		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's spent window
-			wait = max(wait, d.affordable(n.untilRoom(n.window, hintError, l.now), l.now))
+			wait = max(wait, d.affordable(n.untilRoom(n.hold.window, hintError, l.now), l.now))
 		}
 		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)

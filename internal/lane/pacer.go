@@ -146,6 +146,7 @@ type hold struct {
 	until  time.Time
 	tests  int
 	belief time.Duration // how much of a hint tests have borne out
+	window int           // the admissions in a minute that last spent a window, or 0
 }
 
 const (
@@ -182,8 +183,8 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 		opens = time.Minute - now.Sub(p.minute[0])
 	}
 	pause := min(hint, max(h.belief, least))
-	// A hint that points to when the window opens is no stray's.
-	switch spent = min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
+	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
+	switch spent = (h.run > 1 || h.window > 0) && min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
 	case spent:
 		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
 	case h.run == 1, v.pressed && h.run == 2:

@@ -271,7 +271,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 		l.account.level--
 		l.learner.freed(l.now)
 		l.account.learner.freed(l.now)
-		l.backlog.replies = peak(l.backlog.replies, l.now.Sub(t.Sent), replySpan)
+		l.backlog.replied(l.now.Sub(t.Sent))
 	}
 	if h := &l.health; h.probing == t.number {
 		if h.probing = 0; used == nil && h.outage != nil {

@@ -1,0 +1,151 @@
+package lane
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A backlog judges which waiting calls can still be answered in time.
+type backlog struct {
+	lane          *lane
+	replies       time.Duration // how long the slowest take
+	reply, spread average       // of the replies' seconds, and of how far those are from their mean
+	service       average       // of the seconds between departures from the queue
+	size          average       // of the newcomers, in tokens
+}
+
+const (
+	// pressureMemory is how long an account counts as pressed after it has shed a call.
+	pressureMemory = 30 * time.Second
+	// A slow reply takes so many spreads more than the mean.
+	slowSpreads = 1.5
+	// A call may always wait for a share of its time. That is larger if it never had time for a slow reply.
+	leastWait, fairWait = 0.1, 1.0 / 3
+	// doubt is the factor by which the estimate of a call's turn may be wrong.
+	doubt = 2.0
+	// departures is how many that estimate follows: enough to span the slow end of a window.
+	departures, replySpan = 128, 128
+)
+
+// pressed reports whether d competes with calls that are running out of time. Care for one call would
+// then cost another.
+func (l *lane) pressed(d *Request) bool {
+	return !d.Deadline.IsZero() && l.now.Before(l.account.pressedUntil)
+}
+
+// affordable returns a wait that is only a precaution, or 0 if it would take more than half of the
+// time that d has left.
+func (d *Request) affordable(wait time.Duration, now time.Time) time.Duration {
+	if wait > d.left(now)/2 {
+		return 0
+	}
+	return max(wait, 0)
+}
+
+// sendBy returns the latest time at which a call that has a deadline is worth sending, if another
+// call could go in its place.
+func (b *backlog) sendBy(d *Request) time.Time {
+	if d.Deadline.IsZero() {
+		return d.Deadline
+	}
+	left, slow := d.left(d.Now), b.slow()
+	if left < slow { // it may be a quicker kind of call
+		return d.Now.Add(scale(left, fairWait))
+	}
+	return d.Now.Add(max(left-slow, scale(left, leastWait)))
+}
+
+// replied notes how long a reply took.
+func (b *backlog) replied(took time.Duration) {
+	b.replies = peak(b.replies, took, replySpan)
+	b.reply.add(replySpan, took.Seconds())
+	b.spread.add(replySpan, math.Abs(took.Seconds()-b.reply.mean))
+}
+
+// slow returns the time within which most replies end. Unlike the slowest, it is not moved much by a rare one.
+func (b *backlog) slow() time.Duration {
+	return min(b.replies, seconds(b.reply.mean+slowSpreads*b.spread.mean))
+}
+
+// stale returns the waiter whose place d could make better use of, or nil: the head, once a reply may be too slow for it.
+func (b *backlog) stale(d *Request) *waiter {
+	w, now := b.lane.queue.head(), b.lane.now
+	quickKind := w.Attempt <= 1 && w.left(w.Now) < b.slow()
+	if quickKind || w.Nested || w.Party != d.Party || w.left(now) >= min(b.replies, d.left(now)) {
+		return nil
+	}
+	return w
+}
+
+func (b *backlog) late(w *waiter) bool {
+	return !w.Deadline.IsZero() && !b.lane.now.Before(b.sendBy(&w.Request))
+}
+
+// relativeSize returns d's tokens as a multiple of the usual.
+func (b *backlog) relativeSize(d *Request) float64 {
+	return float64(d.Input+d.Cap+1) / (b.size.mean + 1)
+}
+
+// turn estimates when a newcomer would leave. The certain time counts only the hold and the set
+// request limit.
+func (b *backlog) turn(d *Request) (likely, certain time.Time) {
+	l, ahead := b.lane, b.lane.queue.ahead(d)
+	open := later(l.now, l.health.pause(l.now).until)
+	certain = later(open, l.now.Add(l.rates.requestDelay(float64(ahead+1), l.now)))
+	return later(certain, open.Add(seconds(float64(ahead)*b.service.mean))), certain
+}
+
+// shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
+// of the doubt, except under pressure: some calls must fail then, and a shorter queue makes both
+// the answers and the refusals quicker. In a full queue, it takes the place of a call that it outranks.
+func (b *backlog) shedNewcomer(d *Request) *policy.Blocker {
+	l, ahead := b.lane, b.lane.queue.ahead(d)
+	likely, certain := b.turn(d)
+	if !d.Deadline.IsZero() {
+		trust := 1 / doubt
+		if l.pressed(d) {
+			// Under a limit on tokens, a large call takes the room of several small ones.
+			trust = doubt * b.relativeSize(d) * b.relativeSize(d)
+		} else if b.service.samples < averaged {
+			trust = 0
+		}
+		at := later(certain, l.now.Add(seconds(trust*float64(ahead)*b.service.mean)))
+		if certain.After(d.Deadline) {
+			return b.shed(likely)
+		}
+		if ahead > 1 && at.After(b.sendBy(d)) {
+			return l.queue.displace(b.stale(d), b.shed(likely))
+		}
+	}
+	if most := l.rates.limits.MaxQueue; most == 0 || l.queue.len() < most || !d.displaceable() {
+		return nil
+	}
+	const full = "has as many calls waiting as MaxQueue allows"
+	w := l.queue.outranked(d)
+	if w != nil {
+		likely, _ = b.turn(&w.Request)
+	}
+	return l.queue.displace(w, paceStop(later(likely, l.wakeAt), full))
+}
+
+// shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
+func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
+	l := b.lane
+	lone := l.queue.len() == 1 && (l.guide() == l.learner || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
+	if lone || !b.late(w) {
+		return nil
+	}
+	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn})
+	return b.shed(later(likely, l.wakeAt))
+}
+
+func (b *backlog) shed(turn time.Time) *policy.Blocker {
+	b.lane.account.pressedUntil = b.lane.now.Add(pressureMemory)
+	return b.lane.health.deadlineStop(turn)
+}
+
+// peak follows the largest values: it rises to x at once, and falls to it over so many values.
+func peak[T float64 | time.Duration](p, x, span T) T { return max(x, p+(x-p)/span) }
