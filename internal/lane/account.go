@@ -84,7 +84,7 @@ func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
 	return &l.guide().hold
 }
 
-// dispatchAll offers any room to the lanes that wait for it, the longest unserved first, and then to l.
+// dispatchAll offers any room to the lanes that wait for it, in the order in which they are due, and then to l.
 func (l *lane) dispatchAll() {
 	if waiting := l.account.waiting; len(waiting) > 0 {
 		for _, next := range waiting {
@@ -92,7 +92,7 @@ func (l *lane) dispatchAll() {
 			next.weigh()
 		}
 		l.account.waiting = nil // only now, or the account would seem idle and drop its pace
-		slices.SortFunc(waiting, func(x, y *lane) int { return x.lastSent.Compare(y.lastSent) })
+		slices.SortFunc(waiting, func(x, y *lane) int { return x.due().Compare(y.due()) })
 		// Under pressure only half are weighed. Lanes must still take turns, or nothing would tell them apart.
 		weighed := waiting
 		if l.now.Before(l.account.pressedUntil) {

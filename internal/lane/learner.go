@@ -2,6 +2,7 @@ package lane
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -152,6 +153,11 @@ func (n *learner) reached(now time.Time) *levelCap {
 	return nil
 }
 
+// awaits reports whether an attempt that n guided has no verdict yet. Those of other lanes may never stop coming.
+func (n *learner) awaits() bool {
+	return slices.ContainsFunc(n.pending, func(v verdict) bool { return !v.foreign })
+}
+
 // hurries reports whether a learned cap has room, and seems to explain the refusals better than the pace does.
 func (n *learner) hurries(now time.Time) bool {
 	return n.inFlight.limit+n.perMinute.limit > 0 && n.pacer.rash < mostRash && n.reached(now) == nil
@@ -161,7 +167,7 @@ func (n *learner) hurries(now time.Time) bool {
 // attempt tests no cap.
 func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
-	if n.hold.run > 0 && len(n.pending) == 0 || pressed && n.hurries(now) {
+	if n.hold.run > 0 && !n.awaits() || pressed && n.hurries(now) {
 		gaps = afterRefusal // there is room that no attempt has used
 	} else if pressed {
 		gaps = n.pacer.gapsFor(size)
@@ -169,7 +175,7 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
 	if held {
 		wait = max(wait, n.hold.until.Sub(now))
-		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && len(n.pending) > 0 {
+		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && n.awaits() {
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}

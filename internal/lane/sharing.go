@@ -9,6 +9,8 @@ import (
 const (
 	laneEvidence, accountEvidence          = 6, 2
 	enough, enoughIfPressed, enoughToShare = 1.5, -0.7, -2.5
+	// A lane that is always refused gives way for so many of its usual gaps between admissions.
+	giveWay = 3
 )
 
 // guide returns the learner that paces l, or nil until l is throttled. It is the account's once a second
@@ -28,6 +30,16 @@ func (l *lane) heeds(n *learner) bool {
 
 // shares reports whether l has been shown to share its account's limit.
 func (l *lane) shares() bool { return l.evidence+l.account.evidence < enoughToShare }
+
+// due orders the lanes that wait for their account, by when each last sent. Under pressure, one that is often
+// refused gives way, since it would waste the room of the others.
+func (l *lane) due() time.Time {
+	n := l.learner
+	if n == nil || !l.now.Before(l.account.pressedUntil) {
+		return l.lastSent
+	}
+	return l.lastSent.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
+}
 
 // A trail is what a learner's past verdicts suggest of the next.
 type trail struct {
