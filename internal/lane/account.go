@@ -84,7 +84,7 @@ func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
 	return &l.guide().hold
 }
 
-// dispatchAll offers any room to the lanes that wait for it, in the order in which they are due, and then to l.
+// dispatchAll offers any room to the lanes that wait for it, in their order, and then to l.
 func (l *lane) dispatchAll() {
 	if waiting := l.account.waiting; len(waiting) > 0 {
 		for _, next := range waiting {
@@ -92,13 +92,7 @@ func (l *lane) dispatchAll() {
 			next.weigh()
 		}
 		l.account.waiting = nil // only now, or the account would seem idle and drop its pace
-		slices.SortFunc(waiting, func(x, y *lane) int { return x.due().Compare(y.due()) })
-		// Under pressure only half are weighed. Lanes must still take turns, or nothing would tell them apart.
-		weighed := waiting
-		if l.now.Before(l.account.pressedUntil) {
-			weighed = waiting[:(len(waiting)+1)/2]
-		}
-		slices.SortStableFunc(weighed, func(x, y *lane) int { return cmp.Compare(x.rank, y.rank) })
+		slices.SortFunc(waiting, func(x, y *lane) int { return cmp.Or(cmp.Compare(x.rank, y.rank), x.due.Compare(y.due)) })
 		for _, next := range waiting {
 			next.dispatch()
 		}
@@ -195,10 +189,10 @@ func (n *learner) settle(number uint64, moot bool) *verdict {
 	return v
 }
 
-// close notes that v is known. A test gives up its spare place once, since the next may have taken it.
+// close notes that v is known. A test ends only once, since the next may have begun.
 func (v *verdict) close() {
 	if v.tests != nil && !v.known {
-		v.tests.spare = 0
+		v.tests.testing = false
 	}
 	v.known = true
 }

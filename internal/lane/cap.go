@@ -9,12 +9,12 @@ import (
 // refusals at levels that have not been admitted put it in force. One more is then tried now and
 // then, and lifts the cap if it is admitted.
 type levelCap struct {
-	limit   int // 0 if none is in force
-	suspect int // the lowest level that was refused, and has not been admitted since
-	spare   int // 1 while a test is unanswered: it is likely to hold no place, so it keeps no other attempt out
-	vacant  int // places that replies have left while the level stayed at the cap, and that are not yet filled
-	ended   int // how many attempts had when the latest test left
-	luck    int // lucky tests in a row
+	limit   int  // 0 if none is in force
+	suspect int  // the lowest level that was refused, and has not been admitted since
+	testing bool // a test is unanswered
+	vacant  int  // places that replies have left while the level stayed at the cap, and that are not yet filled
+	ended   int  // how many attempts had when the latest test left
+	luck    int  // lucky tests in a row
 
 	gap      time.Duration
 	nextTest time.Time
@@ -22,7 +22,7 @@ type levelCap struct {
 
 const firstCapGap, longestCapGap, mostLuck = 250 * time.Millisecond, 30 * time.Second, 2
 
-func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit+c.spare }
+func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.limit }
 
 // full reports whether there is no place. A level counts attempts whose refusals are on their way, so it
 // can be at the cap although a reply has just left a place.
@@ -33,7 +33,7 @@ func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c
 
 // untilTest returns the time until d may go over the limit.
 func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
-	if d.Last || c.spare > 0 {
+	if d.Last || c.testing {
 		return forever
 	}
 	return c.nextTest.Sub(now)
@@ -41,7 +41,7 @@ func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
 
 // test notes that an attempt goes over the limit, and puts off the next.
 func (c *levelCap) test(ended int, now time.Time) {
-	c.spare, c.ended, c.gap = 1, ended, min(2*c.gap, longestCapGap)
+	c.testing, c.ended, c.gap = true, ended, min(2*c.gap, longestCapGap)
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }
 

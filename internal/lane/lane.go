@@ -32,7 +32,8 @@ type lane struct {
 	link    *link // nil until the lane meets a store
 
 	queue  queue
-	rank   float64     // among the lanes that wait for their account
+	rank   float64 // with due, its order among the lanes that wait for their account
+	due    time.Time
 	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
 	wakeAt time.Time
 }
@@ -131,13 +132,6 @@ func (l *lane) weight(w *waiter) float64 {
 		return float64(w.Attempt) + lightHandicap
 	}
 	return float64(w.Attempt)
-}
-
-// weigh sets the lane's rank.
-func (l *lane) weigh() {
-	if l.rank = 0; l.queue.len() > 0 && (l.pressed(&l.queue.head().Request) || l.testing()) {
-		l.rank = l.weight(l.next())
-	}
 }
 
 // next returns the waiter to send next: the head of the queue, unless that would do harm.

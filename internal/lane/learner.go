@@ -34,7 +34,7 @@ const (
 	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
 	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
 	// beforeStandIn is in the usual gaps between admissions.
-	beforeStandIn = 0.4
+	beforeStandIn = 1.5
 	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
 	mostTooSoon = 2
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.

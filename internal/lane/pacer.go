@@ -195,8 +195,8 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); h.opens.After(now) {
 			pause = min(pause, h.opens.Sub(now))
 		}
-		if v.pressed {
-			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
+		if v.pressed { // a slow lane's room may be going unused
+			pause = min(pause, max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
 		}
 	}
 	h.until = later(h.until, now.Add(pause))

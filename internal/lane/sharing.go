@@ -31,14 +31,15 @@ func (l *lane) heeds(n *learner) bool {
 // shares reports whether l has been shown to share its account's limit.
 func (l *lane) shares() bool { return l.evidence+l.account.evidence < enoughToShare }
 
-// due orders the lanes that wait for their account, by when each last sent. Under pressure, one that is often
-// refused gives way, since it would waste the room of the others.
-func (l *lane) due() time.Time {
-	n := l.learner
-	if n == nil || !l.now.Before(l.account.pressedUntil) {
-		return l.lastSent
+// weigh sets l's order. Lanes take turns, but a test falls to the call that can best afford it. Under
+// pressure, a lane that is often refused gives way, since it would waste the room of the others.
+func (l *lane) weigh() {
+	l.rank, l.due = 0, l.lastSent
+	if n := l.learner; n != nil && l.now.Before(l.account.pressedUntil) {
+		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
+	} else if l.queue.len() > 0 && l.testing() {
+		l.rank = l.weight(l.next())
 	}
-	return l.lastSent.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
 }
 
 // A trail is what a learner's past verdicts suggest of the next.
