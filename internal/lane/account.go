@@ -184,17 +184,8 @@ func (n *learner) settle(number uint64, moot bool) *verdict {
 		return nil
 	}
 	v := &n.pending[len(n.pending)-1-int(n.flow.sent-number)]
-	v.close()
-	v.moot = v.moot || moot
+	v.known, v.moot = true, v.moot || moot
 	return v
-}
-
-// close notes that v is known. A test ends only once, since the next may have begun.
-func (v *verdict) close() {
-	if v.tests != nil && !v.known {
-		v.tests.testing = false
-	}
-	v.known = true
 }
 
 // refuse notes that the numbered attempt was throttled.

@@ -100,35 +100,32 @@ func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
 // of the doubt, except under pressure: some calls must fail then, and a shorter queue makes both
-// the answers and the refusals quicker. In a full queue, it takes the place of a call that it outranks.
-func (b *backlog) shedNewcomer(d *Request) *policy.Blocker {
-	l, ahead := b.lane, b.lane.queue.ahead(d)
-	likely, certain := b.turn(d)
-	if !d.Deadline.IsZero() {
-		trust := 1 / doubt
-		if l.pressed(d) {
-			// Under a limit on tokens, a large call takes the room of several small ones.
-			trust = doubt * b.relativeSize(d) * b.relativeSize(d)
-		} else if b.service.samples < averaged {
-			trust = 0
-		}
-		at := later(certain, l.now.Add(seconds(trust*float64(ahead)*b.service.mean)))
-		if certain.After(d.Deadline) {
-			return b.shed(likely)
-		}
-		if ahead > 1 && at.After(b.sendBy(d)) {
-			return l.queue.displace(b.stale(d), b.shed(likely))
-		}
+// the answers and the refusals quicker. A waiter that is stale, or that it outranks in a full queue, stops in its place.
+func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
+	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
+	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
+		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
+	} else if b.service.samples < averaged {
+		trust = 0
 	}
-	if most := l.rates.limits.MaxQueue; most == 0 || l.queue.len() < most || !d.displaceable() {
+	likely, certain := b.turn(d)
+	at := later(certain, l.now.Add(seconds(trust*float64(ahead)*b.service.mean)))
+	var instead *waiter
+	switch most, timed := l.rates.limits.MaxQueue, !d.Deadline.IsZero(); {
+	case timed && certain.After(d.Deadline):
+		stop = b.shed(likely)
+	case timed && ahead > 1 && at.After(b.sendBy(d)):
+		stop, instead = b.shed(likely), b.stale(d)
+	case most > 0 && l.queue.len() >= most && d.displaceable():
+		if instead = l.queue.outranked(d); instead != nil {
+			likely, _ = b.turn(&instead.Request)
+		}
+		stop = paceStop(later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
+	}
+	if instead != nil && l.queue.stop(instead, stop) {
 		return nil
 	}
-	const full = "has as many calls waiting as MaxQueue allows"
-	w := l.queue.outranked(d)
-	if w != nil {
-		likely, _ = b.turn(&w.Request)
-	}
-	return l.queue.displace(w, paceStop(later(likely, l.wakeAt), full))
+	return stop
 }
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.

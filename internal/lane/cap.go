@@ -9,12 +9,11 @@ import (
 // refusals at levels that have not been admitted put it in force. One more is then tried now and
 // then, and lifts the cap if it is admitted.
 type levelCap struct {
-	limit   int  // 0 if none is in force
-	suspect int  // the lowest level that was refused, and has not been admitted since
-	testing bool // a test is unanswered
-	vacant  int  // places that replies have left while the level stayed at the cap, and that are not yet filled
-	ended   int  // how many attempts had when the latest test left
-	luck    int  // lucky tests in a row
+	limit   int // 0 if none is in force
+	suspect int // the lowest level that was refused, and has not been admitted since
+	vacant  int // places that replies have left while the level stayed at the cap, and that are not yet filled
+	ended   int // how many attempts had when the latest test left
+	luck    int // lucky tests in a row
 
 	gap      time.Duration
 	nextTest time.Time
@@ -31,17 +30,9 @@ func (c *levelCap) full(level int) bool { return c.vacant == 0 && c.reached(leve
 // suspects reports whether an attempt at the level has been refused, and none admitted since.
 func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
 
-// untilTest returns the time until d may go over the limit.
-func (c *levelCap) untilTest(d *Request, now time.Time) time.Duration {
-	if d.Last || c.testing {
-		return forever
-	}
-	return c.nextTest.Sub(now)
-}
-
 // test notes that an attempt goes over the limit, and puts off the next.
 func (c *levelCap) test(ended int, now time.Time) {
-	c.testing, c.ended, c.gap = true, ended, min(2*c.gap, longestCapGap)
+	c.ended, c.gap = ended, min(2*c.gap, longestCapGap)
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }
 

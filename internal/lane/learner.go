@@ -51,7 +51,7 @@ const (
 func (n *learner) learn(v *verdict, now time.Time) {
 	count := n.pacer.inMinute(v.sent)
 	lucky := v.relieved && v.refusal == nil && v.level > 0
-	if v.close(); v.tests != nil {
+	if v.tests != nil {
 		lucky = v.tests.lucky(v, n.ended())
 	}
 	if lucky {
@@ -153,6 +153,14 @@ func (n *learner) reached(now time.Time) *levelCap {
 	return nil
 }
 
+// untilTest returns the time until d may go over c. Tests go one at a time, and a last attempt is none.
+func (n *learner) untilTest(c *levelCap, d *Request, now time.Time) time.Duration {
+	if d.Last || slices.ContainsFunc(n.pending, func(v verdict) bool { return v.tests == c && !v.known }) {
+		return forever
+	}
+	return c.nextTest.Sub(now)
+}
+
 // awaits reports whether an attempt that n guided has no verdict yet. Those of other lanes may never stop coming.
 func (n *learner) awaits() bool {
 	return slices.ContainsFunc(n.pending, func(v verdict) bool { return !v.foreign })
@@ -163,8 +171,7 @@ func (n *learner) hurries(now time.Time) bool {
 	return n.inFlight.limit+n.perMinute.limit > 0 && n.pacer.rash < mostRash && n.reached(now) == nil
 }
 
-// delay returns how long d, of a relative size, must wait if it is next. Tests go one at a time, and a last
-// attempt tests no cap.
+// delay returns how long d, of a relative size, must wait if it is next.
 func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
 	if n.hold.run > 0 && !n.awaits() || pressed && n.hurries(now) {
@@ -179,9 +186,11 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}
-	wait = max(wait, min(n.untilRoom(n.perMinute.limit, longestJourney, now), n.perMinute.untilTest(d, now)))
+	if room := n.untilRoom(n.perMinute.limit, longestJourney, now); room > 0 {
+		wait = max(wait, min(room, n.untilTest(&n.perMinute, d, now)))
+	}
 	if !d.NestedInAccount && n.inFlight.full(n.flow.level) {
-		test := n.inFlight.untilTest(d, now)
+		test := n.untilTest(&n.inFlight, d, now)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
 			test = min(test, seconds(beforeStandIn*n.trail.gap.mean)-idle)
 		}

@@ -71,15 +71,6 @@ func (q *queue) stop(w *waiter, reason *policy.Blocker) bool {
 	return reason != nil
 }
 
-// displace stops w for the reason, so that a newcomer can join. If w is nil it returns the reason, which is then the newcomer's.
-func (q *queue) displace(w *waiter, reason *policy.Blocker) *policy.Blocker {
-	if w == nil {
-		return reason
-	}
-	q.stop(w, reason)
-	return nil
-}
-
 func (q *queue) remove(w *waiter) {
 	w.line.Remove(w.place)
 	q.all.Remove(w.arrival)
