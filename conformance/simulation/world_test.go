@@ -103,6 +103,26 @@ func randomWorld(seed uint64) world {
 	return w
 }
 
+// widened draws w's rates and times again, from ranges. It reaches slower limits, and deadlines that a reply barely meets.
+func (w world) widened() world {
+	r := rand.New(rand.NewPCG(w.seed, 99))
+	between := func(least, most float64) float64 {
+		return math.Round(100*least*math.Pow(most/least, r.Float64())) / 100
+	}
+	seconds := func(s float64) time.Duration {
+		return time.Duration(s * float64(time.Second)).Round(10 * time.Millisecond)
+	}
+	w.capacity, w.load, w.refusal = between(0.2, 4), between(0.7, 4), seconds(between(0.02, 3))
+	slowest := between(0.3, 25)
+	w.reply.most, w.reply.least = seconds(slowest), seconds(slowest*oneOf(r, 0.1, 0.25, 0.6, 1))
+	w.deadline, w.strayHint = seconds(max(between(10, 120), 1.3*slowest)), seconds(oneOf(r, 0.0, 1, 3, 10, 30))
+	if w.models > 1 {
+		w.models = oneOf(r, 2, 3, 6, 12)
+	}
+	w.change *= between(0.6, 1.6)
+	return w
+}
+
 func (w world) String() string {
 	parts := []string{fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
 		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)}

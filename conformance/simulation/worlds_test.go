@@ -16,6 +16,7 @@ import (
 var (
 	worlds     = flag.Uint64("worlds", 0, "how many random worlds to run")
 	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
+	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
 
@@ -42,7 +43,11 @@ func TestWorlds(t *testing.T) {
 	var all []comparison
 	var answered, sdkAnswered, refusals, sdkRefusals, behind int
 	for i := range cmp.Or(*worlds, 2) {
-		c := randomWorld(*firstWorld+i).compare(t, *lean || *worlds == 0)
+		w := randomWorld(*firstWorld + i)
+		if *wide {
+			w = w.widened()
+		}
+		c := w.compare(t, *lean || *worlds == 0)
 		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)
 		refusals, sdkRefusals = refusals+c.ours.refusals, sdkRefusals+c.sdk.refusals
 		if all = append(all, c); c.ratio() < 0.95 {
@@ -78,6 +83,18 @@ func TestMisleadingWorlds(t *testing.T) {
 		60894:  "a stray's long hint comes among the short ones of a limit",
 	} {
 		if c := randomWorld(seed).compare(t, true); c.ratio() < 0.9 {
+			t.Errorf("%s: %v", trap, c)
+		}
+	}
+}
+
+func TestMisleadingWideWorlds(t *testing.T) {
+	for seed, trap := range map[uint64]string{
+		1000592: "a call that has waited a third of its time has too little left",
+		1010107: "calls that are too old to be answered keep fresh ones out",
+		1020453: "one slow model takes a third of the turns at a cap of one",
+	} {
+		if c := randomWorld(seed).widened().compare(t, true); c.ratio() < 0.9 {
 			t.Errorf("%s: %v", trap, c)
 		}
 	}
@@ -210,12 +227,12 @@ func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
 
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
-	const runs = 12
+	const runs = 4
 	var mean float64
 	for range runs {
 		mean += randomWorld(30076).compare(t, true).ratio() / runs
 	}
-	if mean < 0.91 {
+	if mean < 1 {
 		t.Errorf("got %.2f times the answers of plain retries", mean)
 	}
 }

@@ -60,6 +60,23 @@ func TestOnlyALoneCallIsSentWithoutTimeForItsReply(t *testing.T) {
 	}
 }
 
+// Replies take 20 s, so a call with 24 s has 4 s to wait. One with 15 s may be a quicker kind, and waits a third of that.
+func TestWaiterStopsWhileThereIsStillTimeForAReply(t *testing.T) {
+	for deadline, want := range map[time.Duration]time.Duration{24 * time.Second: 4 * time.Second, 15 * time.Second: 5 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{InFlight: 1})
+			batch(lanes, &provider{latency: 20 * time.Second}, 1, jobs(3, 1, 0, 0))
+			admit(t, lanes, lane.Request{})
+			enqueue(t, lanes, 1, lane.Request{})
+			start := time.Now()
+			_, err := admitNow(t.Context(), lanes, lane.Request{Key: testKey, Deadline: start.Add(deadline)})
+			if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopDeadline || time.Since(start).Round(time.Millisecond) != want {
+				t.Errorf("with %v: %v after %v, want a stop after %v", deadline, err, time.Since(start), want)
+			}
+		})
+	}
+}
+
 func TestLoneRefusalIsForgotten(t *testing.T) {
 	for _, class := range []policy.Class{policy.Throttled, policy.Unavailable, policy.Quota, policy.Billing} {
 		synctest.Test(t, func(t *testing.T) {

@@ -55,6 +55,19 @@ func TestOneThrottleDelaysNoOtherCall(t *testing.T) {
 	}
 }
 
+func TestStrayThatPointsToTheEndOfAMinuteDelaysNoOtherCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{})
+		for range 3 {
+			attempt(t, lanes, lane.Request{}, throttle(time.Now(), 30*time.Second))
+			if waited := attempt(t, lanes, lane.Request{}, policy.Failure{}); waited > 0 {
+				t.Errorf("the next call waited %v", waited)
+			}
+			time.Sleep(30 * time.Second)
+		}
+	})
+}
+
 // hold has the provider refuse three attempts in a row until the given time, which confirms its hint.
 func hold(t *testing.T, lanes *lane.Lanes, r lane.Request, until time.Time) {
 	t.Helper()

@@ -78,15 +78,16 @@ func (n *learner) learn(v *verdict, now time.Time) {
 func (n *learner) admitted(v *verdict, count int) {
 	p := &n.pacer
 	n.levels = peak(n.levels, float64(v.level+1), levelSpan)
+	if w := n.hold.window; count >= 2*w || v.foreign && count > w { // a minute spans two fixed windows at most
+		n.hold.window = 0
+	}
 	if n.inFlight.admit(v.level); v.foreign {
-		if p.minute, p.last = append(p.minute, v.sent), later(p.last, v.sent); v.pressed {
+		if p.minute = append(p.minute, v.sent); v.pressed {
 			p.streak = 0 // it may have taken the room of the next, whose refusal then says nothing of the pace
 		}
 		return
 	}
-	if n.perMinute.admit(count); count >= 2*n.hold.window { // a minute spans two fixed windows at most
-		n.hold.window = 0
-	}
+	n.perMinute.admit(count)
 	p.admit(v, n.hold.run > 0)
 	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
 	n.hold.admit()

@@ -59,7 +59,7 @@ func (p *pacer) inMinute(t time.Time) int {
 func (p *pacer) proven() (rate float64) {
 	for _, n := range [...]int{len(p.minute), min(len(p.minute), 64)} {
 		if n > 0 {
-			rate = max(rate, float64(n)/(p.last.Sub(p.minute[len(p.minute)-n]).Seconds()+1))
+			rate = max(rate, float64(n)/(later(p.last, p.minute[len(p.minute)-1]).Sub(p.minute[len(p.minute)-n]).Seconds()+1))
 		}
 	}
 	return rate

@@ -2,6 +2,7 @@ package lane_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -36,4 +37,33 @@ func TestSpentModelDoesNotHoldOneThatMetAStray(t *testing.T) {
 			t.Errorf("50 calls of 50 ms took %v", took)
 		}
 	})
+}
+
+func TestBusyModelDoesNotStarveThrottledOnes(t *testing.T) {
+	on := func(model string) pace.Key { return pace.Key{Model: model} }
+	for _, r := range []lane.Request{{Key: on("first")}, {Key: on("first"), Attempt: 3, Last: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{})
+			for range 4 {
+				attempt(t, lanes, lane.Request{Key: on("first")}, throttle(time.Now(), 0))
+				attempt(t, lanes, lane.Request{Key: on("second")}, throttle(time.Now(), 0))
+				attempt(t, lanes, lane.Request{Key: on("first")}, policy.Failure{})
+			}
+			for range 4 {
+				attempt(t, lanes, lane.Request{Key: on("first")}, throttle(time.Now(), 0))
+				attempt(t, lanes, lane.Request{Key: on("second")}, throttle(time.Now(), 0))
+			}
+			var busy sync.WaitGroup
+			busy.Go(func() {
+				for range 50_000 { // one of them always awaits its verdict
+					admit(t, lanes, lane.Request{Key: on("busy")})
+					time.Sleep(4 * time.Millisecond)
+				}
+			})
+			if _, waited := admit(t, lanes, r); waited > 70*time.Second {
+				t.Errorf("attempt %d waited %v", r.Attempt, waited)
+			}
+			busy.Wait()
+		})
+	}
 }
