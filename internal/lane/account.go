@@ -92,7 +92,12 @@ func (l *lane) dispatchAll() {
 			next.weigh()
 		}
 		l.account.waiting = nil // only now, or the account would seem idle and drop its pace
-		slices.SortFunc(waiting, func(x, y *lane) int { return cmp.Or(cmp.Compare(x.rank, y.rank), x.due.Compare(y.due)) })
+		slices.SortFunc(waiting, func(x, y *lane) int { return x.due.Compare(y.due) })
+		ranked := waiting
+		if l.now.Before(l.account.pressedUntil) { // lanes must still take turns, or nothing would tell them apart
+			ranked = waiting[:(len(waiting)+1)/2]
+		}
+		slices.SortStableFunc(ranked, func(x, y *lane) int { return cmp.Compare(x.rank, y.rank) })
 		for _, next := range waiting {
 			next.dispatch()
 		}

@@ -31,14 +31,13 @@ func (l *lane) heeds(n *learner) bool {
 // shares reports whether l has been shown to share its account's limit.
 func (l *lane) shares() bool { return l.evidence+l.account.evidence < enoughToShare }
 
-// weigh sets l's order. Lanes take turns, but a test falls to the call that can best afford it. Under
-// pressure, a lane that is often refused gives way, since it would waste the room of the others.
+// weigh sets l's order. Under pressure, a lane that is often refused gives way, since it would waste the room of the others.
 func (l *lane) weigh() {
-	l.rank, l.due = 0, l.lastSent
+	if l.rank, l.due = 0, l.lastSent; l.queue.len() > 0 && (l.pressed(&l.queue.head().Request) || l.testing()) {
+		l.rank = l.weight(l.next())
+	}
 	if n := l.learner; n != nil && l.now.Before(l.account.pressedUntil) {
 		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
-	} else if l.queue.len() > 0 && l.testing() {
-		l.rank = l.weight(l.next())
 	}
 }
 
