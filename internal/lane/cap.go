@@ -27,6 +27,13 @@ func (c *levelCap) reached(level int) bool { return c.limit > 0 && level >= c.li
 // can be at the cap although a reply has just left a place.
 func (c *levelCap) full(level int) bool { return c.vacant == 0 && c.reached(level) }
 
+// vacate notes that a reply has left a place, and so many attempts in flight.
+func (c *levelCap) vacate(level int) {
+	if c.vacant = min(c.vacant+1, c.limit); level < c.limit {
+		c.vacant = 0
+	}
+}
+
 // suspects reports whether an attempt at the level has been refused, and none admitted since.
 func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
 

@@ -33,8 +33,7 @@ type learner struct {
 const (
 	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
 	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
-	// beforeStandIn is in the usual gaps between admissions.
-	beforeStandIn = 1.5
+	beforeStandIn                         = 1.5 // usual gaps between admissions
 	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
 	mostTooSoon = 2
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
@@ -121,9 +120,7 @@ func (n *learner) freed(now time.Time) {
 	if n == nil {
 		return
 	}
-	if n.inFlight.vacant++; !n.inFlight.reached(n.flow.level) {
-		n.inFlight.vacant = 0
-	}
+	n.inFlight.vacate(n.flow.level)
 	for i := len(n.pending) - 1; i >= 0 && !n.pending[i].relieved && now.Sub(n.pending[i].sent) < n.journey(); i-- {
 		n.pending[i].relieved = true
 	}

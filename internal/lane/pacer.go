@@ -10,18 +10,17 @@ import (
 // speeds it up by more than the one before, so it settles just above the limit. Strays that are
 // rarer than the refusals which it draws there cannot hold it back.
 type pacer struct {
-	rate    float64 // attempts a second, or 0 while the lane is unpaced
-	ramping bool    // the limit has not been found since pacing began
-	last    time.Time
-	share   float64     // of attempts that are refused, as a moving average
-	streak  int         // admissions before the latest refusal, or since
-	minute  []time.Time // when the attempts that were admitted in the last minute left, oldest first
-	sizes   average     // of the attempts, relative to the usual call
-	bySize  float64     // how far the limit seems to count tokens, up to 1
-	rash    float64     // the share of hasty attempts that are refused
-
-	lastProven float64 // the proven rate at the latest refusal
-	best       float64 // the peak of the rates of whole minutes
+	rate       float64 // attempts a second, or 0 while the lane is unpaced
+	ramping    bool    // the limit has not been found since pacing began
+	last       time.Time
+	share      float64     // of attempts that are refused, as a moving average
+	streak     int         // admissions before the latest refusal, or since
+	minute     []time.Time // when the attempts that were admitted in the last minute left, oldest first
+	sizes      average     // of the attempts, relative to the usual call
+	bySize     float64     // how far the limit seems to count tokens, up to 1
+	rash       float64     // the share of hasty attempts that are refused
+	lastProven float64     // the proven rate at the latest refusal
+	best       float64     // the peak of the rates of whole minutes
 }
 
 const (
@@ -196,7 +195,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 			pause = min(pause, h.opens.Sub(now))
 		}
 		if v.pressed { // a slow lane's room may be going unused
-			pause = min(pause, max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
+			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
 		}
 	}
 	h.until = later(h.until, now.Add(pause))

@@ -9,8 +9,7 @@ import (
 const (
 	laneEvidence, accountEvidence          = 6, 2
 	enough, enoughIfPressed, enoughToShare = 1.5, -0.7, -2.5
-	// A lane that is always refused gives way for so many of its usual gaps between admissions.
-	giveWay = 3
+	giveWay                                = 3 // usual gaps between admissions, for a lane that is always refused
 )
 
 // guide returns the learner that paces l, or nil until l is throttled. It is the account's once a second
