@@ -20,8 +20,7 @@ type backlog struct {
 const (
 	// pressureMemory is how long an account counts as pressed after it has shed a call.
 	pressureMemory = 30 * time.Second
-	// A slow reply takes so many spreads more than the mean.
-	slowSpreads = 1.5
+	slowSpreads    = 1.5 // by which a slow reply passes the mean
 	// A call may always wait for a share of its time. That is larger if it never had time for a slow reply.
 	leastWait, fairWait = 0.1, 1.0 / 3
 	// doubt is the factor by which the estimate of a call's turn may be wrong.

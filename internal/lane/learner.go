@@ -71,6 +71,10 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	default:
 		n.refused(v, count, now)
 	}
+	p, mostlyAdmitted := &n.pacer, n.hold.run <= 2 && n.pacer.share < startShare+shareWeight
+	if wave := v.rate == 0 && !v.foreign && len(p.minute) < v.level; wave && mostlyAdmitted && p.rate > 0 {
+		p.rate = max(p.rate, float64(v.level)/2) // it left before the pace began, too lately to be proven
+	}
 }
 
 // admitted learns from an admission, which had so many others in the minute before it.
@@ -188,11 +192,11 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		wait = max(wait, min(room, n.untilTest(&n.perMinute, d, now)))
 	}
 	if !d.NestedInAccount && n.inFlight.full(n.flow.level) {
-		test := n.untilTest(&n.inFlight, d, now)
+		test, usual := n.untilTest(&n.inFlight, d, now), seconds(n.trail.gap.mean)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
-			test = min(test, seconds(beforeStandIn*n.trail.gap.mean)-idle)
+			test = min(test, scale(usual, beforeStandIn)-idle)
 		}
-		wait = max(wait, test, n.journey()-idle) // a test must overtake nothing
+		wait = max(wait, test, min(n.journey(), usual)-idle) // so as to overtake nothing, unless the lane never rests so long
 	}
 	return wait
 }

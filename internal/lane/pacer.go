@@ -40,8 +40,7 @@ const (
 	// bySize moves by this share of each sign, and sinks a little with each verdict.
 	sizeRate, sizeDoubt, leastBySize = 0.25, 0.004, -0.5
 	rashWeight, rashFade, mostRash   = 0.1, 0.002, 0.25
-	// The best minute fades over so many admissions, and counts for at most this multiple of the proven rate.
-	bestSpan, mostBest = 256, 1.25
+	bestSpan, mostBest               = 256, 1.25 // admissions, and a multiple of the proven rate
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -116,9 +115,6 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 	switch {
 	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
 		p.rate, p.ramping = max(proven, startRate), true
-		if h.run <= 2 && len(p.minute) < v.level { // a wave was mostly admitted, too lately to be proven
-			p.rate = max(p.rate, float64(v.level)/2)
-		}
 	case v.rate == 0 || p.streak == 0:
 	case h.run == 1:
 		least := 0.0

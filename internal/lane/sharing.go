@@ -9,14 +9,16 @@ import (
 const (
 	laneEvidence, accountEvidence          = 6, 2
 	enough, enoughIfPressed, enoughToShare = 1.5, -0.7, -2.5
-	giveWay                                = 3 // usual gaps between admissions, for a lane that is always refused
+	giveWay                                = 3    // usual gaps between admissions, for a lane that is always refused
+	shutShare                              = 0.98 // of refusals. Lanes that tested alone might be what keeps the account shut.
 )
 
 // guide returns the learner that paces l, or nil until l is throttled. It is the account's once a second
 // lane has been, unless l's own past has proved the better guide to its refusals.
 func (l *lane) guide() *learner {
 	evidence, a := l.evidence+l.account.evidence, l.account
-	if l.learner == nil || !a.learner.isJoint() || evidence > enough || evidence > enoughIfPressed && l.now.Before(a.pressedUntil) {
+	apart := evidence > enough || evidence > enoughIfPressed && l.now.Before(a.pressedUntil)
+	if l.learner == nil || !a.learner.isJoint() || apart && a.learner.trail.share.mean < shutShare {
 		return l.learner
 	}
 	return a.learner
