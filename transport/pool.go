@@ -14,7 +14,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/pool"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/internal/wire"
@@ -161,22 +160,6 @@ func (ps pools) serving(u *url.URL, model string) (found *hostPool) {
 		}
 	}
 	return found
-}
-
-// limitsUnder returns the func that gives a lane's limits: those of paceFor, which may be nil, over its member's.
-func (ps pools) limitsUnder(paceFor func(pace.Key) pace.Limits) func(pace.Key) pace.Limits {
-	if len(ps) == 0 {
-		return paceFor
-	}
-	return func(key pace.Key) (limits pace.Limits) {
-		if paceFor != nil {
-			limits = paceFor(key)
-		}
-		for _, p := range ps {
-			limits = lane.WithDefaults(limits, p.Limits(key))
-		}
-		return limits
-	}
 }
 
 func (m *member) exposedIn(text string) bool {

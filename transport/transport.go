@@ -73,7 +73,7 @@ func (t *Transport) init() {
 		t.connections.base = originalTransport
 	}
 	t.options = c.options()
-	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: t.pools.limitsUnder(c.PaceFor), RetryRatio: c.RetryRatio, Store: c.Store, Policy: c.Policy})
+	t.lanes = lane.New(lane.Config{Limits: c.Pace, LimitsFor: laneLimits(c.PaceFor, t.pools, c.Pace), RetryRatio: c.RetryRatio, Store: c.Store, Policy: c.Policy})
 }
 
 // RoundTrip makes one call, in as many attempts as it needs and is allowed.

@@ -3,7 +3,6 @@ package lane_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -181,31 +180,6 @@ func TestRequestsPerDay(t *testing.T) {
 		time.Sleep(time.Until(b.ReadyAt))
 		attempt(t, lanes, lane.Request{}, policy.Failure{})
 		stopped(t, lanes, lane.Request{}, policy.StopTerminal, policy.Quota)
-	})
-}
-
-func TestLimitsForOverridesOneLane(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lanes := lane.New(lane.Config{
-			Limits: pace.Limits{RequestsPerMinute: 60, TokensPerMinute: 900},
-			LimitsFor: func(k pace.Key) (l pace.Limits) {
-				if k.Model == "slow" {
-					l.RequestsPerMinute = 2
-				}
-				return l
-			},
-		})
-		for _, model := range []string{"slow", "fast"} {
-			attempt(t, lanes, lane.Request{Key: pace.Key{Model: model}}, policy.Failure{})
-		}
-		var got []string
-		for _, s := range lanes.Snapshot() {
-			got = append(got, fmt.Sprint(s.Key.Model, s.Rates))
-		}
-		want := "fast[{{requests 60 1m0s} settings} {{tokens 900 1m0s} settings}] slow[{{requests 2 1m0s} settings} {{tokens 900 1m0s} settings}]"
-		if strings.Join(got, " ") != want {
-			t.Errorf("got %q", got)
-		}
 	})
 }
 

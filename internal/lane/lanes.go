@@ -31,7 +31,7 @@ type Config struct {
 	// Limits apply to each lane on its own.
 	Limits pace.Limits
 	// LimitsFor, if set, is asked each time that a lane is used, and each second while calls wait in it.
-	// Its non-zero fields override Limits.
+	// It takes the place of Limits.
 	LimitsFor func(pace.Key) pace.Limits
 	// RetryRatio caps a lane's retries at this share of its calls, beyond a reserve of ten. Zero
 	// means no cap.
@@ -44,17 +44,6 @@ type Config struct {
 	Store pace.Store
 
 	maxWait, throttleBackoff, outageBackoff time.Duration
-}
-
-// WithDefaults fills l's zero fields from def.
-func WithDefaults(l, def pace.Limits) pace.Limits {
-	return pace.Limits{
-		RequestsPerMinute: cmp.Or(l.RequestsPerMinute, def.RequestsPerMinute),
-		TokensPerMinute:   cmp.Or(l.TokensPerMinute, def.TokensPerMinute),
-		RequestsPerDay:    cmp.Or(l.RequestsPerDay, def.RequestsPerDay),
-		InFlight:          cmp.Or(l.InFlight, def.InFlight),
-		MaxQueue:          cmp.Or(l.MaxQueue, def.MaxQueue),
-	}
 }
 
 // maxLanes is how many lanes are kept. Lanes with calls in them are never dropped.
@@ -140,7 +129,7 @@ func (l *lane) review() {
 		return
 	}
 	l.mu.Unlock()
-	limits := WithDefaults(l.config.LimitsFor(l.key), l.config.Limits)
+	limits := l.config.LimitsFor(l.key)
 	if l.mu.Lock(); limits != l.rates.limits {
 		l.rates.set(limits, l.advance(time.Now()))
 		l.turnAway()
