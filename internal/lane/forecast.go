@@ -15,6 +15,10 @@ type Observed struct {
 	Counting Counting
 }
 
+func (o *Observed) tells() bool {
+	return max(o.Requests.Limit, o.Tokens.Limit, o.InputTokens.Limit, o.OutputTokens.Limit) > 0
+}
+
 // A Meter is one limit as it stood when the request arrived. It is unknown if Limit is zero.
 type Meter struct {
 	Limit, Remaining int64
@@ -43,9 +47,9 @@ type batch struct {
 	load
 }
 
-const batchSpan, reserveShare = 20 * time.Millisecond, 0.05
+const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.02
 
-// read takes in the headers of the reply to t.
+// read takes in the headers of the reply to t. A refusal that has none gives back what t took.
 func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 	var size load
 	if m := seen.Tokens; !t.refused {
@@ -53,7 +57,9 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 			f.ignoresCap = IgnoresCap
 		}
 	}
-	f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
+	if seen.tells() {
+		f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
+	}
 	// t leaves its batch, and the batches before that are in the reading.
 	i := -1
 	if !t.Sent.Before(f.from) {
@@ -61,7 +67,7 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		i = max(after-1, 0)
 		f.batches[i].add(t.load(), -1)
 	}
-	if i > 0 {
+	if i > 0 && seen.tells() {
 		f.batches = slices.Delete(f.batches, 0, i)
 		f.from = f.batches[0].at
 	}
@@ -97,11 +103,11 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 	awaited := f.rates.unheard.requests > 0 && !d.Nested
 	for unit := range units {
 		if g := &f.gauges[unit]; g.limit > 0 {
-			cost, reserve := f.rates.cost(unit, loadOf(d.Input, d.Cap)), min(g.size, 60*g.perSecond)
+			cost, reserve := f.rates.cost(unit, loadOf(d.Input, d.Cap)), reserveShare*min(g.size, 60*g.perSecond)
 			if pressed {
-				reserve = min(reserve, cost)
+				reserve = min(reserve, pressedReserve*cost)
 			}
-			w := g.delay(cost, reserveShare*reserve, now)
+			w := g.delay(cost, reserve, now)
 			if g.reset > 0 && g.taken+cost <= g.size { // a fixed window opens all at once
 				w = min(w, max(g.reset+hintError/10-now.Sub(f.batches[0].at), 0))
 			}
@@ -147,4 +153,7 @@ func (g *gauge) read(m *Meter, charged float64, batch int) {
 	}
 	// The bucket may be much smaller than the limit, as when 60 a minute means one a second.
 	g.size = min(max(g.size, remaining+charged, remaining+g.perSecond*reset, 1), float64(m.Limit))
+	if exact := g.size - g.perSecond*(g.reset+batchSpan).Seconds(); g.reset > 0 && exact < g.reading+1 { // Remaining is rounded down
+		g.reading = max(g.reading, exact)
+	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/retrywise-go/retrywise/pace"
 )
 
-const day = 24 * time.Hour
+const day, averaged = 24 * time.Hour, 16 // averaged is the usual span of an average
 
 // rates are the limits on requests and tokens that a lane keeps to: those that the user set, and
 // those that the provider's headers give.
@@ -86,7 +86,7 @@ func (r *rates) charge(requests, tokens int64, sent, now time.Time) {
 
 // observe takes in what the reply to t said about limits, which may be nothing.
 func (r *rates) observe(t *Ticket, seen *Observed, now time.Time) {
-	if max(seen.Requests.Limit, seen.Tokens.Limit, seen.InputTokens.Limit, seen.OutputTokens.Limit) > 0 {
+	if seen.tells() || t.refused && r.forecast != nil {
 		if r.forecast == nil {
 			r.forecast = &forecast{rates: r, batches: []batch{{t.lane.lastSent, r.unheard}}}
 		}
@@ -112,8 +112,6 @@ func (r *rates) excess(t *Ticket, u *budget.Usage) int64 {
 	}
 	return actual[inTokens] - t.charged
 }
-
-const averaged = 16
 
 // An average follows about the last span values.
 type average struct {
