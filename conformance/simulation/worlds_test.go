@@ -93,6 +93,8 @@ func TestMisleadingWideWorlds(t *testing.T) {
 		1000592: "a call that has waited a third of its time has too little left",
 		1010107: "calls that are too old to be answered keep fresh ones out",
 		1020453: "one slow model takes a third of the turns at a cap of one",
+		1041052: "each short burst tries the room that a rest may have saved, and is refused",
+		3001096: "a rate looks like a cap of two, and refuses every test of it that comes early",
 	} {
 		if c := randomWorld(seed).widened().compare(t, true); c.ratio() < 0.9 {
 			t.Errorf("%s: %v", trap, c)
@@ -265,5 +267,36 @@ func TestBacklogOfManyModelsDoesNotLeaveAtOnce(t *testing.T) {
 	// The first wave is refused whatever the lanes do.
 	if failed, _, refusals := w.batch(t, setup{ours: true, lean: true}, waiting, 500); failed > 0 || refusals > waiting*7/4 {
 		t.Errorf("%d calls failed, and %d attempts were refused", failed, refusals)
+	}
+}
+
+// One refusal in ten is also what a lane draws at its limit.
+func TestFrequentStraysSeldomPaceABatch(t *testing.T) {
+	const batches = 100
+	w := plainWorld
+	w.limit, w.strays, w.strayHint, w.reply = noLimit, 0.1, time.Second, replyTimes{least: replyTime, most: replyTime}
+	var slow int
+	for w.seed = range uint64(batches) {
+		if _, took, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls); took > 25*time.Second {
+			slow++
+		}
+	}
+	if t.Logf("%d took over 25 s", slow); slow > batches/8 {
+		t.Errorf("want at most %d", batches/8)
+	}
+}
+
+// Each lane sees a call or two a minute, which is too few to tell that the limit is shared.
+func TestModelsShareASlowWindow(t *testing.T) {
+	const batches, calls = 30, 60
+	w := plainWorld
+	w.limit, w.models, w.capacity = slidingWindow, 4, 0.1
+	var lost int64
+	for w.seed = range uint64(batches) {
+		failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 8, calls)
+		lost += failed
+	}
+	if t.Logf("%d calls failed", lost); lost > batches*calls/40 {
+		t.Errorf("want at most %d", batches*calls/40)
 	}
 }

@@ -36,17 +36,19 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 		wait = f.delay(d, l.pressed(d), min(l.config.maxWait, d.left(l.now)), l.now)
 	}
 	n, joint := l.guide(), l.account.learner
-	if n != nil {
+	if overdue := d.Attempt <= 1 && l.backlog.late(d); n != nil && !overdue { // a lone call is tried while that is of use
 		if wait = max(wait, l.aside(d)); d.Last && !l.shares() { // the lane may have a limit of its own after all
 			wait = max(wait, l.precaution(l.learner, d))
 		}
 		if wait == 0 { // only a call that is otherwise ready may keep the account's room
-			held := d.Last || l.heeds(n)
-			wait = max(n.delay(d, l.backlog.relativeSize(d), held, l.pressed(d), l.now), l.precaution(n, d))
+			wait = max(n.delay(d, l.backlog.relativeSize(d), d.Last || l.heeds(n), l.pressed(d), l.now), l.precaution(n, d))
 		}
 	}
 	if !joint.isJoint() {
 		return wait
+	}
+	if wait == 0 && d.Last && n != nil { // a lane that guides itself may share a limit after all
+		wait = l.precaution(joint, d)
 	}
 	// The account's cap holds back only the lanes that it guides, but the others must not overtake them, or a last attempt.
 	if n != joint && !d.NestedInAccount && joint.inFlight.reached(l.account.level) {
@@ -94,7 +96,7 @@ func (l *lane) dispatchAll() {
 		l.account.waiting = nil // only now, or the account would seem idle and drop its pace
 		slices.SortFunc(waiting, func(x, y *lane) int { return x.due.Compare(y.due) })
 		ranked := waiting
-		if l.now.Before(l.account.pressedUntil) { // lanes must still take turns, or nothing would tell them apart
+		if l.underPressure() { // lanes must still take turns, or nothing would tell them apart
 			ranked = waiting[:(len(waiting)+1)/2]
 		}
 		slices.SortStableFunc(ranked, func(x, y *lane) int { return cmp.Compare(x.rank, y.rank) })
@@ -111,17 +113,13 @@ func (l *lane) dispatchAll() {
 
 // A flow is the attempts of a lane, or of all the lanes of an account.
 type flow struct {
-	sent     uint64    // attempts are numbered from 1, in the order in which they are sent
-	began    time.Time // when the first attempt after an idle minute left
+	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
 	lastSent time.Time
 	level    int      // how many the provider may be working on
 	learner  *learner // nil until one is throttled
 }
 
 func (f *flow) send(now time.Time) (number uint64) {
-	if f.level == 0 && now.Sub(f.lastSent) > time.Minute {
-		f.began = now
-	}
 	f.sent, f.level, f.lastSent = f.sent+1, f.level+1, now
 	return f.sent
 }
@@ -130,7 +128,7 @@ func (f *flow) send(now time.Time) (number uint64) {
 // which has the given number and left at the given time.
 func (f *flow) learnFrom(c *Config, number uint64, sent time.Time) *learner {
 	if f.learner == nil {
-		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4, opens: f.began.Add(time.Minute + hintError/10)}}
+		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4}}
 		for i := min(number, f.sent-min(uint64(f.level), f.sent-1)); i <= f.sent; i++ {
 			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), size: 1, early: true})
 		}
@@ -147,7 +145,7 @@ type verdict struct {
 	rate    float64   // the pace then
 	size    float64   // its tokens, as a multiple of the usual
 	paced   bool      // it left as soon as that allowed
-	hasty   bool      // it left well before that, to fill room under a cap
+	hasty   bool      // it left well before that, to fill room that a cap or a rest had left
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
@@ -160,8 +158,6 @@ type verdict struct {
 	refusal     *policy.Failure // nil if it was admitted
 }
 
-const shortestLag, longestLag = 10 * time.Millisecond, 10 * time.Second
-
 // await counts an attempt that is about to leave. It allows a nil n.
 func (n *learner) await(d *Request, v verdict) {
 	if n == nil {
@@ -173,7 +169,7 @@ func (n *learner) await(d *Request, v verdict) {
 	}
 	if !v.foreign {
 		v.hasty = v.pressed && v.sent.Sub(n.pacer.last) < n.pacer.gap()*3/4 && n.hurries(v.sent)
-		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent)
+		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent, v.sent.Sub(d.Now))
 		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
 	}
 	if d.Last {

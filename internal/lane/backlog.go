@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 type backlog struct {
 	lane          *lane
 	replies       time.Duration // how long the slowest take
+	quickest      time.Duration // and how long the quickest that were whole
 	reply, spread average       // of the replies' seconds, and of how far those are from their mean
 	service       average       // of the seconds between departures from the queue
 	size          average       // of the newcomers, in tokens
@@ -29,11 +31,11 @@ const (
 	departures, replySpan = 128, 128
 )
 
-// pressed reports whether d competes with calls that are running out of time. Care for one call would
-// then cost another.
-func (l *lane) pressed(d *Request) bool {
-	return !d.Deadline.IsZero() && l.now.Before(l.account.pressedUntil)
-}
+// underPressure reports whether calls are running out of time. Care for one call would then cost another.
+func (l *lane) underPressure() bool { return l.now.Before(l.account.pressedUntil) }
+
+// pressed reports whether d competes with such calls.
+func (l *lane) pressed(d *Request) bool { return !d.Deadline.IsZero() && l.underPressure() }
 
 // affordable returns a wait that is only a precaution, or 0 if it would take more than half of the
 // time that d has left.
@@ -58,7 +60,10 @@ func (b *backlog) sendBy(d *Request) time.Time {
 }
 
 // replied notes how long a reply took.
-func (b *backlog) replied(took time.Duration) {
+func (b *backlog) replied(took time.Duration, whole bool) {
+	if whole {
+		b.quickest = -peak(-cmp.Or(b.quickest, took), -took, replySpan)
+	}
 	b.replies = peak(b.replies, took, replySpan)
 	b.reply.add(replySpan, took.Seconds())
 	b.spread.add(replySpan, math.Abs(took.Seconds()-b.reply.mean))
@@ -79,8 +84,8 @@ func (b *backlog) stale(d *Request) *waiter {
 	return w
 }
 
-func (b *backlog) late(w *waiter) bool {
-	return !w.Deadline.IsZero() && !b.lane.now.Before(b.sendBy(&w.Request))
+func (b *backlog) late(d *Request) bool {
+	return !d.Deadline.IsZero() && !b.lane.now.Before(b.sendBy(d))
 }
 
 // relativeSize returns d's tokens as a multiple of the usual.
@@ -131,7 +136,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	l := b.lane
 	lone := l.queue.len() == 1 && (l.guide() == l.learner || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
-	if lone || !b.late(w) {
+	if lone || !b.late(&w.Request) {
 		return nil
 	}
 	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn})

@@ -49,7 +49,7 @@ func (c *levelCap) lucky(v *verdict, ended int) bool {
 	if c.luck++; v.refusal == nil {
 		c.nextTest = time.Time{}
 	}
-	if v.refusal != nil || ended == c.ended || c.luck > mostLuck {
+	if v.refusal != nil || ended == c.ended || v.pressed && !v.relieved || c.luck > mostLuck {
 		c.luck = 0
 	}
 	return c.luck > 0

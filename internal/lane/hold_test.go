@@ -77,6 +77,24 @@ func hold(t *testing.T, lanes *lane.Lanes, r lane.Request, until time.Time) {
 	}
 }
 
+// If each late refusal renewed the pause, no attempt would count as a test, and the pause would never grow.
+func TestLateRefusalsDoNotPutOffTheFirstTest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes := limited(pace.Limits{})
+		var wave [3]*lane.Ticket
+		for i := range wave {
+			wave[i], _ = admit(t, lanes, lane.Request{})
+		}
+		for i, ticket := range wave {
+			time.Sleep(time.Second)
+			held := ticket.Report(&lane.Result{Now: time.Now(), Failure: throttle(time.Now(), 0)})
+			if ticket.Done(budget.Usage{}, false); held.IsZero() == (i == 1) {
+				t.Errorf("refusal %d holds the lane until %v, and only the second should", i+1, held)
+			}
+		}
+	})
+}
+
 func TestHoldThatCannotBeWaitedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes, now := limited(pace.Limits{}), time.Now()
@@ -163,6 +181,36 @@ func TestNamedLimitThatIsRaisedIsOutgrown(t *testing.T) {
 			t.Errorf("%d failed in %v; the old limit would take 32m", failed, took)
 		}
 	})
+}
+
+// The headers allow one call every two seconds, and round down what is left.
+func TestForecastAfterARefusal(t *testing.T) {
+	meter := func(reset time.Duration) lane.Observed {
+		return lane.Observed{Requests: lane.Meter{Limit: 30, Reset: reset}}
+	}
+	for name, c := range map[string]struct {
+		seen lane.Observed
+		want time.Duration
+	}{
+		"with no headers":   {want: 2 * time.Second},
+		"a moment too soon": {meter(100 * time.Millisecond), 2 * time.Second},
+		"of a spent bucket": {meter(2 * time.Second), 4 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{})
+			for _, r := range []lane.Result{{Limits: meter(2 * time.Second)}, {Limits: c.seen, Failure: throttle(time.Now(), 0)}} {
+				ticket, _ := admit(t, lanes, lane.Request{})
+				time.Sleep(50 * time.Millisecond)
+				r.Now = time.Now()
+				ticket.Report(&r)
+				ticket.Done(budget.Usage{}, false)
+			}
+			_, first := admit(t, lanes, lane.Request{})
+			if _, second := admit(t, lanes, lane.Request{}); (first + second).Round(time.Second) != c.want {
+				t.Errorf("%s: two calls waited %v and %v, want %v in all", name, first, second, c.want)
+			}
+		})
+	}
 }
 
 func TestForecastOfAnEmptyDayStopsNothing(t *testing.T) {

@@ -38,14 +38,11 @@ type lane struct {
 	wakeAt time.Time
 }
 
-// forever is the delay of an attempt that waits for another to end, not for a time.
-const forever = time.Duration(math.MaxInt64)
-
-// reviewEvery is how often a lane in which calls wait asks for its limits, since no new call may come to ask.
-const reviewEvery = time.Second
-
-// memory is how long a lane keeps what it has learned without fresh evidence.
-const memory = 5 * time.Minute
+const (
+	forever     = time.Duration(math.MaxInt64) // the delay of an attempt that waits for another to end, not for a time
+	reviewEvery = time.Second                  // how often waiting calls ask for the lane's limits, since no new call may come to ask
+	memory      = 5 * time.Minute              // how long a lane keeps what it has learned without fresh evidence
+)
 
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
@@ -96,7 +93,9 @@ func (l *lane) dispatch() {
 		}
 		wait := l.delay(&w.Request)
 		if wait == 0 {
-			l.backlog.service.add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
+			if l.learner == nil || l.guide().hold.tests == 0 { // a hold says nothing of how quickly the queue will then move
+				l.backlog.service.add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
+			}
 			if !w.Deadline.IsZero() && l.now.Sub(w.Now) > l.backlog.sendBy(&w.Request).Sub(l.now) {
 				l.account.pressedUntil = l.now.Add(pressureMemory) // it has used half of the time that it may wait
 			}
@@ -138,7 +137,7 @@ func (l *lane) weight(w *waiter) float64 {
 func (l *lane) next() *waiter {
 	q, w := &l.queue, l.queue.head()
 	switch pressed := l.pressed(&w.Request); {
-	case pressed && !l.backlog.late(w): // a late call must come up, to be shed
+	case pressed && !l.backlog.late(&w.Request): // a late call must come up, to be shed
 		w = w.lightest(w.place, (*list.Element).Next, l.weight)
 	case !pressed && (l.health.outage.isProbing() || l.testing() || l.aside(&w.Request) > 0):
 		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.weight)

@@ -33,18 +33,17 @@ type learner struct {
 const (
 	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
 	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
-	beforeStandIn                         = 1.5 // usual gaps between admissions
+	beforeStandIn, beforeTest             = 1.5, 0.8 // usual gaps between admissions
 	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
 	mostTooSoon = 2
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
-	longestIdle = 30 * time.Second
-	// lightIdle is the most that it idles for a call of a light party.
-	lightIdle  = 750 * time.Millisecond
-	standAside = 10 * time.Second
+	longestIdle                = 30 * time.Second
+	lightIdle                  = 750 * time.Millisecond // and for a call of a light party
+	standAside, unsettledShare = 10 * time.Second, 0.2
+	shortestLag, longestLag    = 10 * time.Millisecond, 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
-	longestJourney = 100 * time.Millisecond
-
-	levelSpan = 32
+	longestJourney                   = 100 * time.Millisecond
+	levelSpan, longRest, mostUnheard = 32, 16, 8
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {
@@ -102,6 +101,8 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	untried := v.level > 0 && float64(v.level)+0.5 > n.levels
 	if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
 		n.inFlight.refuse(v.level, now)
+	} else if v.level == 0 && v.pressed && !v.foreign { // no cap explains it, so the one in force may be a rate in disguise
+		n.inFlight = levelCap{}
 	}
 	if v.foreign {
 		return
@@ -113,7 +114,7 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	} else if v.rate > 0 && rest < longestIdle {
 		n.tooSoon = max(n.tooSoon, rest)
 	}
-	n.pacer.refuse(v, &n.hold)
+	n.pacer.refuse(v, &n.hold, n.trail.share.mean)
 }
 
 // ended grows by one with each attempt that ends without a throttle.
@@ -168,9 +169,11 @@ func (n *learner) awaits() bool {
 	return slices.ContainsFunc(n.pending, func(v verdict) bool { return !v.foreign })
 }
 
-// hurries reports whether a learned cap has room, and seems to explain the refusals better than the pace does.
+// hurries reports whether there seems to be more room than the pace allows: under a learned cap, or saved up in a rest.
 func (n *learner) hurries(now time.Time) bool {
-	return n.inFlight.limit+n.perMinute.limit > 0 && n.pacer.rash < mostRash && n.reached(now) == nil
+	gap, safe := n.pacer.gap(), n.pacer.rash < mostRash
+	rested := n.pacer.saved > scale(gap, longRest) && len(n.pending) < mostUnheard && (safe || n.lag < gap/2)
+	return (rested || safe && n.inFlight.limit+n.perMinute.limit > 0) && n.reached(now) == nil
 }
 
 // delay returns how long d, of a relative size, must wait if it is next.
@@ -195,6 +198,8 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		test, usual := n.untilTest(&n.inFlight, d, now), seconds(n.trail.gap.mean)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
 			test = min(test, scale(usual, beforeStandIn)-idle)
+		} else if pressed { // the cap may be a rate in disguise, which would refuse an early test
+			test = max(test, scale(usual, beforeTest)-idle)
 		}
 		wait = max(wait, test, min(n.journey(), usual)-idle) // so as to overtake nothing, unless the lane never rests so long
 	}
@@ -210,7 +215,7 @@ func (l *lane) aside(d *Request) time.Duration {
 	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
 	if n, a := l.guide(), l.account; n.inFlight.suspects(n.flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
 		span = memory
-	} else if n.pacer.share > startShare { // the pace is still being found, and saved-up room inflates the proven rate
+	} else if n.pacer.share > unsettledShare { // the pace is still being found, and saved-up room inflates the proven rate
 		span = longestIdle
 	}
 	return d.affordable(span-l.now.Sub(d.Now), l.now)
@@ -240,7 +245,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}
-		if hint := n.hold.cause.ReadyAt.Sub(l.now); n.hold.run > 0 && hint <= longestPause {
+		if hint := n.trail.ready.Sub(l.now); hint <= longestPause && l.now.Sub(d.Now) < memory { // a spent model's hints may never end
 			wait = max(wait, hint)
 		}
 	case l.now.Before(n.keptUntil):

@@ -13,33 +13,32 @@ type pacer struct {
 	rate       float64 // attempts a second, or 0 while the lane is unpaced
 	ramping    bool    // the limit has not been found since pacing began
 	last       time.Time
-	share      float64     // of attempts that are refused, as a moving average
-	streak     int         // admissions before the latest refusal, or since
-	minute     []time.Time // when the attempts that were admitted in the last minute left, oldest first
-	sizes      average     // of the attempts, relative to the usual call
-	bySize     float64     // how far the limit seems to count tokens, up to 1
-	rash       float64     // the share of hasty attempts that are refused
-	lastProven float64     // the proven rate at the latest refusal
-	best       float64     // the peak of the rates of whole minutes
+	share      float64       // of attempts that are refused, as a moving average
+	streak     int           // admissions before the latest refusal, or since
+	minute     []time.Time   // when the attempts that were admitted in the last minute left, oldest first
+	sizes      average       // of the attempts, relative to the usual call
+	bySize     float64       // how far the limit seems to count tokens, up to 1
+	rash       float64       // the share of hasty attempts that are refused
+	saved      time.Duration // for which no call came to use the pace, less what hasty attempts have made up
+	lastProven float64       // the proven rate at the latest refusal
+	best       float64       // the peak of the rates of whole minutes
 }
 
 const (
 	shareWeight            = 0.05
-	startShare, stopShare  = 0.2, 0.02
+	startShare, stopShare  = 0.3, 0.02
 	startRate              = 2.0
 	slowDown               = 0.92
 	speedUp, topSpeedUp    = 0.002, 0.03
 	rampUp, pressedSpeedUp = 0.15, 0.02
 	// The rate stays within this multiple of what was admitted in the last minute.
 	lead = 3
-	// Under pressure, an admission at a pace that is already passed by this factor is no reason to speed up.
-	mostAhead = 1.5
 	// Under pressure, a long streak of admissions shows the limit to be lost, and a long run of refusals that they count against it.
 	shortStreak, longStreak, longRun = 2, 8, 5
 	headroom, pressedHeadroom        = 1.2, 1.05
 	// bySize moves by this share of each sign, and sinks a little with each verdict.
 	sizeRate, sizeDoubt, leastBySize = 0.25, 0.004, -0.5
-	rashWeight, rashFade, mostRash   = 0.1, 0.002, 0.25
+	rashWeight, rashFade, mostRash   = 0.1, 0.002, 0.35
 	bestSpan, mostBest               = 256, 1.25 // admissions, and a multiple of the proven rate
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
@@ -80,9 +79,10 @@ func (p *pacer) weigh(v *verdict, refused float64, run int) {
 	}
 }
 
-// sent counts an attempt, and reports whether it made use of the rate.
-func (p *pacer) sent(now time.Time) (paced bool) {
+// sent counts an attempt whose call has waited so long, and reports whether it made use of the rate.
+func (p *pacer) sent(now time.Time, waited time.Duration) (paced bool) {
 	late := now.Sub(p.last) - p.gap()
+	p.saved = min(max(p.saved+min(late, max(late-waited, 0)), 0), time.Minute)
 	p.last = now.Add(-min(max(late, 0), timerSlack))
 	return p.rate > 0 && late <= p.gap()+timerSlack
 }
@@ -100,22 +100,22 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 	if p.ramping {
 		share, most = rampUp, 2*lead
 	} else if v.pressed && p.streak > longStreak {
-		share, most = min(pressedSpeedUp*float64(p.streak-longStreak), rampUp), 2*lead
+		share = min(pressedSpeedUp*float64(p.streak-longStreak), rampUp)
 	}
-	if stale := v.pressed && p.rate > mostAhead*v.rate; v.paced && !stale && p.rate < most*p.proven()+startRate {
+	if v.paced && p.rate < most*p.proven()+startRate {
 		p.rate *= 1 + share
 	}
 }
 
-// refuse takes in a refusal. Only the start of a run says that the rate is too high: the rest says
-// that the provider is shut, which is for the hold to answer.
-func (p *pacer) refuse(v *verdict, h *hold) {
-	proven := p.proven()
-	p.share, p.lastProven = p.share+shareWeight*(1-p.share), proven
+// refuse takes in a refusal, and the share of the last few attempts that met one. Only the start of a run
+// says that the rate is too high: the rest says that the provider is shut, which is for the hold to answer.
+func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
+	proven, rested := p.proven(), v.hasty && p.saved > scale(p.gap(), longRest/2)
+	p.share, p.lastProven, p.saved = p.share+shareWeight*(1-p.share), proven, 0
 	switch {
-	case p.rate == 0 && (p.share >= startShare || h.tests > 0):
+	case p.rate == 0 && (p.share >= startShare || p.share >= unsettledShare && lately > 0.5 || h.tests > 0):
 		p.rate, p.ramping = max(proven, startRate), true
-	case v.rate == 0 || p.streak == 0:
+	case v.rate == 0 || rested || p.streak == 0:
 	case h.run == 1:
 		least := 0.0
 		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
@@ -133,7 +133,6 @@ func (p *pacer) refuse(v *verdict, h *hold) {
 // next pause is longer. A hint is believed only as far as such tests have borne hints out.
 type hold struct {
 	first time.Duration // the shortest pause
-	opens time.Time     // when a window that the first attempts spent would have room again
 	run   int           // refusals in a row
 	since time.Time     // when the first of them was heard
 	cause policy.Failure
@@ -177,23 +176,23 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	if len(p.minute) > 0 {
 		opens = time.Minute - now.Sub(p.minute[0])
 	}
-	pause := min(hint, max(h.belief, least))
+	from, pause := now, min(hint, max(h.belief, least))
+	if v.pressed { // the provider has rested while the refusal was on its way
+		from = v.sent
+	}
 	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
 	switch spent = (h.run > 1 || h.window > 0) && min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
 	case spent:
-		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
-	case h.run == 1, v.pressed && h.run == 2:
+		h.run, from, pause = max(h.run, 2), now, min(hint, opens+hintError/10)
+	case h.tests == 0 && (h.run != 2 || v.pressed): // the rest of a wave must not put off the first test
 		if pause = min(hint, h.belief); pause <= hintError {
 			return false
 		}
 	case h.cause.ReadyAt.IsZero():
-		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); h.opens.After(now) {
-			pause = min(pause, h.opens.Sub(now))
-		}
-		if v.pressed { // a slow lane's room may be going unused
+		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); v.pressed { // a slow lane's room may be going unused
 			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
 		}
 	}
-	h.until = later(h.until, now.Add(pause))
+	h.until = later(h.until, from.Add(pause))
 	return spent
 }

@@ -5,19 +5,20 @@ import (
 	"time"
 )
 
-// These bound the evidence that a lane has a limit of its own, and say how much of it, or against it, is enough.
+// These weigh the evidence that a lane has a limit of its own, and say how much of it, or against it, is enough.
 const (
 	laneEvidence, accountEvidence          = 6, 2
 	enough, enoughIfPressed, enoughToShare = 1.5, -0.7, -2.5
 	giveWay                                = 3    // usual gaps between admissions, for a lane that is always refused
 	shutShare                              = 0.98 // of refusals. Lanes that tested alone might be what keeps the account shut.
+	trailSpan, learningRate                = 8, 0.1
 )
 
 // guide returns the learner that paces l, or nil until l is throttled. It is the account's once a second
 // lane has been, unless l's own past has proved the better guide to its refusals.
 func (l *lane) guide() *learner {
 	evidence, a := l.evidence+l.account.evidence, l.account
-	apart := evidence > enough || evidence > enoughIfPressed && l.now.Before(a.pressedUntil)
+	apart := evidence > enough || evidence > enoughIfPressed && l.underPressure()
 	if l.learner == nil || !a.learner.isJoint() || apart && a.learner.trail.share.mean < shutShare {
 		return l.learner
 	}
@@ -37,24 +38,22 @@ func (l *lane) weigh() {
 	if l.rank, l.due = 0, l.lastSent; l.queue.len() > 0 && (l.pressed(&l.queue.head().Request) || l.testing()) {
 		l.rank = l.weight(l.next())
 	}
-	if n := l.learner; n != nil && l.now.Before(l.account.pressedUntil) {
+	if n := l.learner; n != nil && l.underPressure() {
 		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
 	}
 }
 
 // A trail is what a learner's past verdicts suggest of the next.
 type trail struct {
-	refused  float64 // 1 if the latest attempt was
-	share    average // of the attempts that were
-	gap      average // in seconds, between admissions
-	admitted time.Time
+	refused         float64   // 1 if the latest attempt was
+	share           average   // of the attempts that were
+	gap             average   // in seconds, between admissions
+	admitted, ready time.Time // when the latest admission left, and the hint of a refusal since
 }
 
 // signs are a constant, and whether the attempt before was refused, how many were lately, whether this
 // one left sooner than usual after an admission, and whether it was over a cap.
 type signs [5]float64
-
-const trailSpan, learningRate = 8, 0.1
 
 // follow adds v to the trail, and enters its signs in its contest.
 func (n *learner) follow(v *verdict) {
@@ -67,11 +66,13 @@ func (n *learner) follow(v *verdict) {
 	if n.inFlight.reached(v.level) {
 		x[4] = 1
 	}
-	if t.refused = 1; v.refusal == nil {
+	if v.refusal != nil {
+		t.refused, t.ready = 1, v.refusal.ReadyAt
+	} else {
 		if !t.admitted.IsZero() {
 			t.gap.add(trailSpan, since)
 		}
-		t.refused, t.admitted = 0, v.sent
+		t.refused, t.admitted, t.ready = 0, v.sent, time.Time{}
 	}
 	if t.share.add(trailSpan, t.refused); v.contest != nil {
 		v.contest.enter(n.joint, x, t.refused)

@@ -108,6 +108,9 @@ func (l *lane) refusal(d *Request) *policy.Blocker {
 			Reason: "has used the daily requests that were set for it", Next: "raise RequestsPerDay or run again then",
 		}
 	}
+	if stop == nil && d.Attempt > 1 && l.pressed(d) && d.left(l.now) < l.backlog.quickest { // it would take another's room in vain
+		return l.health.deadlineStop(later(l.now, l.wakeAt))
+	}
 	return stop
 }
 

@@ -66,10 +66,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	if err := ctx.Err(); err != nil {
 		return t, err
 	}
-	if ls.config.Store != nil {
-		r.Store = ls.config.Store
-	}
-	r.Input, r.Cap = bounded(r.Input), bounded(r.Cap)
+	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), bounded(r.Input), bounded(r.Cap)
 	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
 	for again := false; ; r.Now = time.Now() {
 		l := ls.lock(&r.Key, r.Now)
@@ -271,7 +268,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 		l.account.level--
 		l.learner.freed(l.now)
 		l.account.learner.freed(l.now)
-		l.backlog.replied(l.now.Sub(t.Sent))
+		l.backlog.replied(l.now.Sub(t.Sent), known)
 	}
 	if h := &l.health; h.probing == t.number {
 		if h.probing = 0; used == nil && h.outage != nil {
