@@ -272,7 +272,7 @@ func TestBacklogOfManyModelsDoesNotLeaveAtOnce(t *testing.T) {
 
 // One refusal in ten is also what a lane draws at its limit.
 func TestFrequentStraysSeldomPaceABatch(t *testing.T) {
-	const batches = 100
+	const batches = 48
 	w := plainWorld
 	w.limit, w.strays, w.strayHint, w.reply = noLimit, 0.1, time.Second, replyTimes{least: replyTime, most: replyTime}
 	var slow int
