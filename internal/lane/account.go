@@ -36,7 +36,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 		wait = f.delay(d, l.pressed(d), min(l.config.maxWait, d.left(l.now)), l.now)
 	}
 	n, joint := l.guide(), l.account.learner
-	if overdue := d.Attempt <= 1 && l.backlog.late(d); n != nil && !overdue { // a lone call is tried while that is of use
+	if n != nil && (d.Attempt > 1 || !l.backlog.late(d)) { // a lone new call is tried while there is time for its reply
 		if wait = max(wait, l.aside(d)); d.Last && !l.shares() { // the lane may have a limit of its own after all
 			wait = max(wait, l.precaution(l.learner, d))
 		}
@@ -47,7 +47,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 	if !joint.isJoint() {
 		return wait
 	}
-	if wait == 0 && d.Last && n != nil { // a lane that guides itself may share a limit after all
+	if wait == 0 && d.Last && n != nil && n != joint { // a lane that guides itself may share a limit after all
 		wait = l.precaution(joint, d)
 	}
 	// The account's cap holds back only the lanes that it guides, but the others must not overtake them, or a last attempt.

@@ -37,13 +37,18 @@ const (
 	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
 	mostTooSoon = 2
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
-	longestIdle                = 30 * time.Second
-	lightIdle                  = 750 * time.Millisecond // and for a call of a light party
-	standAside, unsettledShare = 10 * time.Second, 0.2
-	shortestLag, longestLag    = 10 * time.Millisecond, 10 * time.Second
+	longestIdle             = 30 * time.Second
+	lightIdle               = 750 * time.Millisecond // and for a call of a light party
+	standAside              = 10 * time.Second
+	shortestLag, longestLag = 10 * time.Millisecond, 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
-	longestJourney                   = 100 * time.Millisecond
-	levelSpan, longRest, mostUnheard = 32, 16, 8
+	longestJourney = 100 * time.Millisecond
+
+	levelSpan = 32
+	// Over this share of refusals, the pace is still being found.
+	unsettledShare = 0.2
+	// A rest of so many gaps may have saved up room, which is tried while fewer than so many verdicts are awaited.
+	longRest, mostUnheard = 16, 8
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {

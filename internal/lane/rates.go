@@ -8,7 +8,7 @@ import (
 	"github.com/retrywise-go/retrywise/pace"
 )
 
-const day, averaged = 24 * time.Hour, 16 // averaged is the usual span of an average
+const day = 24 * time.Hour
 
 // rates are the limits on requests and tokens that a lane keeps to: those that the user set, and
 // those that the provider's headers give.
@@ -112,6 +112,8 @@ func (r *rates) excess(t *Ticket, u *budget.Usage) int64 {
 	}
 	return actual[inTokens] - t.charged
 }
+
+const averaged = 16
 
 // An average follows about the last span values.
 type average struct {
