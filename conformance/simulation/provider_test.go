@@ -110,8 +110,9 @@ func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duratio
 	if p.tokens {
 		cost = float64(tokens)
 	}
-	if p.random.Float64() >= p.strays {
-		now, gap := time.Since(p.start), time.Duration(0)
+	now := time.Since(p.start)
+	if calm := now < stormBegins || now >= stormBegins+p.storm; calm && p.random.Float64() >= p.strays {
+		var gap time.Duration
 		if p.lopsided && model == 0 {
 			gap = time.Duration(3 * float64(p.models) / p.capacity * float64(time.Second))
 		}

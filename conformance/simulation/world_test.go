@@ -26,6 +26,7 @@ type world struct {
 	reply          replyTimes
 	strays         float64
 	strayHint      time.Duration
+	storm          time.Duration // for so long after stormBegins, every request meets a stray
 	models         int
 	separate       bool // each model has a limit of its own, and they differ
 	lopsided       bool // the first model also has a limit of its own, at a third of an even share
@@ -35,6 +36,8 @@ type world struct {
 	streams  bool
 	deadline time.Duration
 }
+
+const stormBegins = 3 * time.Second
 
 type limitKind string
 

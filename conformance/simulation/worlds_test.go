@@ -300,3 +300,40 @@ func TestModelsShareASlowWindow(t *testing.T) {
 		t.Errorf("want at most %d", batches*calls/40)
 	}
 }
+
+// Each hint of the storm runs out in vain, and says nothing of the limit that follows.
+func TestBatchOutlastsAStormOfShortHints(t *testing.T) {
+	w := plainWorld
+	w.storm, w.strayHint = 80*time.Second, time.Second
+	for _, w.models = range []int{1, 6} {
+		const calls, ideal = 300, time.Minute
+		if failed, took, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls); failed > 0 || took-w.storm > 6*ideal {
+			t.Errorf("%d calls failed, and the rest took %v, in world %v", failed, took, w)
+		}
+	}
+}
+
+func TestBatchOfAFewCallsAMinute(t *testing.T) {
+	for name, c := range map[string]struct {
+		says           telling
+		countsRefusals bool
+		perMinute      float64
+		mostLost       int64
+	}{
+		"a last attempt must rest for over 30 s":      {saysRetryAfter, false, 2, 0},
+		"tests 16 s apart would keep the limit spent": {saysNothing, true, 3, 15},
+	} {
+		w := plainWorld
+		w.says, w.countsRefusals, w.capacity = c.says, c.countsRefusals, c.perMinute/60
+		if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 16, 40); failed > c.mostLost {
+			t.Errorf("%s: %d calls of 40 failed", name, failed)
+		}
+	}
+}
+
+// The bucket of this world holds one call, and a refusal takes as long as it takes to fill.
+func TestWorldsWithSlowRefusalsLeaveLittleRoomIdle(t *testing.T) {
+	if c := randomWorld(1030463).widened().compare(t, true); c.ratio() < 0.92 {
+		t.Error(c)
+	}
+}

@@ -64,6 +64,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 func (l *lane) await(d *Request) {
 	v := verdict{sent: l.now, size: l.backlog.relativeSize(d), pressed: l.pressed(d), excused: l.capped()}
 	own, joint, guide := l.learner, l.account.learner, l.guide()
+	v.doubled = v.pressed && guide != nil && guide.doubles()
 	if own != nil && joint.isJoint() {
 		v.contest = &contest{lane: l}
 	}
@@ -146,6 +147,7 @@ type verdict struct {
 	size    float64   // its tokens, as a multiple of the usual
 	paced   bool      // it left as soon as that allowed
 	hasty   bool      // it left well before that, to fill room that a cap or a rest had left
+	doubled bool      // it left at half a gap, in case the one before was refused
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
@@ -165,10 +167,10 @@ func (n *learner) await(d *Request, v verdict) {
 	}
 	// Attempts that prove to be refused held no place, so they are taken out of the level later.
 	if v.level, v.tests = n.flow.level+n.heard, n.reached(v.sent); v.tests != nil {
-		v.tests.test(n.ended(), v.sent)
+		v.tests.test(v.sent)
 	}
 	if !v.foreign {
-		v.hasty = v.pressed && v.sent.Sub(n.pacer.last) < n.pacer.gap()*3/4 && n.hurries(v.sent)
+		v.hasty = v.pressed && n.pacer.soonAfter(n.pacer.last, v.sent) && n.hurries(v.sent)
 		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent, v.sent.Sub(d.Now))
 		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
 	}

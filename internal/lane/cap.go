@@ -12,7 +12,6 @@ type levelCap struct {
 	limit   int // 0 if none is in force
 	suspect int // the lowest level that was refused, and has not been admitted since
 	vacant  int // places that replies have left while the level stayed at the cap, and that are not yet filled
-	ended   int // how many attempts had when the latest test left
 	luck    int // lucky tests in a row
 
 	gap      time.Duration
@@ -38,18 +37,18 @@ func (c *levelCap) vacate(level int) {
 func (c *levelCap) suspects(level int) bool { return c.suspect > 0 && level >= c.suspect }
 
 // test notes that an attempt goes over the limit, and puts off the next.
-func (c *levelCap) test(ended int, now time.Time) {
-	c.ended, c.gap = ended, min(2*c.gap, longestCapGap)
+func (c *levelCap) test(now time.Time) {
+	c.gap = min(2*c.gap, longestCapGap)
 	c.nextTest = now.Add(c.gap - rand.N(c.gap/4)) // or tests could keep step with the replies
 }
 
 // lucky reports whether a test may only have taken the place of an attempt that ended
-// meanwhile. Unless it was refused another may go at once, and so much luck is rare.
-func (c *levelCap) lucky(v *verdict, ended int) bool {
+// on its way. Unless it was refused another may go at once, and so much luck is rare.
+func (c *levelCap) lucky(v *verdict) bool {
 	if c.luck++; v.refusal == nil {
 		c.nextTest = time.Time{}
 	}
-	if v.refusal != nil || ended == c.ended || v.pressed && !v.relieved || c.luck > mostLuck {
+	if v.refusal != nil || !v.relieved || c.luck > mostLuck {
 		c.luck = 0
 	}
 	return c.luck > 0

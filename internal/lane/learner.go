@@ -33,20 +33,19 @@ type learner struct {
 const (
 	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
 	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
-	beforeStandIn, beforeTest             = 1.5, 0.8 // usual gaps between admissions
-	// mostTooSoon is in proven gaps. A longer rest was not too short: the refusal had another cause.
-	mostTooSoon = 2
+	// These are in the usual gaps between admissions.
+	beforeStandIn, mostTooSoon = 1.5, 3
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
-	longestIdle             = 30 * time.Second
-	lightIdle               = 750 * time.Millisecond // and for a call of a light party
-	standAside              = 10 * time.Second
-	shortestLag, longestLag = 10 * time.Millisecond, 10 * time.Second
+	longestIdle                = time.Minute + hintError
+	lightIdle                  = 750 * time.Millisecond // and for a call of a light party
+	standAside, unsettledAside = 10 * time.Second, 30 * time.Second
+	shortestLag, longestLag    = 10 * time.Millisecond, 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
 
-	levelSpan = 32
-	// Over this share of refusals, the pace is still being found.
-	unsettledShare = 0.2
+	levelSpan      = 32
+	slowGap        = time.Second / 3 // a quicker lane would draw too many refusals by doubling its attempts
+	unsettledShare = 0.2             // over this share of refusals, the pace is still being found
 	// A rest of so many gaps may have saved up room, which is tried while fewer than so many verdicts are awaited.
 	longRest, mostUnheard = 16, 8
 )
@@ -55,7 +54,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	count := n.pacer.inMinute(v.sent)
 	lucky := v.relieved && v.refusal == nil && v.level > 0
 	if v.tests != nil {
-		lucky = v.tests.lucky(v, n.ended())
+		lucky = v.tests.lucky(v)
 	}
 	if lucky {
 		v.level--
@@ -69,7 +68,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	switch {
 	case v.refusal == nil:
 		n.admitted(v, count)
-	case v.excused:
+	case v.excused, v.doubled && !v.foreign && n.pacer.soonAfter(n.trail.admitted, v.sent):
 	case v.refusal.SharedPool:
 		n.hold.refuse(v, &n.pacer, now)
 	default:
@@ -113,17 +112,15 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 		return
 	}
 	rest := later(v.sent, v.refusal.ReadyAt.Add(-hintError)).Sub(n.trail.admitted)
+	most := time.Minute * mostTooSoon / time.Duration(max(count, mostTooSoon))
 	if spent := n.hold.refuse(v, &n.pacer, now); spent {
 		n.perMinute.refuse(count, now)
 		n.hold.window = count
-	} else if v.rate > 0 && rest < longestIdle {
+	} else if rest < most && (n.hold.tests < 2 || v.refusal.ReadyAt.IsZero()) { // a longer rest, or a hint that keeps moving, has another cause
 		n.tooSoon = max(n.tooSoon, rest)
 	}
 	n.pacer.refuse(v, &n.hold, n.trail.share.mean)
 }
-
-// ended grows by one with each attempt that ends without a throttle.
-func (n *learner) ended() int { return int(n.flow.sent) - n.flow.level - n.heard }
 
 // freed notes that an attempt has ended, so that one which is still on its way may take its place. It allows a nil n.
 func (n *learner) freed(now time.Time) {
@@ -181,13 +178,21 @@ func (n *learner) hurries(now time.Time) bool {
 	return (rested || safe && n.inFlight.limit+n.perMinute.limit > 0) && n.reached(now) == nil
 }
 
+// doubles reports whether attempts should leave twice as often, since a refusal would be heard too late to use its room.
+func (n *learner) doubles() bool {
+	gap := n.pacer.gap()
+	return gap > slowGap && n.lag > gap/3 && n.hold.run < 2 && n.pacer.share < startShare && n.inFlight.limit == 0
+}
+
 // delay returns how long d, of a relative size, must wait if it is next.
 func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
 	if n.hold.run > 0 && !n.awaits() || pressed && n.hurries(now) {
 		gaps = afterRefusal // there is room that no attempt has used
 	} else if pressed {
-		gaps = n.pacer.gapsFor(size)
+		if gaps = n.pacer.gapsFor(size); n.doubles() {
+			gaps /= 2
+		}
 	}
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
 	if held {
@@ -203,8 +208,6 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		test, usual := n.untilTest(&n.inFlight, d, now), seconds(n.trail.gap.mean)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
 			test = min(test, scale(usual, beforeStandIn)-idle)
-		} else if pressed { // the cap may be a rate in disguise, which would refuse an early test
-			test = max(test, scale(usual, beforeTest)-idle)
 		}
 		wait = max(wait, test, min(n.journey(), usual)-idle) // so as to overtake nothing, unless the lane never rests so long
 	}
@@ -220,8 +223,8 @@ func (l *lane) aside(d *Request) time.Duration {
 	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
 	if n, a := l.guide(), l.account; n.inFlight.suspects(n.flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
 		span = memory
-	} else if n.pacer.share > unsettledShare { // the pace is still being found, and saved-up room inflates the proven rate
-		span = longestIdle
+	} else if n.pacer.share > unsettledShare { // saved-up room may still inflate the pace
+		span = unsettledAside
 	}
 	return d.affordable(span-l.now.Sub(d.Now), l.now)
 }
@@ -229,24 +232,20 @@ func (l *lane) aside(d *Request) time.Duration {
 // precaution returns how long d should wait so that no call runs out of attempts. The lane finds
 // the limit with first attempts, and leaves more room before a retry, and most before a last one.
 func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
-	p, idle := &n.pacer, l.now.Sub(n.pacer.last)
+	p, idle, shut := &n.pacer, l.now.Sub(n.pacer.last), n.pacer.last.Sub(n.hold.since)
 	switch {
 	case l.pressed(d):
+	case n.hold.tests > 0 && n.hold.cause.ReadyAt.IsZero() && time.Minute < shut && shut < l.config.maxWait:
+		wait = min(shut, 2*longestIdle) - idle // a window would have opened, so the tests may be what keeps the limit spent
 	case d.Last:
-		// It trusts the gap that the provider has lately kept up with, unless a cap has set that.
-		most := n.hold.cause.ReadyAt.Sub(n.hold.since)
-		if overlap := p.ramping || l.backlog.replies.Seconds()*p.proven() > 1; !overlap || n.inFlight.limit == 0 {
-			most = max(most, lead*p.gap(), time.Second)
+		gap := max(p.gap(), min(timeToGain(1, p.proven()), lead*p.gap()))
+		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's own slow one
+			wait = d.affordable(n.untilRoom(n.hold.window, hintError, l.now), l.now)
+			if n.trail.ready.IsZero() || n.awaits() { // otherwise the latest hint says how long to rest
+				gap = max(gap, n.tooSoon)
+			}
 		}
-		proven := timeToGain(1, max(p.proven(), p.lastProven)) // or each such wait would lengthen the next
-		gap := max(p.gap(), min(proven, most))
-		if n == l.guide() {
-			gap = max(gap, min(n.tooSoon, mostTooSoon*proven))
-		}
-		wait = min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle) - idle
-		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's spent window
-			wait = max(wait, d.affordable(n.untilRoom(n.hold.window, hintError, l.now), l.now))
-		}
+		wait = max(wait, min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle)-idle)
 		if n.joint && d.affordable(wait, l.now) > 0 {
 			n.keptUntil = l.now.Add(wait + time.Millisecond)
 		}

@@ -10,36 +10,33 @@ import (
 // speeds it up by more than the one before, so it settles just above the limit. Strays that are
 // rarer than the refusals which it draws there cannot hold it back.
 type pacer struct {
-	rate       float64 // attempts a second, or 0 while the lane is unpaced
-	ramping    bool    // the limit has not been found since pacing began
-	last       time.Time
-	share      float64       // of attempts that are refused, as a moving average
-	streak     int           // admissions before the latest refusal, or since
-	minute     []time.Time   // when the attempts that were admitted in the last minute left, oldest first
-	sizes      average       // of the attempts, relative to the usual call
-	bySize     float64       // how far the limit seems to count tokens, up to 1
-	rash       float64       // the share of hasty attempts that are refused
-	saved      time.Duration // for which no call came to use the pace, less what hasty attempts have made up
-	lastProven float64       // the proven rate at the latest refusal
-	best       float64       // the peak of the rates of whole minutes
+	rate    float64 // attempts a second, or 0 while the lane is unpaced
+	ramping bool    // the limit has not been found since pacing began
+	last    time.Time
+	share   float64       // of attempts that are refused, as a moving average
+	streak  int           // admissions before the latest refusal, or since
+	minute  []time.Time   // when the attempts that were admitted in the last minute left, oldest first
+	sizes   average       // of the attempts, relative to the usual call
+	bySize  float64       // how far the limit seems to count tokens, up to 1
+	rash    float64       // the share of hasty attempts that are refused
+	saved   time.Duration // for which no call came to use the pace, less what hasty attempts have made up
 }
 
 const (
-	shareWeight            = 0.05
-	startShare, stopShare  = 0.3, 0.02
-	startRate              = 2.0
-	slowDown               = 0.92
-	speedUp, topSpeedUp    = 0.002, 0.03
-	rampUp, pressedSpeedUp = 0.15, 0.02
+	shareWeight           = 0.05
+	startShare, stopShare = 0.3, 0.02
+	startRate             = 2.0
+	slowDown              = 0.92
+	speedUp, topSpeedUp   = 0.002, 0.03
+	rampUp                = 0.15
 	// The rate stays within this multiple of what was admitted in the last minute.
-	lead = 3
-	// Under pressure, a long streak of admissions shows the limit to be lost, and a long run of refusals that they count against it.
-	shortStreak, longStreak, longRun = 2, 8, 5
-	headroom, pressedHeadroom        = 1.2, 1.05
+	lead                      = 3
+	shortStreak               = 2 // of admissions between two refusals, which ends a ramp
+	longRun                   = 5 // of refusals, which suggests that they count against the limit
+	headroom, pressedHeadroom = 1.2, 1.05
 	// bySize moves by this share of each sign, and sinks a little with each verdict.
 	sizeRate, sizeDoubt, leastBySize = 0.25, 0.004, -0.5
 	rashWeight, rashFade, mostRash   = 0.1, 0.002, 0.35
-	bestSpan, mostBest               = 256, 1.25 // admissions, and a multiple of the proven rate
 	// timerSlack lets a fast lane make up for a timer that fires late.
 	timerSlack = 2 * time.Millisecond
 )
@@ -64,6 +61,8 @@ func (p *pacer) proven() (rate float64) {
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
 func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
+
+func (p *pacer) soonAfter(before, t time.Time) bool { return t.Sub(before) < p.gap()*3/4 }
 
 // gapsFor returns the share of a gap that an attempt of a relative size needs.
 func (p *pacer) gapsFor(size float64) float64 { return 1 - max(p.bySize, 0)*max(1-size, 0) }
@@ -95,12 +94,9 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
-	p.best = peak(p.best, float64(len(p.minute)-1)/60, bestSpan)
 	share, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
 	if p.ramping {
 		share, most = rampUp, 2*lead
-	} else if v.pressed && p.streak > longStreak {
-		share = min(pressedSpeedUp*float64(p.streak-longStreak), rampUp)
 	}
 	if v.paced && p.rate < most*p.proven()+startRate {
 		p.rate *= 1 + share
@@ -111,20 +107,19 @@ func (p *pacer) admit(v *verdict, afterRefusal bool) {
 // says that the rate is too high: the rest says that the provider is shut, which is for the hold to answer.
 func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
 	proven, rested := p.proven(), v.hasty && p.saved > scale(p.gap(), longRest/2)
-	p.share, p.lastProven, p.saved = p.share+shareWeight*(1-p.share), proven, 0
+	p.share, p.saved = p.share+shareWeight*(1-p.share), 0
 	switch {
 	case p.rate == 0 && (p.share >= startShare || p.share >= unsettledShare && lately > 0.5 || h.tests > 0):
 		p.rate, p.ramping = max(proven, startRate), true
 	case v.rate == 0 || rested || p.streak == 0:
-	case h.run == 1:
-		least := 0.0
-		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
-			least = pressedHeadroom * min(max(proven, p.best), mostBest*proven)
-		}
-		p.rate = min(p.rate, max(slowDown*v.rate, least))
-		p.ramping = p.ramping && p.streak > shortStreak
-	case h.run == 2 && !v.pressed, v.pressed && h.run == longRun:
+	case v.pressed && h.run == longRun, !v.pressed && (h.run == 2 || h.run == 1 && h.belief > hintError): // this is no stray
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven)), false
+	case h.run == 1:
+		slower := slowDown * v.rate
+		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
+			slower = max(slower, pressedHeadroom*proven)
+		}
+		p.rate, p.ramping = min(p.rate, slower), p.ramping && p.streak > shortStreak
 	}
 }
 
@@ -171,28 +166,26 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 			h.belief = max(h.belief, min(hintGrowth*max(h.belief, least), h.cause.ReadyAt.Sub(h.since)+hintError, longestPause))
 		}
 	}
+	misled := h.tests > 2 && !v.pressed && !v.sent.Before(h.cause.ReadyAt) // a hint that has run out in vain is as good as none
 	h.cause = *v.refusal
 	hint, opens := h.cause.ReadyAt.Sub(now), time.Duration(0)
 	if len(p.minute) > 0 {
 		opens = time.Minute - now.Sub(p.minute[0])
 	}
-	from, pause := now, min(hint, max(h.belief, least))
-	if v.pressed { // the provider has rested while the refusal was on its way
-		from = v.sent
-	}
+	pause := min(hint, max(h.belief, least))
 	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
 	switch spent = (h.run > 1 || h.window > 0) && min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
 	case spent:
-		h.run, from, pause = max(h.run, 2), now, min(hint, opens+hintError/10)
+		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
 	case h.tests == 0 && (h.run != 2 || v.pressed): // the rest of a wave must not put off the first test
 		if pause = min(hint, h.belief); pause <= hintError {
 			return false
 		}
-	case h.cause.ReadyAt.IsZero():
-		if spent, pause = h.tests > 2, min(least<<min(h.tests, 8), longestBlindPause); v.pressed { // a slow lane's room may be going unused
+	case h.cause.ReadyAt.IsZero(), misled:
+		if spent, pause = h.tests > 2, max(pause, min(least<<min(h.tests, 8), longestBlindPause)); v.pressed { // a slow lane's room may be going unused
 			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
 		}
 	}
-	h.until = later(h.until, from.Add(pause))
+	h.until = later(h.until, now.Add(pause))
 	return spent
 }

@@ -73,9 +73,10 @@ func TestDeadlineInALongQueue(t *testing.T) {
 // returns a function that reports whether it has been sent.
 func behindAProtectedLastAttempt(t *testing.T) (*lane.Lanes, func() bool) {
 	lanes := lane.New(lane.Config{})
-	attempt(t, lanes, lane.Request{}, throttle(time.Now(), 8*time.Second))
+	attempt(t, lanes, lane.Request{}, throttle(time.Now(), time.Second))
 	admit(t, lanes, lane.Request{Turn: 1})
-	time.Sleep(13 * time.Second)
+	time.Sleep(7 * time.Second) // which proves too short a rest
+	attempt(t, lanes, lane.Request{}, throttle(time.Now(), time.Second))
 	admit(t, lanes, lane.Request{Turn: 1})
 	var sent atomic.Bool
 	go func() {

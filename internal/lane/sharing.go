@@ -39,7 +39,7 @@ func (l *lane) weigh() {
 		l.rank = l.weight(l.next())
 	}
 	if n := l.learner; n != nil && l.underPressure() {
-		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), longestIdle))
+		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), pressureMemory))
 	}
 }
 
