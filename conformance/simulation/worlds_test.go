@@ -34,6 +34,15 @@ func (c comparison) ratio() float64 {
 	return float64(len(c.ours.answered)) / float64(max(len(c.sdk.answered), 1))
 }
 
+// meanRatio evens out the luck of a world that has few answers.
+func (w world) meanRatio(t *testing.T) (mean float64) {
+	const runs = 4
+	for range runs {
+		mean += w.compare(t, true).ratio() / runs
+	}
+	return mean
+}
+
 func (c comparison) String() string {
 	return fmt.Sprintf("%.3f (answered %d/%d, refusals %d/%d, cut %d/%d) in world %v", c.ratio(),
 		len(c.ours.answered), len(c.sdk.answered), c.ours.refusals, c.sdk.refusals, c.ours.cut, c.sdk.cut, c.world)
@@ -229,13 +238,8 @@ func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
 
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
-	const runs = 4
-	var mean float64
-	for range runs {
-		mean += randomWorld(30076).compare(t, true).ratio() / runs
-	}
-	if mean < 1 {
-		t.Errorf("got %.2f times the answers of plain retries", mean)
+	if got := randomWorld(30076).meanRatio(t); got < 1 {
+		t.Errorf("got %.2f times the answers of plain retries", got)
 	}
 }
 
@@ -333,7 +337,7 @@ func TestBatchOfAFewCallsAMinute(t *testing.T) {
 
 // The bucket of this world holds one call, and a refusal takes as long as it takes to fill.
 func TestWorldsWithSlowRefusalsLeaveLittleRoomIdle(t *testing.T) {
-	if c := randomWorld(1030463).widened().compare(t, true); c.ratio() < 0.92 {
-		t.Error(c)
+	if got := randomWorld(1030463).widened().meanRatio(t); got < 0.94 {
+		t.Errorf("got %.2f times the answers of plain retries", got)
 	}
 }
