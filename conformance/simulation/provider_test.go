@@ -23,7 +23,7 @@ type provider struct {
 
 	mu            sync.Mutex
 	random        *rand.Rand
-	quotas        []quota
+	quotas, shown []quota       // shown are those that understated headers describe
 	slowFull      time.Duration // when the lopsided model's own bucket, of two calls, is full again
 	refusals, cut int
 }
@@ -42,7 +42,37 @@ type charge struct {
 }
 
 func newProvider(w world) *provider {
-	return &provider{world: w, start: time.Now(), random: rand.New(rand.NewPCG(w.seed, 16)), quotas: make([]quota, w.models)}
+	return &provider{
+		world: w, start: time.Now(), random: rand.New(rand.NewPCG(w.seed, 16)),
+		quotas: make([]quota, w.models), shown: make([]quota, w.models),
+	}
+}
+
+// limitOf returns the index of a model's quota.
+func (p *provider) limitOf(model int) int {
+	if p.separate {
+		return model
+	}
+	return 0
+}
+
+// cost returns what a call of so many tokens takes from its quota.
+func (p *provider) cost(tokens int) float64 {
+	if p.tokens {
+		return float64(tokens)
+	}
+	return 1
+}
+
+// compete makes the rival's calls until ctx ends. They are never retried, and hold no place in flight.
+func (p *provider) compete(ctx context.Context) {
+	r := rand.New(rand.NewPCG(p.seed, 17))
+	for p.rival > 0 && sleep(ctx, time.Duration(r.ExpFloat64()/(p.rival*p.capacity)*float64(time.Second))) == nil {
+		model := r.IntN(p.models)
+		p.mu.Lock()
+		p.take(&p.quotas[p.limitOf(model)], p.capacityOf(model, time.Since(p.start)), p.cost(meanTokens), http.Header{})
+		p.mu.Unlock()
+	}
 }
 
 // take charges a call to q, or returns how long it must wait. It writes the limit headers.
@@ -103,13 +133,7 @@ func (p *provider) take(q *quota, perSecond, cost float64, h http.Header) (wait 
 func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	q, cost, hint := &p.quotas[0], 1.0, p.strayHint
-	if p.separate {
-		q = &p.quotas[model]
-	}
-	if p.tokens {
-		cost = float64(tokens)
-	}
+	q, cost, hint := &p.quotas[p.limitOf(model)], p.cost(tokens), p.strayHint
 	now := time.Since(p.start)
 	if calm := now < stormBegins || now >= stormBegins+p.storm; calm && p.random.Float64() >= p.strays {
 		var gap time.Duration
@@ -118,6 +142,9 @@ func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duratio
 		}
 		if hint = p.slowFull - gap - now; gap == 0 || hint <= 0 {
 			hint = p.take(q, p.capacityOf(model, now), cost, h)
+		}
+		if p.understated {
+			p.take(&p.shown[p.limitOf(model)], p.capacityOf(model, now)/3, cost, h)
 		}
 		if hint == 0 {
 			q.open, p.slowFull = q.open+1, max(p.slowFull, now)+gap

@@ -101,8 +101,9 @@ type service struct {
 }
 
 func (w world) serve(t *testing.T, s setup) (got service) {
-	synctest.Test(t, func(*testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		p := newProvider(w)
+		go p.compete(t.Context())
 		call := s.connect(p)
 		var mu sync.Mutex
 		var wg sync.WaitGroup

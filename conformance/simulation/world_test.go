@@ -27,6 +27,8 @@ type world struct {
 	strays         float64
 	strayHint      time.Duration
 	storm          time.Duration // for so long after stormBegins, every request meets a stray
+	rival          float64       // the load that another program puts on the same limit
+	understated    bool          // its headers describe a third of the limit, as one of several servers would
 	models         int
 	separate       bool // each model has a limit of its own, and they differ
 	lopsided       bool // the first model also has a limit of its own, at a third of an even share
@@ -126,6 +128,20 @@ func (w world) widened() world {
 	return w
 }
 
+// harsher gives w one trait under which a refusal, or a header, says little of what the caller may send.
+func (w world) harsher() world {
+	r := rand.New(rand.NewPCG(w.seed, 77))
+	switch r.IntN(3) {
+	case 0:
+		w.strays = oneOf(r, 0.15, 0.3, 0.5)
+	case 1:
+		w.rival = oneOf(r, 0.3, 0.7, 1.5)
+	default:
+		w.says, w.understated = saysHeaders, true
+	}
+	return w
+}
+
 func (w world) String() string {
 	parts := []string{fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
 		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)}
@@ -136,6 +152,7 @@ func (w world) String() string {
 		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
 		{w.journey > 0, fmt.Sprint("journeys up to ", w.journey)}, {w.change != 0, fmt.Sprint("limit changes by ", w.change)},
 		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
+		{w.rival > 0, fmt.Sprint("a rival at load ", w.rival)}, {w.understated, "understated headers"},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {

@@ -17,6 +17,7 @@ var (
 	worlds     = flag.Uint64("worlds", 0, "how many random worlds to run")
 	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
 	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
+	harsh      = flag.Bool("harsh", false, "give each world frequent strays, a rival or understated headers")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
 
@@ -55,6 +56,9 @@ func TestWorlds(t *testing.T) {
 		w := randomWorld(*firstWorld + i)
 		if *wide {
 			w = w.widened()
+		}
+		if *harsh {
+			w = w.harsher()
 		}
 		c := w.compare(t, *lean || *worlds == 0)
 		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)

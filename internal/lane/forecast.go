@@ -38,6 +38,7 @@ type forecast struct {
 	readAt     time.Time // when that reading was heard
 	from       time.Time // attempts that left before this are in the reading
 	ignoresCap Counting  // IgnoresCap, once readings have shown that the output cap is not charged
+	unrefused  int       // attempts under pressure that no refusal has cancelled
 }
 
 // A batch is the attempts that left so close together that they may arrive in any order. It holds
@@ -49,6 +50,9 @@ type batch struct {
 
 const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.02
 
+// So many attempts under pressure go as the headers say, and a refusal cancels half as many.
+const trustedRun, mostUnrefused = 24, 256
+
 // read takes in the headers of the reply to t. A refusal that has none gives back what t took.
 func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 	var size load
@@ -56,6 +60,8 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		if size = t.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
 			f.ignoresCap = IgnoresCap
 		}
+	} else {
+		f.unrefused = max(f.unrefused-trustedRun/2, 0)
 	}
 	if seen.tells() {
 		f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
@@ -78,7 +84,7 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		}
 		g.level, g.at, g.taken = g.reading, f.batches[0].at, 0
 		for b := 0; b < len(f.batches) && g.limit > 0; b++ {
-			g.take(f.rates.cost(unit, f.batches[b].load), f.batches[b].at)
+			g.take(f.cost(unit, f.batches[b].load), f.batches[b].at)
 		}
 	}
 }
@@ -90,7 +96,7 @@ func (f *forecast) sent(size load, now time.Time) {
 	f.batches[len(f.batches)-1].add(size, 1)
 	for unit := range units {
 		if g := &f.gauges[unit]; g.limit > 0 {
-			g.take(f.rates.cost(unit, size), now)
+			g.take(f.cost(unit, size), now)
 		}
 	}
 }
@@ -103,7 +109,7 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 	awaited := f.rates.unheard.requests > 0 && !d.Nested
 	for unit := range units {
 		if g := &f.gauges[unit]; g.limit > 0 {
-			cost, reserve := f.rates.cost(unit, loadOf(d.Input, d.Cap)), reserveShare*min(g.size, 60*g.perSecond)
+			cost, reserve := f.cost(unit, loadOf(d.Input, d.Cap)), reserveShare*min(g.size, 60*g.perSecond)
 			if pressed {
 				reserve = min(reserve, pressedReserve*cost)
 			}
@@ -117,6 +123,12 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 		}
 	}
 	return wait
+}
+
+// cost returns what l is expected to take from a bucket. Headers may describe only one of several
+// servers, so under pressure that shrinks until the provider refuses some attempts.
+func (f *forecast) cost(unit int, l load) float64 {
+	return f.rates.cost(unit, l) / max(float64(f.unrefused)/trustedRun, 1)
 }
 
 // A gauge follows one of the provider's buckets. It is unused while its limit is 0.

@@ -106,7 +106,7 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	case f.Class == policy.Throttled:
 		h.reopen(t) // a provider with no quota left would have said so
 		// A lane that has met nothing but throttles for MaxWait is down.
-		if hold := l.throttled(t, f); hold.tests > 1 && now.Sub(hold.since) >= l.config.maxWait {
+		if hold := l.throttled(t, f); hold.tests > 1 && hold.run >= downRun && now.Sub(hold.since) >= l.config.maxWait {
 			h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
 		}
 	case f.Class == policy.Unavailable:
@@ -129,6 +129,8 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 const (
 	// outageFailures is how many failures in a row, of at least two requests, make an outage.
 	outageFailures = 5
+	// downRun is how many throttles in a row a lane must meet to be down. Frequent strays can make fewer last as long.
+	downRun = 10
 	// sameFailures is how many of one request do, when many calls send it.
 	sameFailures = 16
 	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until

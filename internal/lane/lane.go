@@ -78,7 +78,9 @@ func (l *lane) grant(d *Request, t *Ticket) {
 		input: int32(d.Input), cap: int32(d.Cap), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.inFlight++
-	l.rates.take(t, l.now)
+	if l.rates.take(t, l.now); l.rates.forecast != nil && l.pressed(d) {
+		l.rates.forecast.unrefused = min(l.rates.forecast.unrefused+1, mostUnrefused)
+	}
 	l.link.askAgain(placePoll)
 	l.health.sent(d, t)
 }
@@ -119,7 +121,10 @@ func (l *lane) dispatch() {
 const lightHandicap, sizeWorth = 1.5, 10
 
 // testing reports whether the next attempt would only test the water.
-func (l *lane) testing() bool { return l.learner != nil && (l.guide().hold.run > 0 || l.capped()) }
+func (l *lane) testing() bool {
+	n := l.guide()
+	return n != nil && (n.hold.run > 0 || n.strays.trying() || l.capped())
+}
 
 // weight is least for the waiter that is best sent. Under pressure, small calls and those with time for a slow
 // reply mean more answers. Otherwise a test falls to the call that can best afford to lose it.

@@ -22,6 +22,7 @@ type learner struct {
 	tooSoon             time.Duration // the longest rest after an admission that has lately been too short
 	hold                hold
 	trail               trail
+	strays              strays
 
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
 
@@ -62,13 +63,14 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	if v.moot {
 		return
 	}
+	stray := n.byChance(v)
 	if n.follow(v); !v.foreign {
 		n.pacer.weigh(v, n.trail.refused, n.hold.run)
 	}
 	switch {
 	case v.refusal == nil:
 		n.admitted(v, count)
-	case v.excused, v.doubled && !v.foreign && n.pacer.soonAfter(n.trail.admitted, v.sent):
+	case stray, v.excused, v.doubled && !v.foreign && n.pacer.soonAfter(n.trail.admitted, v.sent):
 	case v.refusal.SharedPool:
 		n.hold.refuse(v, &n.pacer, now)
 	default:
@@ -180,14 +182,17 @@ func (n *learner) hurries(now time.Time) bool {
 
 // doubles reports whether attempts should leave twice as often, since a refusal would be heard too late to use its room.
 func (n *learner) doubles() bool {
-	gap := n.pacer.gap()
-	return gap > slowGap && n.lag > gap/3 && n.hold.run < 2 && n.pacer.share < startShare && n.inFlight.limit == 0
+	return n.hearsLate() && n.hold.run < 2 && n.pacer.share < startShare && n.inFlight.limit == 0
 }
+
+// hearsLate reports whether the lane is slow, and a refusal takes much of its gap.
+func (n *learner) hearsLate() bool { return n.pacer.gap() > slowGap && n.lag > n.pacer.gap()/3 }
 
 // delay returns how long d, of a relative size, must wait if it is next.
 func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
-	if n.hold.run > 0 && !n.awaits() || pressed && n.hurries(now) {
+	refused := n.hold.run > 0 || n.strays.frequent && n.trail.refused > 0
+	if refused && !n.awaits() || pressed && n.hurries(now) {
 		gaps = afterRefusal // there is room that no attempt has used
 	} else if pressed {
 		if gaps = n.pacer.gapsFor(size); n.doubles() {
@@ -200,6 +205,9 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		if single := n.hold.tests > 0 || n.hold.run > 1 && n.pacer.rate == 0; single && n.awaits() {
 			wait = max(wait, n.untilVerdict(now))
 		}
+	}
+	if (!pressed || n.strays.trying()) && n.onCredit(d, now) {
+		wait = 0
 	}
 	if room := n.untilRoom(n.perMinute.limit, longestJourney, now); room > 0 {
 		wait = max(wait, min(room, n.untilTest(&n.perMinute, d, now)))
@@ -217,7 +225,7 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 // aside returns how much longer a last attempt lets others go first. The attempts in flight may be why
 // it was refused, by the places that they hold or the output that they have yet to be charged for.
 func (l *lane) aside(d *Request) time.Duration {
-	if free := l.learner == nil || d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 {
+	if free := l.learner == nil || d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 || l.guide().strays.frequent {
 		return 0
 	}
 	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
@@ -234,7 +242,7 @@ func (l *lane) aside(d *Request) time.Duration {
 func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 	p, idle, shut := &n.pacer, l.now.Sub(n.pacer.last), n.pacer.last.Sub(n.hold.since)
 	switch {
-	case l.pressed(d):
+	case l.pressed(d), n.onCredit(d, l.now):
 	case n.hold.tests > 0 && n.hold.cause.ReadyAt.IsZero() && time.Minute < shut && shut < l.config.maxWait:
 		wait = min(shut, 2*longestIdle) - idle // a window would have opened, so the tests may be what keeps the limit spent
 	case d.Last:

@@ -23,12 +23,12 @@ type pacer struct {
 }
 
 const (
-	shareWeight           = 0.05
-	startShare, stopShare = 0.3, 0.02
-	startRate             = 2.0
-	slowDown              = 0.92
-	speedUp, topSpeedUp   = 0.002, 0.03
-	rampUp                = 0.15
+	shareWeight             = 0.05
+	startShare, stopShare   = 0.3, 0.02
+	startRate, leastRate    = 2.0, 1.0 / 120
+	slowDown, steepSlowDown = 0.92, 0.8
+	speedUp, topSpeedUp     = 0.002, 0.03
+	rampUp                  = 0.15
 	// The rate stays within this multiple of what was admitted in the last minute.
 	lead                      = 3
 	shortStreak               = 2 // of admissions between two refusals, which ends a ramp
@@ -113,11 +113,13 @@ func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
 		p.rate, p.ramping = max(proven, startRate), true
 	case v.rate == 0 || rested || p.streak == 0:
 	case v.pressed && h.run == longRun, !v.pressed && (h.run == 2 || h.run == 1 && h.belief > hintError): // this is no stray
-		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven)), false
+		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven, leastRate)), false
 	case h.run == 1:
-		slower := slowDown * v.rate
+		slower := max(slowDown*v.rate, leastRate)
 		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
 			slower = max(slower, pressedHeadroom*proven)
+		} else if p.share > unsettledShare && p.rate > startRate { // a burst has left it far too high
+			slower = steepSlowDown * v.rate
 		}
 		p.rate, p.ramping = min(p.rate, slower), p.ramping && p.streak > shortStreak
 	}
@@ -165,6 +167,9 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 		if h.tests++; v.sent.Before(h.cause.ReadyAt) {
 			h.belief = max(h.belief, min(hintGrowth*max(h.belief, least), h.cause.ReadyAt.Sub(h.since)+hintError, longestPause))
 		}
+	}
+	if v.pressed { // what an earlier run bore out is too costly a guess
+		h.belief = min(h.belief, now.Sub(h.since)/2)
 	}
 	misled := h.tests > 2 && !v.pressed && !v.sent.Before(h.cause.ReadyAt) // a hint that has run out in vain is as good as none
 	h.cause = *v.refusal
