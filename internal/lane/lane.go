@@ -123,7 +123,7 @@ const lightHandicap, sizeWorth = 1.5, 10
 // testing reports whether the next attempt would only test the water.
 func (l *lane) testing() bool {
 	n := l.guide()
-	return n != nil && (n.hold.run > 0 || n.strays.trying() || l.capped())
+	return n != nil && (n.hold.run > 0 || n.strays.undecided() || l.capped())
 }
 
 // weight is least for the waiter that is best sent. Under pressure, small calls and those with time for a slow

@@ -206,7 +206,7 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}
-	if (!pressed || n.strays.trying()) && n.onCredit(d, now) {
+	if !pressed && n.onCredit(d, now) {
 		wait = 0
 	}
 	if room := n.untilRoom(n.perMinute.limit, longestJourney, now); room > 0 {

@@ -7,18 +7,22 @@ import (
 
 // strays notices when refusals come by chance, and so often that the pace would fall without end. Doubt
 // grows while slowing down does not end them. A trial then goes faster, on a small credit of refusals.
-// A limit uses that up at once, whereas admissions between strays keep earning it back.
+// A limit uses that up at once, whereas the admissions between strays keep earning it back.
 type strays struct {
 	doubt  float64
-	rested bool // an attempt since the latest admission has followed more than the usual rest
+	rested bool    // an attempt since the latest admission has followed more than the usual rest
+	best   float64 // the highest pace that was proven when a trial began, fading with each
+	trial
+}
 
-	credit   float64 // 0 unless a trial is on
-	refused  int     // in the trial
+type trial struct {
+	credit   float64 // 0 once it has ended
+	refused  int
 	frequent bool    // it has been passed, and goes on for as long as it has credit
 	pace     float64 // before it began
 	base     float64 // the admissions a second that a limit would explain, which earn nothing
 
-	began, latest time.Time // when the first and the latest of its attempts left
+	began, latest time.Time // when its first attempt left, and the latest that was admitted
 }
 
 const (
@@ -26,46 +30,55 @@ const (
 	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.2, 3, 0.7
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 7, 16, 2
-	leastRefused                                = 3
-	baseHeadroom                                = 1.5
-	hopelessShare                               = 0.45 // of refusals, beyond which there is little to lose
+	leastRefused, baseHeadroom                  = 3, 1.5
 	trialGap                                    = 30 * time.Second
+	bestFade, collapse                          = 0.9, 0.7
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
 func (n *learner) byChance(v *verdict) bool {
-	switch {
+	switch s := &n.strays; {
 	case v.early, v.excused, v.foreign:
-	case n.strays.credit > 0:
-		n.strays.spend(v, &n.pacer)
+	case s.credit > 0:
+		s.spend(v, &n.pacer)
 		return v.refusal != nil
-	default:
-		n.strays.watch(v, n)
+	case v.refusal == nil:
+		s.doubt, s.rested = max(s.doubt-doubtFade, 0), false
+	case n.addDoubt(v) && n.mayTry(v):
+		s.begin(v, &n.pacer)
 	}
 	return false
 }
 
-// watch adds v to the doubt, and begins a trial if there is enough. Under pressure a wrong guess
-// costs only refusals, so that trial counts as passed, unless they are so slow as to use up their calls' time.
-func (s *strays) watch(v *verdict, n *learner) {
-	if v.refusal == nil {
-		s.doubt, s.rested = max(s.doubt-doubtFade, 0), false
-		return
-	}
-	p, before := &n.pacer, s.doubt
+// addDoubt takes in a refusal, and reports whether it adds to a doubt that is enough for a trial.
+func (n *learner) addDoubt(v *verdict) bool {
+	s, before := &n.strays, n.strays.doubt
 	if usual := n.trail.gap.mean * max(v.size, 1); !s.rested && v.sent.Sub(n.trail.admitted).Seconds() >= usual {
 		s.doubt, s.rested = s.doubt+1, true
 	}
 	if n.hold.run == 0 && !v.doubled {
 		s.doubt += runDoubt
 	}
-	cheap := v.pressed && (n.lag <= time.Second || !n.hearsLate() || p.share > hopelessShare)
-	due := cheap || p.rate > 0 && v.sent.Sub(s.began) > trialGap
-	if due && s.doubt > max(before, enoughDoubt) {
-		*s = strays{
-			doubt: keptDoubt * s.doubt, credit: firstCredit, frequent: cheap,
-			pace: p.rate, base: min(p.rate, baseHeadroom*p.proven()), began: v.sent, latest: v.sent,
-		}
+	return s.doubt > max(before, enoughDoubt)
+}
+
+// mayTry reports whether a trial is worth its refusals. Under pressure they cost little, unless
+// they are so slow as to use up their calls' time. Only a pace that has collapsed is then worth it.
+func (n *learner) mayTry(v *verdict) bool {
+	if !v.pressed {
+		return n.pacer.rate > 0 && v.sent.Sub(n.strays.began) > trialGap
+	}
+	slow := n.lag > time.Second && n.hearsLate()
+	return !slow || n.pacer.rate < collapse*n.strays.best
+}
+
+// begin starts a trial. One that begins under pressure counts as passed.
+func (s *strays) begin(v *verdict, p *pacer) {
+	proven := p.proven()
+	s.doubt, s.best = keptDoubt*s.doubt, max(bestFade*s.best, min(p.rate, proven))
+	s.trial = trial{
+		credit: firstCredit, frequent: v.pressed, pace: cmp.Or(p.rate, startRate),
+		base: min(p.rate, baseHeadroom*proven), began: v.sent, latest: v.sent,
 	}
 }
 
@@ -85,13 +98,13 @@ func (s *strays) spend(v *verdict, p *pacer) {
 		return
 	}
 	if s.frequent {
-		s.doubt, p.rate, p.ramping = 0, min(p.rate, max(headroom*p.proven(), cmp.Or(s.pace, startRate))), false
+		s.doubt, p.rate, p.ramping = 0, min(p.rate, max(headroom*p.proven(), s.pace)), false
 	}
 	s.credit, s.frequent = 0, false
 }
 
-// trying reports whether a trial is on that has not been passed.
-func (s *strays) trying() bool { return s.credit > 0 && !s.frequent }
+// undecided reports whether the trial is on, and has not been passed.
+func (t *trial) undecided() bool { return t.credit > 0 && !t.frequent }
 
 // onCredit reports whether d may go at once, since a trial could afford its refusal. Until that
 // is passed, it neither risks a last attempt nor takes the room of one.
