@@ -37,15 +37,6 @@ func (l *lane) underPressure() bool { return l.now.Before(l.account.pressedUntil
 // pressed reports whether d competes with such calls.
 func (l *lane) pressed(d *Request) bool { return !d.Deadline.IsZero() && l.underPressure() }
 
-// affordable returns a wait that is only a precaution, or 0 if it would take more than half of the
-// time that d has left.
-func (d *Request) affordable(wait time.Duration, now time.Time) time.Duration {
-	if wait > d.left(now)/2 {
-		return 0
-	}
-	return max(wait, 0)
-}
-
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
 func (b *backlog) sendBy(d *Request) time.Time {

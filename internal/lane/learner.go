@@ -1,7 +1,6 @@
 package lane
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -32,14 +31,9 @@ type learner struct {
 }
 
 const (
-	// These are in gaps: before the attempt after a refusal, a retry, and a last attempt.
-	afterRefusal, beforeRetry, beforeLast = 0.2, 1.5, 3.0
+	afterRefusal = 0.2 // gaps before the attempt that follows a refusal
 	// These are in the usual gaps between admissions.
 	beforeStandIn, mostTooSoon = 1.5, 3
-	// longestIdle is the most that a lane idles in order to make room for a last attempt.
-	longestIdle                = time.Minute + hintError
-	lightIdle                  = 750 * time.Millisecond // and for a call of a light party
-	standAside, unsettledAside = 10 * time.Second, 30 * time.Second
 	shortestLag, longestLag    = 10 * time.Millisecond, 10 * time.Second
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
@@ -220,52 +214,4 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 		wait = max(wait, test, min(n.journey(), usual)-idle) // so as to overtake nothing, unless the lane never rests so long
 	}
 	return wait
-}
-
-// aside returns how much longer a last attempt lets others go first. The attempts in flight may be why
-// it was refused, by the places that they hold or the output that they have yet to be charged for.
-func (l *lane) aside(d *Request) time.Duration {
-	if free := l.learner == nil || d.NestedInAccount || l.pressed(d); free || !d.Last || l.account.level == 0 || l.guide().strays.frequent {
-		return 0
-	}
-	span := min(cmp.Or(l.backlog.replies*3/2, forever), standAside)
-	if n, a := l.guide(), l.account; n.inFlight.suspects(n.flow.level) || a.learner.isJoint() && a.learner.inFlight.suspects(a.level) {
-		span = memory
-	} else if n.pacer.share > unsettledShare { // saved-up room may still inflate the pace
-		span = unsettledAside
-	}
-	return d.affordable(span-l.now.Sub(d.Now), l.now)
-}
-
-// precaution returns how long d should wait so that no call runs out of attempts. The lane finds
-// the limit with first attempts, and leaves more room before a retry, and most before a last one.
-func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
-	p, idle, shut := &n.pacer, l.now.Sub(n.pacer.last), n.pacer.last.Sub(n.hold.since)
-	switch {
-	case l.pressed(d), n.onCredit(d, l.now):
-	case n.hold.tests > 0 && n.hold.cause.ReadyAt.IsZero() && time.Minute < shut && shut < l.config.maxWait:
-		wait = min(shut, 2*longestIdle) - idle // a window would have opened, so the tests may be what keeps the limit spent
-	case d.Last:
-		gap := max(p.gap(), min(timeToGain(1, p.proven()), lead*p.gap()))
-		if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's own slow one
-			wait = d.affordable(n.untilRoom(n.hold.window, hintError, l.now), l.now)
-			if n.trail.ready.IsZero() || n.awaits() { // otherwise the latest hint says how long to rest
-				gap = max(gap, n.tooSoon)
-			}
-		}
-		wait = max(wait, min(max(scale(gap, beforeLast*max(l.backlog.relativeSize(d), 1)), n.journey()), longestIdle)-idle)
-		if n.joint && d.affordable(wait, l.now) > 0 {
-			n.keptUntil = l.now.Add(wait + time.Millisecond)
-		}
-		if hint := n.trail.ready.Sub(l.now); hint <= longestPause && l.now.Sub(d.Now) < memory { // a spent model's hints may never end
-			wait = max(wait, hint)
-		}
-	case l.now.Before(n.keptUntil):
-		wait = n.keptUntil.Sub(l.now)
-	case l.queue.parties.Light(d.Party):
-		wait = min(scale(p.gap(), beforeLast), lightIdle) - idle
-	case d.Attempt > 1:
-		wait = scale(p.gap(), beforeRetry) - idle
-	}
-	return d.affordable(wait, l.now)
 }

@@ -1,0 +1,77 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+const (
+	// outageFailures is how many failures in a row, of at least two requests, make an outage.
+	outageFailures = 5
+	// downRun is how many throttles in a row a lane must meet to be down. Frequent strays can make fewer last as long.
+	downRun = 10
+	// sameFailures is how many of one request do, when many calls send it.
+	sameFailures = 16
+	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until
+	// then the fault may lie with the requests that have been probing.
+	newCallProbes = 4
+	// These are in units of the table's backoff for an outage.
+	longestProbeGap = 20
+	shortOutage     = 50
+)
+
+// An outage is a run of failures, and the probing that follows if it is long enough.
+//
+// Failures are heard much sooner than successes, so a run is in the order of sending. A success
+// that was sent before the run began does not end it.
+type outage struct {
+	failures int
+	first    uint64 // the number of the run's first attempt
+	request  uint64 // the hash of its request
+	varied   bool   // another request has failed too
+	began    time.Time
+	latest   time.Time
+	cause    policy.Failure
+
+	probing   bool
+	lasting   bool // it has lasted for MaxWait, so retries stop rather than wait
+	newCalls  int  // that have since failed as probes
+	gap       time.Duration
+	nextProbe time.Time
+}
+
+// isProbing allows a nil o.
+func (o *outage) isProbing() bool { return o != nil && o.probing }
+
+// unavailable counts an attempt that found the provider unavailable.
+func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
+	if t.number < h.lastGood {
+		return
+	}
+	if h.outage == nil {
+		h.outage = &outage{first: t.number, request: r.Request, began: now}
+	}
+	o, c := h.outage, h.lane.config
+	o.failures++
+	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
+	o.varied = o.varied || r.Request != o.request || o.failures >= sameFailures
+	// Attempts that are still unanswered may be succeeding, so most must have failed.
+	switch enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.lane.sent-o.first; {
+	case !o.probing && (!o.varied || !enough):
+		return
+	case !o.lasting && now.Sub(o.began) >= c.maxWait:
+		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
+	case !o.probing:
+		o.probe(now, c.outageBackoff)
+	case o.lasting && !t.retry:
+		o.newCalls++
+	}
+	o.probing, o.nextProbe = true, later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), memory)))
+}
+
+// probe schedules the probe after one that leaves now. It does not wait for that one's answer.
+func (o *outage) probe(now time.Time, backoff time.Duration) {
+	o.gap = min(2*max(o.gap, backoff), longestProbeGap*backoff)
+	o.nextProbe = now.Add(o.gap)
+}

@@ -1,0 +1,148 @@
+package lane
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/fair"
+	"github.com/retrywise-go/retrywise/pace"
+)
+
+// A Request asks to send one attempt. Only Key and Now are required.
+type Request struct {
+	Key pace.Key
+	// Now is the present time.
+	Now time.Time
+	// Input is the estimated input in tokens, and Cap the output cap, or 0 if there is none.
+	Input, Cap int64
+	// Party is the call's tenant and priority. Waiting parties take turns.
+	Party fair.Party
+	// Turn names the root task, or is 0 outside any task. The waiting tasks of one party take turns.
+	Turn uint64
+	// Attempt counts the call's attempts from 1.
+	Attempt int
+	// Last says that one more throttle or outage would end the call.
+	Last bool
+	// Nested says that the call is made from inside an attempt that is in flight, which may hold
+	// the very place that the call would wait for. It is not held back by the cap on attempts in
+	// flight, nor by waiters who wait only for that cap. Rates and holds still apply, and it counts
+	// as in flight once it is sent.
+	Nested bool
+	// NestedInAccount says the same of an attempt for any model of the account, and passes only learned caps.
+	NestedInAccount bool
+	// Deadline, if set, is when the reply must have ended.
+	Deadline time.Time
+	// Patience, if set, says that the call can go elsewhere. It stops with [policy.StopWait]
+	// rather than wait past this time for a hold, or for a limit that was learned. It still waits
+	// its turn under the limits that the user set.
+	Patience time.Time
+	// Patient, if set, gives Patience. It is asked without locks, and not at all if the call can be sent at once.
+	Patient interface{ Patience() time.Time }
+	// Store is used when [Config.Store] is nil.
+	Store pace.Store
+	// OnWait, if set, is called once, without locks, if the call must wait. The time is an
+	// estimate, and held tells a hold from a queue.
+	OnWait func(until time.Time, held bool)
+}
+
+// left returns the time until d's deadline, which is forever if it has none.
+func (d *Request) left(now time.Time) time.Duration {
+	if d.Deadline.IsZero() {
+		return forever
+	}
+	return d.Deadline.Sub(now)
+}
+
+// Admit waits until the attempt may be sent. The caller must then call [Ticket.Done] or
+// [Ticket.Unused].
+//
+// The error is ctx's, or a new [policy.Blocker] without Op and Attempts. A call stops at once if
+// its lane is closed, or if a wait is known to pass its Deadline, or a hold to pass MaxWait.
+// Under a backlog it also stops once too little time is left for the reply.
+func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
+	if err := ctx.Err(); err != nil {
+		return t, err
+	}
+	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), bounded(r.Input), bounded(r.Cap)
+	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
+	for again := false; ; r.Now = time.Now() {
+		l := ls.lock(&r.Key, r.Now)
+		if r.Store != nil {
+			l.refresh(ctx, r.Store)
+		}
+		l.backlog.size.add(averaged, float64(r.Input+r.Cap))
+		stop := l.refusal(&r)
+		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
+		if !free && r.Patient != nil {
+			l.mu.Unlock()
+			r.Patience, r.Patient = r.Patient.Patience(), nil
+			continue
+		}
+		if stop == nil && !again {
+			stop = l.countCall(&r)
+		}
+		if stop == nil && !again && !free {
+			stop = cmp.Or(l.impatientStop(&r, &r), l.backlog.shedNewcomer(&r))
+		}
+		switch {
+		case stop != nil:
+			l.mu.Unlock()
+			return t, stop
+		case free:
+			l.grant(&r, &t)
+			l.mu.Unlock()
+		default:
+			t, err = l.wait(ctx, &r, again)
+		}
+		if again = true; err != nil || r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
+			return t, err
+		}
+	}
+}
+
+// wait queues d until it is decided. It unlocks the lane. A call that comes again has had its
+// turn, only to be sent back by the store, and keeps its place.
+func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error) {
+	until, _ := l.backlog.turn(d)
+	// The waiter takes no pointer from the request, so that a call that does not wait allocates nothing.
+	w := &waiter{decided: make(chan struct{})}
+	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
+	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
+	l.queue.push(w, again)
+	l.dispatch()
+	until, waits, held := later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
+	for _, at := range [...]time.Time{d.Patience, l.backlog.sendBy(&w.Request), d.Deadline} {
+		if !at.IsZero() {
+			defer l.after(at.Sub(l.now), func() { l.reconsider(w, false) }).Stop()
+		}
+	}
+	l.mu.Unlock()
+	if onWait := d.OnWait; waits && onWait != nil {
+		d.OnWait = nil
+		onWait(until, held)
+	}
+	select {
+	case <-w.decided:
+	case <-ctx.Done():
+		l.mu.Lock()
+		l.advance(time.Now())
+		l.reconsider(w, true)
+		l.mu.Unlock()
+	}
+	if err := ctx.Err(); err != nil {
+		w.ticket.Unused()
+		return Ticket{}, err
+	}
+	return w.ticket, w.stop
+}
+
+// reconsider takes w out of the queue if it is cancelled, can go elsewhere, or has waited too long.
+func (l *lane) reconsider(w *waiter, cancelled bool) {
+	if w.line != nil && (cancelled || w.left(l.now) <= 0) {
+		l.queue.stop(w, l.health.deadlineStop(l.wakeAt))
+	}
+	if l.dispatch(); w.line != nil && l.queue.stop(w, cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request), l.backlog.shedWaiter(w))) {
+		l.dispatch()
+	}
+}

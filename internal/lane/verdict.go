@@ -1,0 +1,125 @@
+package lane
+
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/policy"
+)
+
+// A flow is the attempts of a lane, or of all the lanes of an account.
+type flow struct {
+	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
+	lastSent time.Time
+	level    int      // how many the provider may be working on
+	learner  *learner // nil until one is throttled
+}
+
+func (f *flow) send(now time.Time) (number uint64) {
+	f.sent, f.level, f.lastSent = f.sent+1, f.level+1, now
+	return f.sent
+}
+
+// learnFrom returns the learner. A new one awaits the verdicts on the attempts in flight, one of
+// which has the given number and left at the given time.
+func (f *flow) learnFrom(c *Config, number uint64, sent time.Time) *learner {
+	if f.learner == nil {
+		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4}}
+		for i := min(number, f.sent-min(uint64(f.level), f.sent-1)); i <= f.sent; i++ {
+			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), size: 1, early: true})
+		}
+		f.learner = n
+	}
+	return f.learner
+}
+
+// A verdict is whether the provider admitted one attempt. A refusal is quicker than a reply, so an
+// attempt that has not been refused within its learner's lag was admitted.
+type verdict struct {
+	sent    time.Time
+	level   int       // how many admitted attempts were in flight when it left
+	rate    float64   // the pace then
+	size    float64   // its tokens, as a multiple of the usual
+	paced   bool      // it left as soon as that allowed
+	hasty   bool      // it left well before that, to fill room that a cap or a rest had left
+	doubled bool      // it left at half a gap, in case the one before was refused
+	pressed bool      // calls were running out of time, so idle room cost more than a refusal
+	early   bool      // it left before the learner began
+	tests   *levelCap // the learner's cap that it tested, or nil
+	excused bool      // it tested a cap of its lane's guide
+	foreign bool      // it went by its lane's learner, so it tells the account's only about caps in flight
+	contest *contest  // nil unless both learners guess its fate
+
+	relieved    bool            // another attempt ended while it was on its way
+	known, moot bool            // moot says that its fate tells nothing of the limits
+	refusal     *policy.Failure // nil if it was admitted
+}
+
+// await counts an attempt that is about to leave. It allows a nil n.
+func (n *learner) await(d *Request, v verdict) {
+	if n == nil {
+		return
+	}
+	// Attempts that prove to be refused held no place, so they are taken out of the level later.
+	if v.level, v.tests = n.flow.level+n.heard, n.reached(v.sent); v.tests != nil {
+		v.tests.test(v.sent)
+	}
+	if !v.foreign {
+		v.hasty = v.pressed && n.pacer.soonAfter(n.pacer.last, v.sent) && n.hurries(v.sent)
+		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent, v.sent.Sub(d.Now))
+		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
+	}
+	if d.Last {
+		n.pacer.last, n.keptUntil = v.sent, v.sent.Add(n.journey()) // nothing may overtake it on the way
+	}
+	n.pending = append(n.pending, v)
+}
+
+// settle closes the verdict on the numbered attempt and returns it, or nil if it has been learned
+// from already. It allows a nil n.
+func (n *learner) settle(number uint64, moot bool) *verdict {
+	if n == nil || n.flow.sent-number >= uint64(len(n.pending)) {
+		return nil
+	}
+	v := &n.pending[len(n.pending)-1-int(n.flow.sent-number)]
+	v.known, v.moot = true, v.moot || moot
+	return v
+}
+
+// refuse notes that the numbered attempt was throttled.
+func (n *learner) refuse(number uint64, sent time.Time, f *policy.Failure, now time.Time) {
+	n.refusedAt, n.heard = now, n.heard+1
+	n.lag = min(max(now.Sub(sent)*3/2, n.lag*49/50, shortestLag), longestLag)
+	if v := n.settle(number, false); v != nil {
+		v.refusal = f
+	} else { // it was wrongly taken to be admitted
+		n.judged, n.levels = n.judged+1, min(n.levels, float64(n.flow.level))
+		n.learn(&verdict{sent: sent, level: n.flow.level, rate: n.pacer.rate, size: 1, refusal: f}, now)
+	}
+}
+
+// untilVerdict returns the time until the next verdict is known at the latest. It allows a nil n.
+func (n *learner) untilVerdict(now time.Time) time.Duration {
+	if n == nil || len(n.pending) == 0 {
+		return forever
+	}
+	return n.lag - now.Sub(n.pending[0].sent)
+}
+
+// advance learns from the verdicts that are known by now, in the order of sending. It returns n, or
+// nil if n is nil or has grown stale. A backlog keeps it, since that would otherwise leave all at once.
+func (n *learner) advance(now time.Time, backlog bool) *learner {
+	if n == nil || !backlog && now.Sub(n.refusedAt) > memory {
+		return nil
+	}
+	for len(n.pending) > 0 && (n.pending[0].known || n.untilVerdict(now) <= 0) {
+		v := &n.pending[0]
+		if n.pending, v.level = n.pending[1:], v.level-n.judged; v.refusal != nil {
+			n.judged++
+		}
+		n.learn(v, now)
+	}
+	if p := &n.pacer; !backlog && p.share < stopShare && now.Sub(p.last) > 2*p.gap() {
+		p.rate = 0
+	}
+	return n
+}
