@@ -11,7 +11,7 @@ import (
 type strays struct {
 	doubt  float64
 	rested bool    // an attempt since the latest admission has followed more than the usual rest
-	best   float64 // the highest pace that was proven when a trial began, fading with each
+	best   float64 // the highest pace that was proven while there was enough doubt, slowly fading
 	trial
 }
 
@@ -32,7 +32,7 @@ const (
 	firstCredit, passCredit, mostCredit, earned = 4, 7, 16, 2
 	leastRefused, baseHeadroom                  = 3, 1.5
 	trialGap                                    = 30 * time.Second
-	bestFade, collapse                          = 0.9, 0.7
+	bestFade, collapse                          = 0.99, 0.8
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
@@ -62,23 +62,23 @@ func (n *learner) addDoubt(v *verdict) bool {
 	return s.doubt > max(before, enoughDoubt)
 }
 
-// mayTry reports whether a trial is worth its refusals. Under pressure they cost little, unless
-// they are so slow as to use up their calls' time. Only a pace that has collapsed is then worth it.
+// mayTry reports whether a trial is worth its refusals. Those that are slow use up their calls'
+// time, so only a pace that has collapsed is worth them. Under pressure the others cost little.
 func (n *learner) mayTry(v *verdict) bool {
-	if !v.pressed {
-		return n.pacer.rate > 0 && v.sent.Sub(n.strays.began) > trialGap
+	s, p := &n.strays, &n.pacer
+	s.best = max(bestFade*s.best, min(p.rate, p.proven()))
+	if n.lag > time.Second && n.hearsLate() {
+		return v.pressed && p.rate < collapse*s.best
 	}
-	slow := n.lag > time.Second && n.hearsLate()
-	return !slow || n.pacer.rate < collapse*n.strays.best
+	return v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap
 }
 
 // begin starts a trial. One that begins under pressure counts as passed.
 func (s *strays) begin(v *verdict, p *pacer) {
-	proven := p.proven()
-	s.doubt, s.best = keptDoubt*s.doubt, max(bestFade*s.best, min(p.rate, proven))
+	s.doubt *= keptDoubt
 	s.trial = trial{
 		credit: firstCredit, frequent: v.pressed, pace: cmp.Or(p.rate, startRate),
-		base: min(p.rate, baseHeadroom*proven), began: v.sent, latest: v.sent,
+		base: min(p.rate, baseHeadroom*p.proven()), began: v.sent, latest: v.sent,
 	}
 }
 
