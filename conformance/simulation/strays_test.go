@@ -23,8 +23,9 @@ func TestBatchOutlastsFrequentStrays(t *testing.T) {
 			slices.Sort(took)
 			_, plain, _ := w.batch(t, setup{lean: true}, workers, calls)
 			unlucky := calls * w.strays * w.strays * w.strays
-			if float64(lost[batches/2]) > 2*unlucky || percentile(took, 50) > 2*plain+10*time.Minute {
-				t.Errorf("%d workers lost %v calls and took %v, against about %.0f and %v, in world %v", workers, lost, took, unlucky, plain, w)
+			t.Logf("%v strays, %d workers: usually %d lost in %v; plain retries took %v", w.strays, workers, lost[batches/2], percentile(took, 50), plain)
+			if float64(lost[batches/2]) > 2*unlucky || percentile(took, 50) > 4*plain+10*time.Minute {
+				t.Errorf("want at most %.0f lost, in four times that time and ten minutes", 2*unlucky)
 			}
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	shareWeight             = 0.05
 	startShare, stopShare   = 0.3, 0.02
 	startRate, leastRate    = 2.0, 1.0 / 120
-	slowDown, steepSlowDown = 0.92, 0.8
+	slowDown, steepSlowDown = 0.92, 0.7
 	speedUp, topSpeedUp     = 0.002, 0.03
 	rampUp                  = 0.15
 	// The rate stays within this multiple of what was admitted in the last minute.
@@ -111,12 +111,13 @@ func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
 	case v.pressed && h.run == longRun, !v.pressed && (h.run == 2 || h.run == 1 && h.belief > hintError): // this is no stray
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven, leastRate)), false
 	case h.run == 1:
-		slower := max(slowDown*v.rate, leastRate)
+		slower, least, high := slowDown, leastRate, startRate
 		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
-			slower = max(slower, pressedHeadroom*proven)
-		} else if p.share > unsettledShare && p.rate > startRate { // a burst has left it far too high
-			slower = steepSlowDown * v.rate
+			least, high = max(least, pressedHeadroom*proven), 2*proven
 		}
-		p.rate, p.ramping = min(p.rate, slower), p.ramping && p.streak > shortStreak
+		if p.share > startShare && p.rate > high && !v.hasty { // a burst or the first guess has left it far too high
+			slower = steepSlowDown
+		}
+		p.rate, p.ramping = min(p.rate, max(slower*v.rate, least)), p.ramping && p.streak > shortStreak
 	}
 }
