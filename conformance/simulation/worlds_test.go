@@ -109,8 +109,8 @@ func TestMisleadingWideWorlds(t *testing.T) {
 		1041052: "each short burst tries the room that a rest may have saved, and is refused",
 		3001096: "a rate looks like a cap of two, and refuses every test of it that comes early",
 	} {
-		if c := randomWorld(seed).widened().compare(t, true); c.ratio() < 0.9 {
-			t.Errorf("%s: %v", trap, c)
+		if got := randomWorld(seed).widened().meanRatio(t); got < 0.9 {
+			t.Errorf("%s: got %.2f times the answers of plain retries in world %d", trap, got, seed)
 		}
 	}
 }

@@ -113,7 +113,7 @@ func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
 	case h.run == 1:
 		slower, least, high := slowDown, leastRate, startRate
 		if v.pressed { // refusals that the pace did not cause must not drag it under what has been admitted
-			least, high = max(least, pressedHeadroom*proven), 2*proven
+			least, high = max(least, pressedHeadroom*proven), max(2*proven, startRate/4)
 		}
 		if p.share > startShare && p.rate > high && !v.hasty { // a burst or the first guess has left it far too high
 			slower = steepSlowDown
