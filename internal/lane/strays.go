@@ -67,7 +67,7 @@ func (n *learner) addDoubt(v *verdict) bool {
 func (n *learner) mayTry(v *verdict) bool {
 	s, p := &n.strays, &n.pacer
 	s.best = max(bestFade*s.best, min(p.rate, p.proven()))
-	if n.lag > time.Second && n.hearsLate() {
+	if n.lag > time.Second && (v.pressed || n.hearsLate()) {
 		return v.pressed && p.rate < collapse*s.best
 	}
 	return v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap
