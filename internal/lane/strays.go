@@ -10,7 +10,7 @@ import (
 // A limit uses that up at once, whereas the admissions between strays keep earning it back.
 type strays struct {
 	doubt  float64
-	rested bool    // an attempt since the latest admission has followed more than the usual rest
+	rested bool    // a refusal since the latest admission has followed more than the usual rest
 	best   float64 // the highest pace that was proven while there was enough doubt, slowly fading
 	trial
 }
@@ -22,7 +22,7 @@ type trial struct {
 	pace     float64 // before it began
 	base     float64 // the admissions a second that a limit would explain, which earn nothing
 
-	began, latest time.Time // when its first attempt left, and the latest that was admitted
+	began, latest time.Time // when the attempt left whose refusal began it, and the latest that was admitted
 }
 
 const (
