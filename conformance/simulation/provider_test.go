@@ -1,6 +1,7 @@
 package simulation_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ type provider struct {
 	mu            sync.Mutex
 	random        *rand.Rand
 	quotas, shown []quota       // shown are those that understated headers describe
+	servers       [][]quota     // behind each of the quotas, if there are several
 	slowFull      time.Duration // when the lopsided model's own bucket, of two calls, is full again
 	refusals, cut int
 }
@@ -42,10 +44,14 @@ type charge struct {
 }
 
 func newProvider(w world) *provider {
-	return &provider{
+	p := &provider{
 		world: w, start: time.Now(), random: rand.New(rand.NewPCG(w.seed, 16)),
 		quotas: make([]quota, w.models), shown: make([]quota, w.models),
 	}
+	for range w.models {
+		p.servers = append(p.servers, make([]quota, w.backends))
+	}
+	return p
 }
 
 // limitOf returns the index of a model's quota.
@@ -62,17 +68,6 @@ func (p *provider) cost(tokens int) float64 {
 		return float64(tokens)
 	}
 	return 1
-}
-
-// compete makes the rival's calls until ctx ends. They are never retried, and hold no place in flight.
-func (p *provider) compete(ctx context.Context) {
-	r := rand.New(rand.NewPCG(p.seed, 17))
-	for p.rival > 0 && sleep(ctx, time.Duration(r.ExpFloat64()/(p.rival*p.capacity)*float64(time.Second))) == nil {
-		model := r.IntN(p.models)
-		p.mu.Lock()
-		p.take(&p.quotas[p.limitOf(model)], p.capacityOf(model, time.Since(p.start)), p.cost(meanTokens), http.Header{})
-		p.mu.Unlock()
-	}
 }
 
 // take charges a call to q, or returns how long it must wait. It writes the limit headers.
@@ -135,20 +130,26 @@ func (p *provider) admit(model, tokens int, h http.Header) (*quota, time.Duratio
 	defer p.mu.Unlock()
 	q, cost, hint := &p.quotas[p.limitOf(model)], p.cost(tokens), p.strayHint
 	now := time.Since(p.start)
+	capacity := p.capacityOf(model, now)
+	if p.backends > 0 {
+		q, capacity = &p.servers[p.limitOf(model)][p.random.IntN(p.backends)], capacity/float64(p.backends)
+	}
 	if calm := now < stormBegins || now >= stormBegins+p.storm; calm && p.random.Float64() >= p.strays {
 		var gap time.Duration
 		if p.lopsided && model == 0 {
 			gap = time.Duration(3 * float64(p.models) / p.capacity * float64(time.Second))
 		}
 		if hint = p.slowFull - gap - now; gap == 0 || hint <= 0 {
-			hint = p.take(q, p.capacityOf(model, now), cost, h)
+			if hint = time.Second; p.alsoCapped == 0 || q.open < p.places(capacity*p.alsoCapped) {
+				hint = p.take(q, capacity, cost, h)
+			}
 		}
 		if p.understated {
-			p.take(&p.shown[p.limitOf(model)], p.capacityOf(model, now)/3, cost, h)
+			p.take(&p.shown[p.limitOf(model)], capacity/3, cost, h)
 		}
 		if hint == 0 {
 			q.open, p.slowFull = q.open+1, max(p.slowFull, now)+gap
-			return q, p.reply.draw(p.random)
+			return q, time.Duration(float64(p.reply.draw(p.random)) * max(1, p.crowding*float64(q.open)/float64(p.places(capacity))))
 		}
 		if p.says == saysNothing {
 			hint = 0
@@ -181,13 +182,19 @@ func (p *provider) RoundTrip(req *http.Request) (*http.Response, error) {
 	if p.journey > 0 && sleep(ctx, rand.N(p.journey)) != nil {
 		return nil, ctx.Err()
 	}
+	if p.fails() {
+		resp.StatusCode, resp.Body = http.StatusServiceUnavailable, http.NoBody
+		return unless(resp, sleep(ctx, p.refusal))
+	}
 	q, took := p.admit(model, tokens, resp.Header)
 	if q == nil {
 		message := "Too many requests."
-		if p.limit == inFlight {
+		if p.status != 0 {
+			message = "The model is overloaded."
+		} else if p.limit == inFlight {
 			message = "High concurrency usage"
 		}
-		resp.StatusCode, resp.Body = http.StatusTooManyRequests, io.NopCloser(strings.NewReader(`{"error":{"message":"`+message+`"}}`))
+		resp.StatusCode, resp.Body = cmp.Or(p.status, http.StatusTooManyRequests), io.NopCloser(strings.NewReader(`{"error":{"message":"`+message+`"}}`))
 		return unless(resp, sleep(ctx, took))
 	}
 	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, tokens-1)

@@ -27,8 +27,6 @@ type world struct {
 	strays         float64
 	strayHint      time.Duration
 	storm          time.Duration // for so long after stormBegins, every request meets a stray
-	rival          float64       // the load that another program puts on the same limit
-	understated    bool          // its headers describe a third of the limit, as one of several servers would
 	models         int
 	separate       bool // each model has a limit of its own, and they differ
 	lopsided       bool // the first model also has a limit of its own, at a third of an even share
@@ -37,6 +35,8 @@ type world struct {
 	bursts   bool
 	streams  bool
 	deadline time.Duration
+
+	hardships
 }
 
 const stormBegins = 3 * time.Second
@@ -128,20 +128,6 @@ func (w world) widened() world {
 	return w
 }
 
-// harsher gives w one trait under which a refusal, or a header, says little of what the caller may send.
-func (w world) harsher() world {
-	r := rand.New(rand.NewPCG(w.seed, 77))
-	switch r.IntN(3) {
-	case 0:
-		w.strays = oneOf(r, 0.15, 0.3, 0.5)
-	case 1:
-		w.rival = oneOf(r, 0.3, 0.7, 1.5)
-	default:
-		w.says, w.understated = saysHeaders, true
-	}
-	return w
-}
-
 func (w world) String() string {
 	parts := []string{fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
 		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)}
@@ -152,7 +138,7 @@ func (w world) String() string {
 		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
 		{w.journey > 0, fmt.Sprint("journeys up to ", w.journey)}, {w.change != 0, fmt.Sprint("limit changes by ", w.change)},
 		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
-		{w.rival > 0, fmt.Sprint("a rival at load ", w.rival)}, {w.understated, "understated headers"},
+		{w.hardships != hardships{}, w.hardships.String()},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {
@@ -198,6 +184,9 @@ func (w world) capacityOf(model int, at time.Duration) float64 {
 	capacity := w.capacity
 	if w.change != 0 && at > w.lasts/2 {
 		capacity *= w.change
+	}
+	if w.swing > 0 && at/w.swing%2 == 1 {
+		capacity /= 4
 	}
 	if w.separate {
 		capacity *= float64(2*(model+1)) / float64(w.models*(w.models+1))
