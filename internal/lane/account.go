@@ -41,7 +41,7 @@ func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
 			wait = max(wait, l.precaution(l.learner, d))
 		}
 		if wait == 0 { // only a call that is otherwise ready may keep the account's room
-			wait = max(n.delay(d, l.backlog.relativeSize(d), d.Last || l.heeds(n), l.pressed(d), l.now), l.precaution(n, d))
+			wait = max(n.delay(d, d.Last || l.heeds(n), l.pressed(d), l.now), l.precaution(n, d))
 		}
 	}
 	if !joint.isJoint() {
@@ -76,15 +76,15 @@ func (l *lane) await(d *Request) {
 	joint.await(d, v)
 }
 
-// throttled tells the learners that t was throttled, and returns the hold of the lane's guide.
-func (l *lane) throttled(t *Ticket, f policy.Failure) *hold {
+// throttled tells the learners that t was throttled, and returns the lane's guide.
+func (l *lane) throttled(t *Ticket, f policy.Failure) *learner {
 	l.learnFrom(l.config, t.number, t.Sent).refuse(t.number, t.Sent, &f, l.now)
 	n := l.account.learnFrom(l.config, t.jointNumber, t.Sent)
 	n.refusedOn = cmp.Or(n.refusedOn, l)
 	n.joint = n.joint || n.refusedOn != l
 	n.refuse(t.jointNumber, t.Sent, &f, l.now)
 	l.advance(l.now)
-	return &l.guide().hold
+	return l.guide()
 }
 
 // dispatchAll offers any room to the lanes that wait for it, in their order, and then to l.

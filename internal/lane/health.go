@@ -103,9 +103,8 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	switch h.latest = f.Class; {
 	case f.Narrow:
 	case f.Class == policy.Throttled:
-		h.reopen(t) // a provider with no quota left would have said so
-		// A lane that has met nothing but throttles for MaxWait is down.
-		if hold := l.throttled(t, f); hold.tests > 1 && hold.run >= downRun && now.Sub(hold.since) >= l.config.maxWait {
+		h.reopen(t)                                             // a provider with no quota left would have said so
+		if l.throttled(t, f).shutFor(now) >= l.config.maxWait { // so the lane is down
 			h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
 		}
 	case f.Class == policy.Unavailable:

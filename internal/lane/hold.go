@@ -44,7 +44,7 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	least := max(min(2*p.gap(), longestBlindPause), h.first)
 	if h.run++; h.run == 1 {
 		h.since = now
-	} else if h.run > 2 && !v.sent.Before(h.until) {
+	} else if (h.run >= longRun || h.run > 2 && !v.pressed) && !v.sent.Before(h.until) {
 		if h.tests++; v.sent.Before(h.cause.ReadyAt) {
 			h.belief = max(h.belief, min(hintGrowth*max(h.belief, least), h.cause.ReadyAt.Sub(h.since)+hintError, longestPause))
 		}

@@ -41,8 +41,6 @@ const (
 	levelSpan      = 32
 	slowGap        = time.Second / 3 // a quicker lane would draw too many refusals by doubling its attempts
 	unsettledShare = 0.2             // over this share of refusals, the pace is still being found
-	// A rest of so many gaps may have saved up room, which is tried while fewer than so many verdicts are awaited.
-	longRest, mostUnheard = 16, 8
 )
 
 func (n *learner) learn(v *verdict, now time.Time) {
@@ -58,9 +56,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		return
 	}
 	stray := n.byChance(v)
-	if n.follow(v); !v.foreign {
-		n.pacer.weigh(v, n.trail.refused, n.hold.run)
-	}
+	n.follow(v)
 	switch {
 	case v.refusal == nil:
 		n.admitted(v, count)
@@ -69,10 +65,6 @@ func (n *learner) learn(v *verdict, now time.Time) {
 		n.hold.refuse(v, &n.pacer, now)
 	default:
 		n.refused(v, count, now)
-	}
-	p, mostlyAdmitted := &n.pacer, n.hold.run <= 2 && n.pacer.share < startShare+shareWeight
-	if wave := v.rate == 0 && !v.foreign && len(p.minute) < v.level; wave && mostlyAdmitted && p.rate > 0 {
-		p.rate = max(p.rate, float64(v.level)/2) // it left before the pace began, too lately to be proven
 	}
 }
 
@@ -90,7 +82,7 @@ func (n *learner) admitted(v *verdict, count int) {
 		return
 	}
 	n.perMinute.admit(count)
-	p.admit(v, n.hold.run > 0)
+	p.admit(v, n.hold.run > 0, n.hearsLate())
 	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
 	n.hold.admit()
 }
@@ -101,7 +93,7 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	untried := v.level > 0 && float64(v.level)+0.5 > n.levels
 	if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
 		n.inFlight.refuse(v.level, now)
-	} else if v.level == 0 && v.pressed && !v.foreign { // no cap explains it, so the one in force may be a rate in disguise
+	} else if (v.level == 0 || n.pacer.streak <= shortStreak) && v.pressed && !v.foreign { // the cap does not explain it, so it may be a rate in disguise
 		n.inFlight = levelCap{}
 	}
 	if v.foreign {
@@ -167,11 +159,9 @@ func (n *learner) awaits() bool {
 	return slices.ContainsFunc(n.pending, func(v verdict) bool { return !v.foreign })
 }
 
-// hurries reports whether there seems to be more room than the pace allows: under a learned cap, or saved up in a rest.
+// hurries reports whether a learned cap has room. That tells more than the pace does.
 func (n *learner) hurries(now time.Time) bool {
-	gap, safe := n.pacer.gap(), n.pacer.rash < mostRash
-	rested := n.pacer.saved > scale(gap, longRest) && len(n.pending) < mostUnheard && (safe || n.lag < gap/2)
-	return (rested || safe && n.inFlight.limit+n.perMinute.limit > 0) && n.reached(now) == nil
+	return n.inFlight.limit+n.perMinute.limit > 0 && n.reached(now) == nil
 }
 
 // doubles reports whether attempts should leave twice as often, since a refusal would be heard too late to use its room.
@@ -182,16 +172,14 @@ func (n *learner) doubles() bool {
 // hearsLate reports whether the lane is slow, and a refusal takes much of its gap.
 func (n *learner) hearsLate() bool { return n.pacer.gap() > slowGap && n.lag > n.pacer.gap()/3 }
 
-// delay returns how long d, of a relative size, must wait if it is next.
-func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.Time) time.Duration {
+// delay returns how long d must wait if it is next.
+func (n *learner) delay(d *Request, held, pressed bool, now time.Time) time.Duration {
 	gaps, idle := 1.0, now.Sub(n.pacer.last)
 	refused := n.hold.run > 0 || n.strays.frequent && n.trail.refused > 0
 	if refused && !n.awaits() || pressed && n.hurries(now) {
 		gaps = afterRefusal // there is room that no attempt has used
-	} else if pressed {
-		if gaps = n.pacer.gapsFor(size); n.doubles() {
-			gaps /= 2
-		}
+	} else if pressed && n.doubles() {
+		gaps = 0.5
 	}
 	wait := max(scale(n.pacer.gap(), gaps)-idle, 0)
 	if held {
@@ -200,7 +188,7 @@ func (n *learner) delay(d *Request, size float64, held, pressed bool, now time.T
 			wait = max(wait, n.untilVerdict(now))
 		}
 	}
-	if !pressed && n.onCredit(d, now) {
+	if (!pressed || n.strays.undecided()) && n.onCredit(d, now) {
 		wait = 0
 	}
 	if room := n.untilRoom(n.perMinute.limit, longestJourney, now); room > 0 {

@@ -9,8 +9,6 @@ import (
 const (
 	// outageFailures is how many failures in a row, of at least two requests, make an outage.
 	outageFailures = 5
-	// downRun is how many throttles in a row a lane must meet to be down. Frequent strays can make fewer last as long.
-	downRun = 10
 	// sameFailures is how many of one request do, when many calls send it.
 	sameFailures = 16
 	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until

@@ -10,15 +10,11 @@ import (
 // A limit uses that up at once, whereas the admissions between strays keep earning it back.
 type strays struct {
 	doubt  float64
-	rested bool    // a refusal since the latest admission has followed more than the usual rest
-	best   float64 // the highest pace that was proven while there was enough doubt, slowly fading
-	trial
-}
+	rested bool // a refusal since the latest admission has followed more than the usual rest
 
-type trial struct {
-	credit   float64 // 0 once it has ended
+	credit   float64 // 0 outside a trial
 	refused  int
-	frequent bool    // it has been passed, and goes on for as long as it has credit
+	frequent bool    // the trial has been passed, and goes on for as long as it has credit
 	pace     float64 // before it began
 	base     float64 // the admissions a second that a limit would explain, which earn nothing
 
@@ -31,21 +27,26 @@ const (
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 7, 16, 2
 	leastRefused, baseHeadroom                  = 3, 1.5
-	trialGap                                    = 30 * time.Second
-	bestFade, collapse                          = 0.99, 0.8
+	// Strays may make a run of so many refusals, and of so many more for each unit of doubt.
+	chanceRun, doubtedRun = 6, 2.5
+	longRest              = 16 // gaps
+	trialGap              = 30 * time.Second
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
 func (n *learner) byChance(v *verdict) bool {
-	switch s := &n.strays; {
+	switch s, p := &n.strays, &n.pacer; {
 	case v.early, v.excused, v.foreign:
+		return false
 	case s.credit > 0:
-		s.spend(v, &n.pacer)
+		s.spend(v, p)
 		return v.refusal != nil
 	case v.refusal == nil:
 		s.doubt, s.rested = max(s.doubt-doubtFade, 0), false
-	case n.addDoubt(v) && n.mayTry(v):
-		s.begin(v, &n.pacer)
+	case v.onTrial:
+		return true
+	case n.addDoubt(v) && (v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap):
+		s.begin(v.sent, p, v.pressed)
 	}
 	return false
 }
@@ -62,24 +63,10 @@ func (n *learner) addDoubt(v *verdict) bool {
 	return s.doubt > max(before, enoughDoubt)
 }
 
-// mayTry reports whether a trial is worth its refusals. Those that are slow use up their calls'
-// time, so only a pace that has collapsed is worth them. Under pressure the others cost little.
-func (n *learner) mayTry(v *verdict) bool {
-	s, p := &n.strays, &n.pacer
-	s.best = max(bestFade*s.best, min(p.rate, p.proven()))
-	if n.lag > time.Second && (v.pressed || n.hearsLate()) {
-		return v.pressed && p.rate < collapse*s.best
-	}
-	return v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap
-}
-
-// begin starts a trial. One that begins under pressure counts as passed.
-func (s *strays) begin(v *verdict, p *pacer) {
-	s.doubt *= keptDoubt
-	s.trial = trial{
-		credit: firstCredit, frequent: v.pressed, pace: cmp.Or(p.rate, startRate),
-		base: min(p.rate, baseHeadroom*p.proven()), began: v.sent, latest: v.sent,
-	}
+// begin starts a trial. One that doubt starts under pressure counts as passed.
+func (s *strays) begin(now time.Time, p *pacer, passed bool) {
+	s.doubt, s.credit, s.refused, s.frequent = keptDoubt*s.doubt, firstCredit, 0, passed
+	s.pace, s.base, s.began, s.latest = cmp.Or(p.rate, startRate), min(p.rate, baseHeadroom*p.proven()), now, now
 }
 
 // spend charges v to the trial. Once that is passed the pace ramps up, and if it then meets a limit it falls back.
@@ -103,8 +90,16 @@ func (s *strays) spend(v *verdict, p *pacer) {
 	s.credit, s.frequent = 0, false
 }
 
-// undecided reports whether the trial is on, and has not been passed.
-func (t *trial) undecided() bool { return t.credit > 0 && !t.frequent }
+// shutFor returns how long every attempt has been refused, or 0 if strays could explain so many.
+func (n *learner) shutFor(now time.Time) time.Duration {
+	if n.hold.tests < 2 || float64(n.hold.run) < chanceRun+doubtedRun*n.strays.doubt {
+		return 0
+	}
+	return now.Sub(n.hold.since)
+}
+
+// undecided reports whether a trial is on, and has not been passed.
+func (s *strays) undecided() bool { return s.credit > 0 && !s.frequent }
 
 // onCredit reports whether d may go at once, since a trial could afford its refusal. Until that
 // is passed, it neither risks a last attempt nor takes the room of one.

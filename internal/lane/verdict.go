@@ -40,9 +40,9 @@ type verdict struct {
 	rate    float64   // the pace then
 	size    float64   // its tokens, as a multiple of the usual
 	paced   bool      // it left as soon as that allowed
-	hasty   bool      // it left well before that, to fill room that a cap or a rest had left
 	doubled bool      // it left at half a gap, in case the one before was refused
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
+	onTrial bool      // it left in a trial that had been passed
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
 	excused bool      // it tested a cap of its lane's guide
@@ -63,9 +63,11 @@ func (n *learner) await(d *Request, v verdict) {
 	if v.level, v.tests = n.flow.level+n.heard, n.reached(v.sent); v.tests != nil {
 		v.tests.test(v.sent)
 	}
-	if !v.foreign {
-		v.hasty = v.pressed && n.pacer.soonAfter(n.pacer.last, v.sent) && n.hurries(v.sent)
-		v.rate, v.paced = n.pacer.rate, n.pacer.sent(v.sent, v.sent.Sub(d.Now))
+	if p := &n.pacer; !v.foreign {
+		if rested := v.sent.Sub(later(p.last, n.hold.until)).Seconds()*p.rate > longRest; rested && !d.Deadline.IsZero() && !n.strays.frequent {
+			n.strays.begin(v.sent, p, false) // the provider may have saved up the room that went unused
+		}
+		v.rate, v.paced, v.onTrial = p.rate, p.sent(v.sent), n.strays.frequent
 		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
 	}
 	if d.Last {
