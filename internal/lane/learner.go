@@ -82,7 +82,10 @@ func (n *learner) admitted(v *verdict, count int) {
 		return
 	}
 	n.perMinute.admit(count)
-	p.admit(v, n.hold.run > 0, n.hearsLate())
+	if n.hold.run > 0 {
+		p.streak = 0
+	}
+	p.admit(v, len(n.pending), n.hearsLate())
 	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
 	n.hold.admit()
 }

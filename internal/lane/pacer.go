@@ -22,12 +22,14 @@ const (
 	speedUp, topSpeedUp     = 0.002, 0.03
 	rampUp                  = 0.15
 	// The rate stays within this multiple of what was admitted in the last minute.
-	lead        = 3
-	shortStreak = 2 // of admissions between two refusals, which ends a ramp
-	longRun     = 5 // of refusals, which suggests that they count against the limit
-	headroom    = 1.2
+	lead                      = 3
+	shortStreak               = 2 // of admissions between two refusals, which ends a ramp
+	longRun                   = 5 // of refusals, which suggests that they count against the limit
+	headroom, doubledHeadroom = 1.2, 1.1
 	// Under pressure, so many admissions and as many seconds with no refusal start a ramp.
 	calm = 3
+	// Under pressure, a ramp takes at most so many steps before it hears of the first.
+	rampsAhead = 2
 	// Under pressure, a lane under this rate speeds up in larger steps, since it has fewer. They are at most so many times larger.
 	briskRate, mostBrisk = 5, 10
 	// timerSlack lets a fast lane make up for a timer that fires late.
@@ -64,22 +66,26 @@ func (p *pacer) sent(now time.Time) (paced bool) {
 	return p.rate > 0 && late <= p.gap()+timerSlack
 }
 
-func (p *pacer) admit(v *verdict, afterRefusal, hearsLate bool) {
-	if p.share *= 1 - shareWeight; afterRefusal {
-		p.streak = 0
-	}
-	if v.early {
+// admit takes in an admission, while so many verdicts are still awaited.
+func (p *pacer) admit(v *verdict, unheard int, hearsLate bool) {
+	if p.share *= 1 - shareWeight; v.early {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
-	share, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
-	if p.ramping || v.pressed && !v.doubled && float64(p.streak) > calm*(1+p.rate) {
-		share, most = rampUp, 2*lead
-	} else if v.pressed && !hearsLate {
-		share *= min(max(briskRate/p.rate, 1), mostBrisk)
+	step, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
+	switch {
+	case v.pressed && (p.ramping || !v.doubled && float64(p.streak) > calm*(1+p.rate)):
+		step, most = rampUp/max(float64(unheard)/rampsAhead, 1), 2*lead
+	case p.ramping:
+		step, most = rampUp, 2*lead
+	case v.pressed && !hearsLate:
+		step *= min(max(briskRate/p.rate, 1), mostBrisk)
+	}
+	if v.doubled { // or the extra attempts could be the ones that are admitted, and hide how slow the pace is
+		p.rate = max(p.rate, doubledHeadroom*p.proven())
 	}
 	if v.paced && p.rate < most*p.proven()+startRate {
-		p.rate *= 1 + share
+		p.rate *= 1 + step
 	}
 }
 
