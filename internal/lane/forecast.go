@@ -50,8 +50,8 @@ type batch struct {
 
 const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.02
 
-// So many attempts under pressure go as the headers say, and a refusal cancels half as many.
-const trustedRun, mostUnrefused = 24, 256
+// So many attempts under pressure go as the headers say, and a refusal cancels as many.
+const trustedRun, mostUnrefused = 12, 128
 
 // read takes in the headers of the reply to t. A refusal that has none gives back what t took.
 func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
@@ -60,8 +60,8 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 		if size = t.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
 			f.ignoresCap = IgnoresCap
 		}
-	} else {
-		f.unrefused = max(f.unrefused-trustedRun/2, 0)
+	} else if seen.tells() { // a refusal with no headers may be a stray
+		f.unrefused = max(f.unrefused-trustedRun, 0)
 	}
 	if seen.tells() {
 		f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
