@@ -13,10 +13,11 @@ type health struct {
 	outage  *outage
 	closure *closure
 
-	lastGood uint64       // the latest attempt that succeeded or ended a closure
-	probing  uint64       // the attempt in flight that tests a closure or an outage, or 0
-	latest   policy.Class // of the failures
-	unsure   bool         // the latest reply may have meant that a quota is spent
+	lastGood   uint64       // the latest attempt that succeeded or ended a closure
+	probing    uint64       // the attempt in flight that tests a closure or an outage, or 0
+	latest     policy.Class // of the failures
+	flakyUntil time.Time    // until then, runs of failures are likely to end by themselves
+	unsure     bool         // the latest reply may have meant that a quota is spent
 }
 
 func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
@@ -83,8 +84,11 @@ func (h *health) sent(d *Request, t *Ticket) {
 }
 
 func (h *health) succeeded(t *Ticket) {
-	if h.lastGood, h.unsure = max(h.lastGood, t.number), false; h.outage != nil && t.number > h.outage.first {
-		h.outage = nil
+	h.lastGood, h.unsure = max(h.lastGood, t.number), false
+	if o := h.outage; o != nil && t.number > o.first {
+		if h.outage = nil; o.failures >= outageFailures && t.Sent.Sub(o.began) < falseAlarm*h.lane.config.outageBackoff {
+			h.flakyUntil = h.lane.now.Add(memory)
+		}
 	}
 	h.reopen(t)
 }

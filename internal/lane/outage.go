@@ -9,7 +9,7 @@ import (
 const (
 	// outageFailures is how many failures in a row, of at least two requests, make an outage.
 	outageFailures = 5
-	// sameFailures is how many of one request do, when many calls send it.
+	// sameFailures is how many do if all are of one request, or after a false alarm.
 	sameFailures = 16
 	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until
 	// then the fault may lie with the requests that have been probing.
@@ -17,6 +17,8 @@ const (
 	// These are in units of the table's backoff for an outage.
 	longestProbeGap = 20
 	shortOutage     = 50
+	// A run that ends so soon was a false alarm, such as a busy server gives.
+	falseAlarm = 8
 )
 
 // An outage is a run of failures, and the probing that follows if it is long enough.
@@ -53,10 +55,10 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	o, c := h.outage, h.lane.config
 	o.failures++
 	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
-	o.varied = o.varied || r.Request != o.request || o.failures >= sameFailures
+	o.varied = o.varied || r.Request != o.request
 	// Attempts that are still unanswered may be succeeding, so most must have failed.
 	switch enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.lane.sent-o.first; {
-	case !o.probing && (!o.varied || !enough):
+	case !o.probing && (!enough || o.failures < sameFailures && (!o.varied || now.Before(h.flakyUntil))):
 		return
 	case !o.lasting && now.Sub(o.began) >= c.maxWait:
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
