@@ -89,7 +89,10 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 	}
 }
 
-func (f *forecast) sent(size load, now time.Time) {
+func (f *forecast) sent(size load, pressed bool, now time.Time) {
+	if pressed {
+		f.unrefused = min(f.unrefused+1, mostUnrefused)
+	}
 	if now.Sub(f.batches[len(f.batches)-1].at) > batchSpan {
 		f.batches = append(f.batches, batch{at: now})
 	}

@@ -78,8 +78,8 @@ func (l *lane) grant(d *Request, t *Ticket) {
 		input: int32(d.Input), cap: int32(d.Cap), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.inFlight++
-	if l.rates.take(t, l.now); l.rates.forecast != nil && l.pressed(d) {
-		l.rates.forecast.unrefused = min(l.rates.forecast.unrefused+1, mostUnrefused)
+	if l.rates.take(t, l.now); l.rates.forecast != nil {
+		l.rates.forecast.sent(t.load(), l.pressed(d), l.now)
 	}
 	l.link.askAgain(placePoll)
 	l.health.sent(d, t)

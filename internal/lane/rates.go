@@ -60,14 +60,12 @@ func (r *rates) delay(d *Request, now time.Time) time.Duration {
 	return wait
 }
 
-// take charges t to every limit.
+// take charges t to the set limits.
 func (r *rates) take(t *Ticket, now time.Time) {
 	if r.unheard.add(t.load(), 1); r.minute.limit > 0 {
 		t.charged = int64(r.cost(inTokens, t.load()))
 	}
-	if r.charge(1, t.charged, now, now); r.forecast != nil {
-		r.forecast.sent(t.load(), now)
-	}
+	r.charge(1, t.charged, now, now)
 }
 
 // charge takes from the set limits, or with negative numbers refunds an attempt that was sent earlier.
