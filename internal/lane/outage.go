@@ -56,9 +56,8 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	o.failures++
 	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
 	o.varied = o.varied || r.Request != o.request
-	// Attempts that are still unanswered may be succeeding, so most must have failed.
-	switch enough := o.failures >= outageFailures && 2*uint64(o.failures) > h.lane.sent-o.first; {
-	case !o.probing && (!enough || o.failures < sameFailures && (!o.varied || now.Before(h.flakyUntil))):
+	switch {
+	case !o.probing && !h.convinced(now):
 		return
 	case !o.lasting && now.Sub(o.began) >= c.maxWait:
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
@@ -68,6 +67,15 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 		o.newCalls++
 	}
 	o.probing, o.nextProbe = true, later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), memory)))
+}
+
+// convinced reports whether the run of failures is an outage. Attempts that are still unanswered may be succeeding, so
+// most must have failed. Under pressure a second false alarm would cost calls, so those must also have had time to answer.
+func (h *health) convinced(now time.Time) bool {
+	o, l, flaky := h.outage, h.lane, now.Before(h.flakyUntil)
+	enough := o.failures >= sameFailures || o.failures >= outageFailures && o.varied && !flaky
+	early := flaky && l.underPressure() && now.Sub(o.began) <= l.backlog.replies+l.config.outageBackoff
+	return enough && !early && 2*uint64(o.failures) > l.sent-o.first
 }
 
 // probe schedules the probe after one that leaves now. It does not wait for that one's answer.
