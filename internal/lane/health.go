@@ -86,7 +86,8 @@ func (h *health) sent(d *Request, t *Ticket) {
 func (h *health) succeeded(t *Ticket) {
 	h.lastGood, h.unsure = max(h.lastGood, t.number), false
 	if o := h.outage; o != nil && t.number > o.first {
-		if h.outage = nil; o.failures >= outageFailures && t.Sent.Sub(o.began) < falseAlarm*h.lane.config.outageBackoff {
+		h.outage = nil
+		if o.failures >= outageFailures && t.Sent.Sub(o.began) < falseAlarm*h.lane.config.outageBackoff {
 			h.flakyUntil = h.lane.now.Add(memory)
 		}
 	}
@@ -107,8 +108,9 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	switch h.latest = f.Class; {
 	case f.Narrow:
 	case f.Class == policy.Throttled:
-		h.reopen(t)                                             // a provider with no quota left would have said so
-		if l.throttled(t, f).shutFor(now) >= l.config.maxWait { // so the lane is down
+		h.reopen(t) // a provider with no quota left would have said so
+		// A lane that has met nothing but throttles for MaxWait is down.
+		if l.throttled(t, f).shutFor(now) >= l.config.maxWait {
 			h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
 		}
 	case f.Class == policy.Unavailable:

@@ -28,7 +28,7 @@ const (
 	headroom, doubledHeadroom = 1.2, 1.1
 	// Under pressure, so many admissions and as many seconds with no refusal start a ramp.
 	calm = 3
-	// Under pressure, a ramp takes at most so many steps before it hears of the first.
+	// Under pressure, the verdicts that are awaited together raise a ramp by at most so many steps.
 	rampsAhead = 2
 	// Under pressure, a lane under this rate speeds up in larger steps, since it has fewer. They are at most so many times larger.
 	briskRate, mostBrisk = 5, 10
@@ -66,7 +66,7 @@ func (p *pacer) sent(now time.Time) (paced bool) {
 	return p.rate > 0 && late <= p.gap()+timerSlack
 }
 
-// admit takes in an admission, while so many verdicts are still awaited.
+// admit takes in an admission, while so many verdicts are still awaited. Under pressure it looks for room more boldly.
 func (p *pacer) admit(v *verdict, unheard int, hearsLate bool) {
 	if p.share *= 1 - shareWeight; v.early {
 		return
