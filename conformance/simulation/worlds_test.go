@@ -101,18 +101,23 @@ func TestMisleadingWorlds(t *testing.T) {
 	}
 }
 
+// escapeTraps checks that each seed's world, after a change, gets at least a share of the answers of plain retries.
+func escapeTraps(t *testing.T, change func(world) world, least float64, traps map[uint64]string) {
+	for seed, trap := range traps {
+		if got := change(randomWorld(seed)).meanRatio(t); got < least {
+			t.Errorf("%s: got %.2f times the answers of plain retries in world %d", trap, got, seed)
+		}
+	}
+}
+
 func TestMisleadingWideWorlds(t *testing.T) {
-	for seed, trap := range map[uint64]string{
+	escapeTraps(t, world.widened, 0.9, map[uint64]string{
 		1000592: "a call that has waited a third of its time has too little left",
 		1010107: "calls that are too old to be answered keep fresh ones out",
 		1020453: "one slow model takes a third of the turns at a cap of one",
 		1041052: "each short burst tries the room that a rest may have saved, and is refused",
 		3001096: "a rate looks like a cap of two, and refuses every test of it that comes early",
-	} {
-		if got := randomWorld(seed).widened().meanRatio(t); got < 0.9 {
-			t.Errorf("%s: got %.2f times the answers of plain retries in world %d", trap, got, seed)
-		}
-	}
+	})
 }
 
 // plainWorld has a limit of 300 a minute, which its calls exceed by a fifth.
