@@ -64,7 +64,7 @@ func (n *learner) await(d *Request, v verdict) {
 		v.tests.test(v.sent)
 	}
 	if p := &n.pacer; !v.foreign {
-		if rested := v.sent.Sub(later(p.last, n.hold.until)).Seconds()*p.rate > longRest; rested && !d.Deadline.IsZero() && !n.strays.frequent {
+		if rested := d.Now.Sub(later(p.last, n.hold.until)).Seconds()*p.rate > longRest; rested && !d.Deadline.IsZero() && !n.strays.frequent {
 			n.strays.begin(v.sent, p, false) // the provider may have saved up the room that went unused
 		}
 		v.rate, v.paced, v.onTrial = p.rate, p.sent(v.sent), n.strays.frequent
