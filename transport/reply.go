@@ -15,8 +15,8 @@ import (
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/deliver"
 	"github.com/retrywise-go/retrywise/internal/jsonscan"
-	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/internal/loop"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/internal/redact"
 	"github.com/retrywise-go/retrywise/internal/wire"
 	"github.com/retrywise-go/retrywise/policy"
@@ -85,7 +85,7 @@ func (x *modelExchange) receive(resp *http.Response, r *loop.Result) {
 }
 
 // Limits tells the lane what the response has said of the provider's limits.
-func (x *modelExchange) Limits() (seen lane.Observed) {
+func (x *modelExchange) Limits() (seen ratelimit.Observed) {
 	if x.header != nil {
 		seen = wire.ReadLimits(x.target.Host, x.header, time.Now)
 		seen.Counting |= wire.ModelCounting(x.target.Key.Model)

@@ -32,9 +32,7 @@ func (l *lane) capped() bool { return l.learner != nil && l.guide().reached(l.no
 
 // learnedDelay returns how long d must wait for the provider's limits, if it is next.
 func (l *lane) learnedDelay(d *Request) (wait time.Duration) {
-	if f := l.rates.forecast; f != nil {
-		wait = f.delay(d, l.pressed(d), min(l.config.maxWait, d.left(l.now)), l.now)
-	}
+	wait = l.rates.ForecastDelay(l.demand(d), min(l.config.maxWait, d.left(l.now)), l.now)
 	n, joint := l.guide(), l.account.learner
 	if n != nil && (d.Attempt > 1 || !l.backlog.late(d)) { // a lone new call is tried while there is time for its reply
 		if wait = max(wait, l.aside(d)); d.Last && !l.shares() { // the lane may have a limit of its own after all

@@ -6,17 +6,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // A backlog judges which waiting calls can still be answered in time.
 type backlog struct {
 	lane          *lane
-	replies       time.Duration // how long the slowest take
-	quickest      time.Duration // and how long the quickest that were whole
-	reply, spread average       // of the replies' seconds, and of how far those are from their mean
-	service       average       // of the seconds between departures from the queue
-	size          average       // of the newcomers, in tokens
+	replies       time.Duration     // how long the slowest take
+	quickest      time.Duration     // and how long the quickest that were whole
+	reply, spread ratelimit.Average // of the replies' seconds, and of how far those are from their mean
+	service       ratelimit.Average // of the seconds between departures from the queue
+	size          ratelimit.Average // of the newcomers, in tokens
 }
 
 const (
@@ -28,7 +29,7 @@ const (
 	// doubt is the factor by which the estimate of a call's turn may be wrong.
 	doubt = 2.0
 	// departures is how many that estimate follows: enough to span the slow end of a window.
-	departures, replySpan = 128, 128
+	departures, replySpan, sizeSpan = 128, 128, 16
 )
 
 // underPressure reports whether calls are running out of time. Care for one call would then cost another.
@@ -56,13 +57,13 @@ func (b *backlog) replied(took time.Duration, whole bool) {
 		b.quickest = -peak(-cmp.Or(b.quickest, took), -took, replySpan)
 	}
 	b.replies = peak(b.replies, took, replySpan)
-	b.reply.add(replySpan, took.Seconds())
-	b.spread.add(replySpan, math.Abs(took.Seconds()-b.reply.mean))
+	b.reply.Add(replySpan, took.Seconds())
+	b.spread.Add(replySpan, math.Abs(took.Seconds()-b.reply.Mean))
 }
 
 // slow returns the time within which most replies end. Unlike the slowest, it is not moved much by a rare one.
 func (b *backlog) slow() time.Duration {
-	return min(b.replies, seconds(b.reply.mean+slowSpreads*b.spread.mean))
+	return min(b.replies, ratelimit.Seconds(b.reply.Mean+slowSpreads*b.spread.Mean))
 }
 
 // stale returns the waiter whose place d could make better use of, or nil: the head, once a reply may be too slow for it.
@@ -81,7 +82,7 @@ func (b *backlog) late(d *Request) bool {
 
 // relativeSize returns d's tokens as a multiple of the usual.
 func (b *backlog) relativeSize(d *Request) float64 {
-	return float64(d.Input+d.Cap+1) / (b.size.mean + 1)
+	return float64(d.Input+d.Cap+1) / (b.size.Mean + 1)
 }
 
 // turn estimates when a newcomer would leave. The certain time counts only the hold and the set
@@ -89,8 +90,8 @@ func (b *backlog) relativeSize(d *Request) float64 {
 func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 	l, ahead := b.lane, b.lane.queue.ahead(d)
 	open := later(l.now, l.health.pause(l.now).until)
-	certain = later(open, l.now.Add(l.rates.requestDelay(float64(ahead+1), l.now)))
-	return later(certain, open.Add(seconds(float64(ahead)*b.service.mean))), certain
+	certain = later(open, l.now.Add(l.rates.Turn(ahead+1, l.now)))
+	return later(certain, open.Add(ratelimit.Seconds(float64(ahead)*b.service.Mean))), certain
 }
 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
@@ -100,13 +101,13 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
 	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
-	} else if b.service.samples < averaged {
+	} else if b.service.Samples < sizeSpan {
 		trust = 0
 	}
 	likely, certain := b.turn(d)
-	at := later(certain, l.now.Add(seconds(trust*float64(ahead)*b.service.mean)))
+	at := later(certain, l.now.Add(ratelimit.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
-	switch most, timed := l.rates.limits.MaxQueue, !d.Deadline.IsZero(); {
+	switch most, timed := l.rates.Limits.MaxQueue, !d.Deadline.IsZero(); {
 	case timed && certain.After(d.Deadline):
 		stop = b.shed(likely)
 	case timed && ahead > 1 && at.After(b.sendBy(d)):

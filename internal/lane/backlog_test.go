@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -88,7 +89,7 @@ func TestLoneRefusalIsForgotten(t *testing.T) {
 					Class: class, Status: 429, ReadyAt: time.Now().Add(3 * time.Hour),
 					Limit: policy.Limit{Unit: policy.Requests, Amount: 3, Window: time.Minute},
 				},
-				Limits: lane.Observed{Requests: lane.Meter{Limit: 3, Reset: time.Minute}},
+				Limits: ratelimit.Observed{Requests: ratelimit.Meter{Limit: 3, Reset: time.Minute}},
 			})
 			ticket.Done(budget.Usage{}, false)
 			time.Sleep(7 * time.Minute)

@@ -11,11 +11,12 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
 // pass takes one attempt through a lane. The clock is the caller's, as it is under a transport.
-func pass(tb testing.TB, lanes *lane.Lanes, key pace.Key, now time.Time, seen *lane.Observed) {
+func pass(tb testing.TB, lanes *lane.Lanes, key pace.Key, now time.Time, seen *ratelimit.Observed) {
 	ticket, err := lanes.Admit(context.Background(), lane.Request{Key: key, Now: now, Input: 100, Cap: 100, Attempt: 1})
 	if err != nil {
 		tb.Fatal(err)
@@ -29,13 +30,13 @@ const plenty = 1 << 30
 var uncontended = []struct {
 	name   string
 	limits pace.Limits
-	seen   lane.Observed
+	seen   ratelimit.Observed
 }{
 	{name: "no limit"},
 	{name: "set requests", limits: pace.Limits{RequestsPerMinute: plenty}},
 	{name: "set requests and tokens", limits: pace.Limits{RequestsPerMinute: plenty, TokensPerMinute: plenty}},
-	{name: "headers", seen: lane.Observed{
-		Requests: lane.Meter{Limit: plenty, Remaining: plenty - 1}, Tokens: lane.Meter{Limit: plenty, Remaining: plenty - 200},
+	{name: "headers", seen: ratelimit.Observed{
+		Requests: ratelimit.Meter{Limit: plenty, Remaining: plenty - 1}, Tokens: ratelimit.Meter{Limit: plenty, Remaining: plenty - 200},
 	}},
 }
 
@@ -64,7 +65,7 @@ func BenchmarkAttempt(b *testing.B) {
 func BenchmarkLanes(b *testing.B) {
 	for _, n := range []int{1_000, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
-			lanes, now, seen := limited(pace.Limits{RequestsPerMinute: plenty}), time.Now(), &lane.Observed{}
+			lanes, now, seen := limited(pace.Limits{RequestsPerMinute: plenty}), time.Now(), &ratelimit.Observed{}
 			key := testKey
 			for i := range n {
 				key.Account = pace.Account(i)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -121,19 +122,19 @@ func TestRequestLargerThanTheLimitIsSent(t *testing.T) {
 
 func TestTokensAreCountedAsTheProviderDoes(t *testing.T) {
 	used := budget.Usage{Input: 3000, CacheRead: 2400, Output: 600}
-	for counting, want := range map[lane.Counting]int64{
-		0:                                     3600,
-		lane.KeepsEstimate:                    9000,
-		lane.KeepsEstimate | lane.LargerOfCap: 6000,
-		lane.IgnoresCacheReads | 5*lane.OutputWeight: 3600,
-		5 * lane.OutputWeight:                        6000,
-		lane.IgnoresOutput:                           3000,
-		lane.IgnoresCap | lane.IgnoresCacheReads:     1200,
+	for counting, want := range map[ratelimit.Counting]int64{
+		0:                       3600,
+		ratelimit.KeepsEstimate: 9000,
+		ratelimit.KeepsEstimate | ratelimit.LargerOfCap:        6000,
+		ratelimit.IgnoresCacheReads | 5*ratelimit.OutputWeight: 3600,
+		5 * ratelimit.OutputWeight:                             6000,
+		ratelimit.IgnoresOutput:                                3000,
+		ratelimit.IgnoresCap | ratelimit.IgnoresCacheReads:     1200,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			lanes := limited(pace.Limits{TokensPerMinute: 6000})
 			ticket, _ := admit(t, lanes, lane.Request{Input: 3000, Cap: 6000})
-			ticket.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Counting: counting}})
+			ticket.Report(&lane.Result{Now: time.Now(), Limits: ratelimit.Observed{Counting: counting}})
 			ticket.Done(used, true)
 			// The bucket holds 750, and regains 100 a second.
 			_, waited := admit(t, lanes, lane.Request{})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -31,7 +32,7 @@ func TestHeadersOfASpentQuotaDoNotOutlastIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
 		ticket, _ := admitNow(t.Context(), lanes, lane.Request{Key: testKey})
-		ticket.Report(&lane.Result{Now: time.Now(), Failure: noCredit, Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Reset: 9 * time.Hour}}})
+		ticket.Report(&lane.Result{Now: time.Now(), Failure: noCredit, Limits: ratelimit.Observed{Requests: ratelimit.Meter{Limit: 50, Reset: 9 * time.Hour}}})
 		ticket.Done(job{}.usage(), true)
 		time.Sleep(time.Minute)
 		attempt(t, lanes, lane.Request{}, policy.Failure{})

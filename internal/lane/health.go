@@ -116,7 +116,7 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	case f.Class == policy.Unavailable:
 		h.unavailable(t, r, now)
 	case f.Class == policy.Quota, f.Class == policy.Billing:
-		l.rates.forecast = nil // the closure has the last word, and no header may come to correct a forecast
+		l.rates.Forget(0, now) // the closure has the last word, and no header may come to correct a forecast
 		h.close(t, &f, now)
 	}
 	p := h.pause(now)

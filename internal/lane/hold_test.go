@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -185,11 +186,11 @@ func TestNamedLimitThatIsRaisedIsOutgrown(t *testing.T) {
 
 // The headers allow one call every two seconds, and round down what is left.
 func TestForecastAfterARefusal(t *testing.T) {
-	meter := func(reset time.Duration) lane.Observed {
-		return lane.Observed{Requests: lane.Meter{Limit: 30, Reset: reset}}
+	meter := func(reset time.Duration) ratelimit.Observed {
+		return ratelimit.Observed{Requests: ratelimit.Meter{Limit: 30, Reset: reset}}
 	}
 	for name, c := range map[string]struct {
-		seen lane.Observed
+		seen ratelimit.Observed
 		want time.Duration
 	}{
 		"with no headers":   {want: 2 * time.Second},
@@ -217,7 +218,7 @@ func TestForecastOfAnEmptyDayStopsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := limited(pace.Limits{})
 		ticket, _ := admit(t, lanes, lane.Request{})
-		ticket.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Requests: lane.Meter{Limit: 50, Window: 24 * time.Hour}}})
+		ticket.Report(&lane.Result{Now: time.Now(), Limits: ratelimit.Observed{Requests: ratelimit.Meter{Limit: 50, Window: 24 * time.Hour}}})
 		ticket.Done(budget.Usage{}, true)
 		if _, waited := admit(t, lanes, lane.Request{}); waited != 0 {
 			t.Errorf("waited %v, rather than let the provider say", waited)

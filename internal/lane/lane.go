@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -25,7 +26,7 @@ type lane struct {
 	flow
 	evidence float64 // that it has a limit of its own
 
-	rates   rates
+	rates   ratelimit.Tracker
 	health  health
 	retries float64 // that calls have earned under RetryRatio, less those made
 	backlog backlog
@@ -47,9 +48,7 @@ const (
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
 	l.now = later(l.now, now)
-	if f := l.rates.forecast; f != nil && l.now.Sub(f.readAt) > memory {
-		l.rates.forecast = nil
-	}
+	l.rates.Forget(memory, l.now)
 	if a := l.account; a.learner != nil || l.learner != nil {
 		l.learner = l.learner.advance(l.now, l.queue.len() > 0)
 		a.learner = a.learner.advance(l.now, len(a.waiting) > 0)
@@ -62,10 +61,14 @@ func (l *lane) advance(now time.Time) time.Time {
 
 // delay returns how long d must wait, if it is next.
 func (l *lane) delay(d *Request) time.Duration {
-	if most := l.rates.limits.InFlight; most > 0 && l.inFlight >= most && !d.Nested {
+	if most := l.rates.Limits.InFlight; most > 0 && l.inFlight >= most && !d.Nested {
 		return forever
 	}
-	return max(l.rates.delay(d, l.now), l.learnedDelay(d), l.health.delay(d, l.now), l.link.delay(d))
+	return max(l.rates.Delay(l.demand(d), l.now), l.learnedDelay(d), l.health.delay(d, l.now), l.link.delay(d))
+}
+
+func (l *lane) demand(d *Request) ratelimit.Demand {
+	return ratelimit.Demand{Input: d.Input, Cap: d.Cap, Pressed: l.pressed(d), Nested: d.Nested}
 }
 
 // grant charges d to every part of the lane, and fills in its ticket.
@@ -74,13 +77,10 @@ func (l *lane) grant(d *Request, t *Ticket) {
 		l.await(d)
 	}
 	*t = Ticket{
-		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now), Sent: l.now,
-		input: int32(d.Input), cap: int32(d.Cap), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
+		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now),
+		Charge: l.rates.Take(l.demand(d), l.now), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.inFlight++
-	if l.rates.take(t, l.now); l.rates.forecast != nil {
-		l.rates.forecast.sent(t.load(), l.pressed(d), l.now)
-	}
 	l.link.askAgain(placePoll)
 	l.health.sent(d, t)
 }
@@ -96,7 +96,7 @@ func (l *lane) dispatch() {
 		wait := l.delay(&w.Request)
 		if wait == 0 {
 			if l.learner == nil || l.guide().hold.tests == 0 { // a hold says nothing of how quickly the queue will then move
-				l.backlog.service.add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
+				l.backlog.service.Add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
 			}
 			if !w.Deadline.IsZero() && l.now.Sub(w.Now) > l.backlog.sendBy(&w.Request).Sub(l.now) {
 				l.account.pressedUntil = l.now.Add(pressureMemory) // it has used half of the time that it may wait
@@ -207,10 +207,4 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-// seconds converts to a Duration, rounding up so that a wait is never short, and to at most a year.
-func seconds(s float64) time.Duration {
-	const year = 365 * 24 * 60 * 60
-	return time.Duration(math.Ceil(max(min(s, year), -year) * float64(time.Second)))
-}
-
-func scale(d time.Duration, by float64) time.Duration { return seconds(d.Seconds() * by) }
+func scale(d time.Duration, by float64) time.Duration { return ratelimit.Seconds(d.Seconds() * by) }

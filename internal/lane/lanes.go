@@ -95,7 +95,7 @@ func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 		ls.accounts[l.key] = l.account
 		l.key.Model, l.mu, l.health.lane, l.backlog.lane = strings.Clone(key.Model), &l.account.mu, l, l
 		l.account.members++
-		l.rates.set(ls.config.Limits, now)
+		l.rates.Set(ls.config.Limits, now)
 		ls.byKey[l.key], ls.all = l, append(ls.all, l)
 	}
 	l.used = known
@@ -130,8 +130,8 @@ func (l *lane) review() {
 	}
 	l.mu.Unlock()
 	limits := l.config.LimitsFor(l.key)
-	if l.mu.Lock(); limits != l.rates.limits {
-		l.rates.set(limits, l.advance(time.Now()))
+	if l.mu.Lock(); limits != l.rates.Limits {
+		l.rates.Set(limits, l.advance(time.Now()))
 		l.turnAway()
 		l.dispatch()
 	}

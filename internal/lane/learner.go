@@ -3,6 +3,8 @@ package lane
 import (
 	"slices"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 )
 
 // A learner is what throttles have taught: a pace, caps on the attempts in flight and in a minute,
@@ -110,7 +112,7 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	} else if rest < most && (n.hold.tests < 2 || v.refusal.ReadyAt.IsZero()) { // a longer rest, or a hint that keeps moving, has another cause
 		n.tooSoon = max(n.tooSoon, rest)
 	}
-	n.pacer.refuse(v, &n.hold, n.trail.share.mean)
+	n.pacer.refuse(v, &n.hold, n.trail.share.Mean)
 }
 
 // freed notes that an attempt has ended, so that one which is still on its way may take its place. It allows a nil n.
@@ -198,7 +200,7 @@ func (n *learner) delay(d *Request, held, pressed bool, now time.Time) time.Dura
 		wait = max(wait, min(room, n.untilTest(&n.perMinute, d, now)))
 	}
 	if !d.NestedInAccount && n.inFlight.full(n.flow.level) {
-		test, usual := n.untilTest(&n.inFlight, d, now), seconds(n.trail.gap.mean)
+		test, usual := n.untilTest(&n.inFlight, d, now), ratelimit.Seconds(n.trail.gap.Mean)
 		if pressed && len(n.pending) > 0 && test != forever { // the place may be free, and the refusal slow
 			test = min(test, scale(usual, beforeStandIn)-idle)
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -122,11 +123,11 @@ func (k *link) save(ctx context.Context, s pace.Store) {
 // the lane takes up that closure instead. The record outlives its next probe and its ReadyAt by a day.
 func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok bool) {
 	mine := k.lane.health.closure
-	c, before, record, keep := mine, k.record, k.record, day
+	c, before, record, keep := mine, k.record, k.record, ratelimit.Day
 	var text []byte
 	if c != nil {
 		text, _ = json.Marshal(c) // one whose time is past the year 9999 is not kept
-		keep += seconds(max(later(c.NextProbe, c.ReadyAt).Sub(k.lane.now).Seconds(), 0))
+		keep += ratelimit.Seconds(max(later(c.NextProbe, c.ReadyAt).Sub(k.lane.now).Seconds(), 0))
 	}
 	k.saving = true
 	ok = k.ask(ctx, func(ctx context.Context) error {

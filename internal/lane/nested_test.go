@@ -7,6 +7,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -109,7 +110,7 @@ func TestNestedCallDoesNotAwaitItsEnclosingReply(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lanes := lane.New(lane.Config{})
 		first, _ := admit(t, lanes, lane.Request{})
-		first.Report(&lane.Result{Now: time.Now(), Limits: lane.Observed{Requests: lane.Meter{Limit: 10, Window: 24 * time.Hour}}})
+		first.Report(&lane.Result{Now: time.Now(), Limits: ratelimit.Observed{Requests: ratelimit.Meter{Limit: 10, Window: 24 * time.Hour}}})
 		first.Done(budget.Usage{}, true)
 		admit(t, lanes, lane.Request{})
 		enqueue(t, lanes, 2, lane.Request{})

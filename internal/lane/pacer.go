@@ -1,6 +1,10 @@
 package lane
 
-import "time"
+import (
+	"time"
+
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
+)
 
 // A pacer finds the rate that a provider admits. Each refusal slows it a little, and each admission
 // speeds it up by more than the one before, so it settles just above the limit. Strays that are
@@ -55,7 +59,7 @@ func (p *pacer) proven() (rate float64) {
 }
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
-func (p *pacer) gap() time.Duration { return timeToGain(1, p.rate) }
+func (p *pacer) gap() time.Duration { return ratelimit.TimeToGain(1, p.rate) }
 
 func (p *pacer) soonAfter(before, t time.Time) bool { return t.Sub(before) < p.gap()*3/4 }
 

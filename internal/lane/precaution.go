@@ -3,6 +3,8 @@ package lane
 import (
 	"cmp"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 )
 
 const (
@@ -63,7 +65,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 // restBeforeLast returns how much longer the lane must idle until n's limit surely has room for d.
 func (l *lane) restBeforeLast(n *learner, d *Request) (wait time.Duration) {
 	p := &n.pacer
-	gap := max(p.gap(), min(timeToGain(1, p.proven()), lead*p.gap()))
+	gap := max(p.gap(), min(ratelimit.TimeToGain(1, p.proven()), lead*p.gap()))
 	if n == l.guide() || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's own slow one
 		wait = d.affordable(n.untilRoom(n.hold.window, hintError, l.now), l.now)
 		if n.trail.ready.IsZero() || n.awaits() { // otherwise the latest hint says how long to rest

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
-	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -15,7 +15,7 @@ import (
 type limiter interface {
 	wait(n float64, now time.Time) time.Duration
 	take(n float64, now time.Time)
-	meter(now time.Time) lane.Meter
+	meter(now time.Time) ratelimit.Meter
 }
 
 type leakyBucket struct {
@@ -45,9 +45,9 @@ func (b *leakyBucket) take(n float64, now time.Time) {
 	b.used = min(max(b.used+n, 0), 2*b.size)
 }
 
-func (b *leakyBucket) meter(now time.Time) lane.Meter {
+func (b *leakyBucket) meter(now time.Time) ratelimit.Meter {
 	b.drain(now)
-	return lane.Meter{Limit: int64(b.perMinute), Remaining: int64(max(b.size-b.used, 0) + 1e-6), Reset: b.timeFor(b.used)}
+	return ratelimit.Meter{Limit: int64(b.perMinute), Remaining: int64(max(b.size-b.used, 0) + 1e-6), Reset: b.timeFor(b.used)}
 }
 
 // A minuteWindow counts requests in the last 60 seconds, or if fixed in each minute of the clock.
@@ -74,8 +74,8 @@ func (w *minuteWindow) take(_ float64, now time.Time) {
 	w.expires = append(w.expires, now.Add(time.Minute))
 }
 
-func (w *minuteWindow) meter(now time.Time) lane.Meter {
-	m := lane.Meter{Limit: int64(w.limit), Remaining: int64(max(w.limit-len(w.expires), 0))}
+func (w *minuteWindow) meter(now time.Time) ratelimit.Meter {
+	m := ratelimit.Meter{Limit: int64(w.limit), Remaining: int64(max(w.limit-len(w.expires), 0))}
 	if n := len(w.expires); n > 0 {
 		m.Reset = w.expires[n-1].Sub(now)
 	}
@@ -138,7 +138,7 @@ type provider struct {
 	rejected int
 }
 
-func (p *provider) send(j job) (policy.Failure, lane.Observed) {
+func (p *provider) send(j job) (policy.Failure, ratelimit.Observed) {
 	time.Sleep(p.journey * time.Duration(j.input%8) / 7)
 	f, seen, latency := p.arrive(j, time.Now())
 	time.Sleep(latency)
@@ -150,7 +150,7 @@ func (p *provider) send(j job) (policy.Failure, lane.Observed) {
 	return f, seen
 }
 
-func (p *provider) arrive(j job, now time.Time) (f policy.Failure, seen lane.Observed, latency time.Duration) {
+func (p *provider) arrive(j job, now time.Time) (f policy.Failure, seen ratelimit.Observed, latency time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.random == nil {
@@ -217,7 +217,7 @@ func (p *provider) wait(tokens float64, now time.Time) (wait time.Duration) {
 	return wait
 }
 
-func (p *provider) observe(now time.Time, latency time.Duration) (seen lane.Observed) {
+func (p *provider) observe(now time.Time, latency time.Duration) (seen ratelimit.Observed) {
 	if p.headers == noHeaders {
 		return seen
 	}
@@ -225,12 +225,12 @@ func (p *provider) observe(now time.Time, latency time.Duration) (seen lane.Obse
 		seen.Requests = p.requests.meter(now)
 	}
 	if p.tokens != nil {
-		seen.Tokens, seen.Counting = p.tokens.meter(now), lane.KeepsEstimate
+		seen.Tokens, seen.Counting = p.tokens.meter(now), ratelimit.KeepsEstimate
 	}
 	if p.headers == anthropicHeaders {
-		seen.Counting = lane.IgnoresCap | lane.IgnoresCacheReads
+		seen.Counting = ratelimit.IgnoresCap | ratelimit.IgnoresCacheReads
 		seen.Tokens.Remaining = (seen.Tokens.Remaining + 500) / 1000 * 1000
-		for _, m := range []*lane.Meter{&seen.Requests, &seen.Tokens} {
+		for _, m := range []*ratelimit.Meter{&seen.Requests, &seen.Tokens} {
 			m.Window, m.Reset = time.Minute, max(roundUp(m.Reset)-latency, 0)
 		}
 	}

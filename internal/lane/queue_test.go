@@ -13,6 +13,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/budget"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -147,9 +148,9 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 			for worker := range uint64(12) {
 				random := rand.New(rand.NewPCG(seed, worker))
 				upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
-				meter := func() lane.Meter {
+				meter := func() ratelimit.Meter {
 					limit := random.Int64N(3) * 5000
-					return lane.Meter{Limit: limit, Remaining: random.Int64N(limit+100) - 50, Reset: upTo(2 * time.Minute)}
+					return ratelimit.Meter{Limit: limit, Remaining: random.Int64N(limit+100) - 50, Reset: upTo(2 * time.Minute)}
 				}
 				wg.Go(func() {
 					for range 40 {
@@ -173,7 +174,7 @@ func TestRandomUseLeavesTheLaneSound(t *testing.T) {
 							f.ReadyAt = time.Now().Add(upTo(5*time.Second) - time.Second)
 						}
 						if random.IntN(10) > 0 {
-							ticket.Report(&lane.Result{Now: time.Now(), Failure: f, Request: worker, Limits: lane.Observed{Requests: meter(), Tokens: meter()}})
+							ticket.Report(&lane.Result{Now: time.Now(), Failure: f, Request: worker, Limits: ratelimit.Observed{Requests: meter(), Tokens: meter()}})
 						}
 						ticket.Done(budget.Usage{Input: random.Int64N(3000), Output: random.Int64N(3000)}, random.IntN(3) > 0)
 					}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/fair"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -64,14 +65,14 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	if err := ctx.Err(); err != nil {
 		return t, err
 	}
-	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), bounded(r.Input), bounded(r.Cap)
+	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), ratelimit.Bounded(r.Input), ratelimit.Bounded(r.Cap)
 	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
 	for again := false; ; r.Now = time.Now() {
 		l := ls.lock(&r.Key, r.Now)
 		if r.Store != nil {
 			l.refresh(ctx, r.Store)
 		}
-		l.backlog.size.add(averaged, float64(r.Input+r.Cap))
+		l.backlog.size.Add(sizeSpan, float64(r.Input+r.Cap))
 		stop := l.refusal(&r)
 		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
 		if !free && r.Patient != nil {

@@ -2,11 +2,11 @@ package lane
 
 import (
 	"context"
-	"encoding/json"
 	"math"
 	"strconv"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -52,7 +52,7 @@ func (k *link) claimProbe(ctx context.Context, t *Ticket) bool {
 // drawShared reports whether the limits and holds that are shared between machines let t go.
 func (k *link) drawShared(ctx context.Context, t *Ticket) bool {
 	l := k.lane
-	delay, ok := k.draw(ctx, t.store, l.rates.drawFor(1, t.charged, false))
+	delay, ok := k.draw(ctx, t.store, l.rates.Draw(1, t.Tokens, false))
 	if !ok || delay == (pace.Delay{}) {
 		t.drawn = ok
 		return true
@@ -75,26 +75,10 @@ func (k *link) draw(ctx context.Context, s pace.Store, d pace.Draw) (delay pace.
 	return delay, ok
 }
 
-// drawFor returns the Draw for so many requests and tokens. Shared tokens have a bucket but no
-// window, so its burst and a minute of its rate together stay within the limit.
-func (r *rates) drawFor(requests, tokens int64, force bool) pace.Draw {
-	charge := func(n int64, perSecond, burst float64) pace.Charge {
-		if perSecond <= 0 {
-			return pace.Charge{}
-		}
-		return pace.Charge{Cost: seconds(float64(n) / perSecond), Slack: seconds(max(burst-float64(n), 0) / perSecond)}
-	}
-	return pace.Draw{
-		Requests: charge(requests, r.requests.perSecond, r.requests.size),
-		Tokens:   charge(tokens, 0.94*r.tokens.perSecond, 0.05*float64(r.limits.TokensPerMinute)),
-		Force:    force,
-	}
-}
-
 // countDay reports whether the count in the store lets t go. It unlocks the lane meanwhile.
 func (k *link) countDay(ctx context.Context, t *Ticket) bool {
 	l := k.lane
-	if l.rates.day.limit == 0 {
+	if l.rates.Daily.Limit == 0 {
 		return true
 	}
 	k.uncounted++
@@ -115,49 +99,27 @@ func (k *link) countDay(ctx context.Context, t *Ticket) bool {
 // writeDay adds to the store's count what is owed, and as many of those who wait as the limit allows.
 func (k *link) writeDay(ctx context.Context, s pace.Store) (ok bool) {
 	l := k.lane
-	limit, record, owed, wanted := l.rates.day.limit, k.dayRecord, -k.credit, k.uncounted
-	var counted *window
+	limit, record, owed, wanted := l.rates.Daily.Limit, k.dayRecord, -k.credit, k.uncounted
+	var counted *ratelimit.Window
 	var added int64
 	ok = k.ask(ctx, func(ctx context.Context) error {
-		return update(ctx, s, "day "+k.name, &record, 2*day, func() string { // no host has a space in it
+		return update(ctx, s, "day "+k.name, &record, 2*ratelimit.Day, func() string { // no host has a space in it
 			now := time.Now()
-			counted = parseDay(record, limit, now)
-			if added = owed + min(max(limit-counted.used-owed, 0), wanted); added == 0 {
+			counted = ratelimit.ParseDay(record, limit, now)
+			if added = owed + min(max(limit-counted.Used-owed, 0), wanted); added == 0 {
 				return record
 			}
-			counted.add(added, now)
-			return formatDay(counted)
+			counted.Add(added, now)
+			return ratelimit.FormatDay(counted)
 		})
 	})
 	if ok {
 		// The lane goes on from the store's count, and adds what it has granted that this lacks.
-		k.dayRecord, k.credit, counted.limit = record, k.credit+added, l.rates.day.limit
-		l.rates.day = *counted
-		l.rates.day.add(k.uncounted-k.credit, l.now)
+		k.dayRecord, k.credit, counted.Limit = record, k.credit+added, l.rates.Daily.Limit
+		l.rates.Daily = *counted
+		l.rates.Daily.Add(k.uncounted-k.credit, l.now)
 	}
 	return ok
-}
-
-const dayVersion = 2
-
-// formatDay returns a JSON list of the version, the start in seconds since 1970, and each slot's count.
-func formatDay(w *window) string {
-	text, _ := json.Marshal(append([]int64{dayVersion, w.start.Add(time.Second - 1).Unix()}, w.counts...)) // numbers always encode
-	return string(text)
-}
-
-// parseDay returns the slots of a record that still count. It leaves out what it cannot read.
-func parseDay(record string, limit int64, now time.Time) *window {
-	w := &window{limit: limit, slot: day / windowSlots}
-	var numbers []int64
-	if json.Unmarshal([]byte(record), &numbers) == nil && len(numbers) > 2 && numbers[0] == dayVersion {
-		for i, count := range numbers[2:] {
-			if at := time.Unix(numbers[1], 0).Add(time.Duration(i) * w.slot); now.Sub(at) < day+w.slot && at.Sub(now) < w.slot {
-				w.add(bounded(count), at)
-			}
-		}
-	}
-	return w
 }
 
 // crowded reports whether other processes keep the lane's calls waiting. It allows a nil k.
@@ -185,11 +147,11 @@ func (k *link) askAgain(after time.Duration) {
 func (k *link) enter(ctx context.Context, t *Ticket, nested bool) bool {
 	l, number := k.lane, t.number
 	gate, shared := t.store.(pace.Gate)
-	if !shared || l.rates.limits.InFlight <= 0 {
+	if !shared || l.rates.Limits.InFlight <= 0 {
 		k.askAt = time.Time{}
 		return true
 	}
-	place := pace.Place{ID: k.process + strconv.FormatUint(number, 10), Process: k.process, Limit: l.rates.limits.InFlight, Life: placeLife, Patience: placePatience}
+	place := pace.Place{ID: k.process + strconv.FormatUint(number, 10), Process: k.process, Limit: l.rates.Limits.InFlight, Life: placeLife, Patience: placePatience}
 	if nested {
 		place.Limit = math.MaxInt32
 	}

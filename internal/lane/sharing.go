@@ -3,6 +3,8 @@ package lane
 import (
 	"math"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 )
 
 // These weigh the evidence that a lane has a limit of its own, and say how much of it, or against it, is enough.
@@ -19,7 +21,7 @@ const (
 func (l *lane) guide() *learner {
 	evidence, a := l.evidence+l.account.evidence, l.account
 	apart := evidence > enough || evidence > enoughIfPressed && l.underPressure()
-	if l.learner == nil || !a.learner.isJoint() || apart && a.learner.trail.share.mean < shutShare {
+	if l.learner == nil || !a.learner.isJoint() || apart && a.learner.trail.share.Mean < shutShare {
 		return l.learner
 	}
 	return a.learner
@@ -39,16 +41,16 @@ func (l *lane) weigh() {
 		l.rank = l.weight(l.next())
 	}
 	if n := l.learner; n != nil && l.underPressure() {
-		l.due = l.due.Add(min(seconds(giveWay*n.pacer.share*n.trail.gap.mean), pressureMemory))
+		l.due = l.due.Add(min(ratelimit.Seconds(giveWay*n.pacer.share*n.trail.gap.Mean), pressureMemory))
 	}
 }
 
 // A trail is what a learner's past verdicts suggest of the next.
 type trail struct {
-	refused         float64   // 1 if the latest attempt was
-	share           average   // of the attempts that were
-	gap             average   // in seconds, between admissions
-	admitted, ready time.Time // when the latest admission left, and the hint of a refusal since
+	refused         float64           // 1 if the latest attempt was
+	share           ratelimit.Average // of the attempts that were
+	gap             ratelimit.Average // in seconds, between admissions
+	admitted, ready time.Time         // when the latest admission left, and the hint of a refusal since
 }
 
 // signs are a constant, and whether the attempt before was refused, how many were lately, whether this
@@ -59,7 +61,7 @@ type signs [5]float64
 func (n *learner) follow(v *verdict) {
 	t := &n.trail
 	since := v.sent.Sub(t.admitted).Seconds()
-	x := signs{1, t.refused, 4*t.share.mean - 2, within(1-since/max(t.gap.mean, 1e-3), 1), 0}
+	x := signs{1, t.refused, 4*t.share.Mean - 2, within(1-since/max(t.gap.Mean, 1e-3), 1), 0}
 	if t.refused == 1 && n.hold.cause.ReadyAt.Sub(v.sent) > hintError+n.lag {
 		x[3] = 1 // the hint has not run out
 	}
@@ -70,11 +72,11 @@ func (n *learner) follow(v *verdict) {
 		t.refused, t.ready = 1, v.refusal.ReadyAt
 	} else {
 		if !t.admitted.IsZero() {
-			t.gap.add(trailSpan, since)
+			t.gap.Add(trailSpan, since)
 		}
 		t.refused, t.admitted, t.ready = 0, v.sent, time.Time{}
 	}
-	if t.share.add(trailSpan, t.refused); v.contest != nil {
+	if t.share.Add(trailSpan, t.refused); v.contest != nil {
 		v.contest.enter(n.joint, x, t.refused)
 	}
 }

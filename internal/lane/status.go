@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -31,21 +32,14 @@ func (ls *Lanes) Snapshot() []pace.Status {
 }
 
 func (l *lane) status() pace.Status {
-	p, set := l.health.pause(l.now), l.rates.limits
-	s := pace.Status{Key: l.key, State: p.state, HeldUntil: p.until, Queued: l.queue.len(), InFlight: l.inFlight, MaxInFlight: set.InFlight}
+	p := l.health.pause(l.now)
+	s := pace.Status{Key: l.key, State: p.state, HeldUntil: p.until, Queued: l.queue.len(), InFlight: l.inFlight, MaxInFlight: l.rates.Limits.InFlight}
 	add := func(source pace.Source, unit policy.Unit, amount int64, window time.Duration) {
 		if amount > 0 {
 			s.Rates = append(s.Rates, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})
 		}
 	}
-	add(pace.FromSettings, policy.Requests, int64(set.RequestsPerMinute), time.Minute)
-	add(pace.FromSettings, policy.Tokens, int64(set.TokensPerMinute), time.Minute)
-	add(pace.FromSettings, policy.Requests, int64(set.RequestsPerDay), day)
-	if f := l.rates.forecast; f != nil {
-		for i, unit := range [units]policy.Unit{policy.Requests, policy.Tokens, "input tokens", "output tokens"} {
-			add(pace.FromHeaders, unit, f.gauges[i].limit, f.gauges[i].window)
-		}
-	}
+	l.rates.Describe(add)
 	if n := l.learner; n != nil {
 		named := n.hold.cause.Limit
 		add(pace.FromError, named.Unit, named.Amount, named.Window)
@@ -92,19 +86,19 @@ func (ls *Lanes) Outlook(d *Request) Outlook {
 		o.Least, next = 0, cmp.Or(l.backlog.replies, time.Second)/time.Duration(max(l.inFlight, 1))
 	}
 	// Until calls have left the queue, the wait for the next stands for the gap between them.
-	o.Wait = max(next+scale(cmp.Or(seconds(l.backlog.service.mean), next), float64(l.queue.ahead(d))), time.Millisecond)
+	o.Wait = max(next+scale(cmp.Or(ratelimit.Seconds(l.backlog.service.Mean), next), float64(l.queue.ahead(d))), time.Millisecond)
 	return o
 }
 
 // refusal returns why d must stop rather than wait, or nil.
 func (l *lane) refusal(d *Request) *policy.Blocker {
-	if err := l.rates.invalid; err != nil {
+	if err := l.rates.Invalid; err != nil {
 		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + err.Error(), Next: "correct that setting"}
 	}
 	stop := l.health.stop(d, l.now)
-	if wait := l.rates.day.delay(1, l.now); wait > l.config.maxWait && (stop == nil || stop.Stop != policy.StopTerminal) {
+	if wait := l.rates.Daily.Delay(1, l.now); wait > l.config.maxWait && (stop == nil || stop.Stop != policy.StopTerminal) {
 		return &policy.Blocker{
-			Stop: policy.StopTerminal, Class: policy.Quota, Window: day, ReadyAt: l.now.Add(wait), ReadySource: "RequestsPerDay",
+			Stop: policy.StopTerminal, Class: policy.Quota, Window: ratelimit.Day, ReadyAt: l.now.Add(wait), ReadySource: "RequestsPerDay",
 			Reason: "has used the daily requests that were set for it", Next: "raise RequestsPerDay or run again then",
 		}
 	}

@@ -54,7 +54,7 @@ func (n *learner) byChance(v *verdict) bool {
 // addDoubt takes in a refusal, and reports whether it adds to a doubt that is enough for a trial.
 func (n *learner) addDoubt(v *verdict) bool {
 	s, before := &n.strays, n.strays.doubt
-	if usual := n.trail.gap.mean * max(v.size, 1); !s.rested && v.sent.Sub(n.trail.admitted).Seconds() >= usual {
+	if usual := n.trail.gap.Mean * max(v.size, 1); !s.rested && v.sent.Sub(n.trail.admitted).Seconds() >= usual {
 		s.doubt, s.rested = s.doubt+1, true
 	}
 	if n.hold.run == 0 && !v.doubled {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -14,22 +15,18 @@ import (
 //
 // Tickets share nothing but their lane, so one call may hold several at once.
 type Ticket struct {
+	ratelimit.Charge
 	lane                *lane
 	store               pace.Store
-	number, jointNumber uint64    // its place among the attempts of the lane, and of the account
-	Sent                time.Time // when it was granted
-	input, cap          int32
-	charged             int64 // tokens taken from the set limit
-	drawn               bool  // a Pacer has charged it too
-	tallied             bool  // a store has counted it for the day
-	probe               bool  // it tests a closed lane
-	timed               bool  // the call has a deadline
+	number, jointNumber uint64 // its place among the attempts of the lane, and of the account
+	drawn               bool   // a Pacer has charged it too
+	tallied             bool   // a store has counted it for the day
+	probe               bool   // it tests a closed lane
+	timed               bool   // the call has a deadline
 	retry               bool
 	reported            bool
 	refused             bool // the provider did no work
 }
-
-func (t *Ticket) load() load { return loadOf(int64(t.input), int64(t.cap)) }
 
 // A Result is an attempt's fate.
 type Result struct {
@@ -40,7 +37,7 @@ type Result struct {
 	// Request is a hash of the request, set on failures. It tells an outage from one bad request.
 	Request uint64
 	// Limits is what the reply said about the provider's limits.
-	Limits Observed
+	Limits ratelimit.Observed
 }
 
 // Report tells the lane the attempt's fate, as soon as it is known: for a stream, at its first
@@ -63,18 +60,18 @@ func (t *Ticket) Report(r *Result) (heldUntil time.Time) {
 	}
 	l.dispatchAll()
 	if l.link.save(context.Background(), t.store); f.Class == policy.Throttled && heldUntil.After(l.now) {
-		l.link.draw(context.Background(), t.store, pace.Draw{Hold: seconds(heldUntil.Sub(l.now).Seconds())})
+		l.link.draw(context.Background(), t.store, pace.Draw{Hold: ratelimit.Seconds(heldUntil.Sub(l.now).Seconds())})
 	}
 	return heldUntil
 }
 
 // hear notes that t's fate is known, or never will be.
-func (t *Ticket) hear(seen *Observed, refused bool) {
+func (t *Ticket) hear(seen *ratelimit.Observed, refused bool) {
 	if t.reported, t.refused = true, refused; refused {
 		t.lane.level--
 		t.lane.account.level--
 	}
-	t.lane.rates.observe(t, seen, t.lane.now)
+	t.lane.rates.Hear(&t.Charge, seen, refused, t.lane.now)
 }
 
 // settle tells the learners that t was not throttled, unless they know better, or that its fate is
@@ -104,8 +101,8 @@ func (t *Ticket) end(used *budget.Usage, known bool) {
 	defer l.mu.Unlock()
 	requests, tokens := t.release(used, known)
 	l.dispatchAll()
-	if l.link.save(context.Background(), t.store); t.drawn && (requests != 0 || tokens != 0 && l.rates.minute.limit > 0) {
-		l.link.draw(context.Background(), t.store, l.rates.drawFor(requests, tokens, true))
+	if l.link.save(context.Background(), t.store); t.drawn && (requests != 0 || tokens != 0 && l.rates.Limits.TokensPerMinute > 0) {
+		l.link.draw(context.Background(), t.store, l.rates.Draw(requests, tokens, true))
 	}
 }
 
@@ -121,7 +118,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	}
 	// A success is settled only here, or the next attempt would seem to be admitted beside it.
 	if t.settle(!t.reported && !known); !t.reported { // a refusal may have been on its way
-		t.hear(&Observed{}, used == nil)
+		t.hear(&ratelimit.Observed{}, used == nil)
 	}
 	if l.inFlight--; !t.refused {
 		l.level--
@@ -136,12 +133,12 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 		}
 	}
 	if t.lane = nil; used == nil {
-		if requests, tokens = -1, -t.charged; t.tallied {
+		if requests, tokens = -1, -t.Tokens; t.tallied {
 			l.link.credit++
 		}
 	} else if known || t.refused {
-		tokens = l.rates.excess(t, used)
+		tokens = l.rates.Excess(&t.Charge, used, t.refused)
 	}
-	l.rates.charge(requests, tokens, t.Sent, l.now)
+	l.rates.Adjust(&t.Charge, requests, tokens, l.now)
 	return requests, tokens
 }

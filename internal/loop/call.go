@@ -5,6 +5,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/blame"
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/pace"
@@ -112,7 +113,7 @@ type Reply interface {
 
 // A LimitsReply is a [Reply] that may tell of the provider's limits. It is asked before the caller has it.
 type LimitsReply interface {
-	Limits() lane.Observed
+	Limits() ratelimit.Observed
 }
 
 // A Result is how an attempt went. The zero Result is a success that cost nothing.

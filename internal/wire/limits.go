@@ -6,12 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 )
 
 // ReadLimits returns what the headers of a reply from host say about its limits, and how that
 // provider counts tokens. A limit counts only if both its size and its remainder are given.
-func ReadLimits(host string, h http.Header, now func() time.Time) lane.Observed {
+func ReadLimits(host string, h http.Header, now func() time.Time) ratelimit.Observed {
 	var (
 		meters    [len(limitNames)]headerMeter
 		found     bool
@@ -40,7 +40,7 @@ func ReadLimits(host string, h http.Header, now func() time.Time) lane.Observed 
 	}
 
 	provider, known := limitProviderOf(host)
-	seen := lane.Observed{Counting: provider.counting}
+	seen := ratelimit.Observed{Counting: provider.counting}
 	if !found {
 		return seen
 	}
@@ -57,25 +57,25 @@ func ReadLimits(host string, h http.Header, now func() time.Time) lane.Observed 
 		seen.Requests.Window = 24 * time.Hour
 	case !known && seen.Tokens.Limit > 0:
 		// Assuming a refund that does not come costs rejections. A lane notices one that does.
-		seen.Counting = lane.KeepsEstimate
+		seen.Counting = ratelimit.KeepsEstimate
 	}
 	return seen
 }
 
 // keepScarcer keeps whichever of two limits on the same thing runs out first.
-func keepScarcer(kept *lane.Meter, m lane.Meter) {
+func keepScarcer(kept *ratelimit.Meter, m ratelimit.Meter) {
 	if kept.Limit == 0 || m.Remaining < kept.Remaining {
 		*kept = m
 	}
 }
 
-func finishAnthropicLimits(seen *lane.Observed) {
+func finishAnthropicLimits(seen *ratelimit.Observed) {
 	seen.Counting = anthropicCounting
 	if seen.Tokens.Limit == seen.InputTokens.Limit+seen.OutputTokens.Limit {
-		seen.Tokens = lane.Meter{} // only the sum of the other two
+		seen.Tokens = ratelimit.Meter{} // only the sum of the other two
 	}
 	// Its resets are times on another clock, so they must not be taken to reveal the window.
-	for _, m := range [...]*lane.Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
+	for _, m := range [...]*ratelimit.Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
 		if m.Limit > 0 {
 			m.Window = time.Minute
 		}
@@ -84,7 +84,7 @@ func finishAnthropicLimits(seen *lane.Observed) {
 
 // A headerMeter gathers the three headers of one limit.
 type headerMeter struct {
-	lane.Meter
+	ratelimit.Meter
 	hasRemaining bool
 }
 

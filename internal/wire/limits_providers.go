@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/ratelimit"
 )
 
 // limitNames lists the limits that headers name, as in x-ratelimit-remaining-NAME and
@@ -36,7 +36,7 @@ const (
 	limitsOutput
 )
 
-func (k limitKind) in(seen *lane.Observed) *lane.Meter {
+func (k limitKind) in(seen *ratelimit.Observed) *ratelimit.Meter {
 	switch k {
 	case limitsRequests:
 		return &seen.Requests
@@ -52,19 +52,19 @@ func (k limitKind) in(seen *lane.Observed) *lane.Meter {
 // A limitProvider is what a provider's headers leave unsaid.
 type limitProvider struct {
 	domain   string
-	counting lane.Counting
+	counting ratelimit.Counting
 	// dailyRequests says that the plain "requests" headers describe a day.
 	dailyRequests bool
 }
 
-const anthropicCounting = lane.IgnoresCap | lane.IgnoresCacheReads
+const anthropicCounting = ratelimit.IgnoresCap | ratelimit.IgnoresCacheReads
 
 var limitProviders = [...]limitProvider{
-	{domain: "api.openai.com", counting: lane.LargerOfCap | lane.KeepsEstimate},
-	{domain: ".azure.com", counting: lane.KeepsEstimate},
+	{domain: "api.openai.com", counting: ratelimit.LargerOfCap | ratelimit.KeepsEstimate},
+	{domain: ".azure.com", counting: ratelimit.KeepsEstimate},
 	{domain: "api.anthropic.com", counting: anthropicCounting},
-	{domain: "generativelanguage.googleapis.com", counting: lane.IgnoresOutput},
-	{domain: "api.groq.com", counting: lane.IgnoresCacheReads, dailyRequests: true},
+	{domain: "generativelanguage.googleapis.com", counting: ratelimit.IgnoresOutput},
+	{domain: "api.groq.com", counting: ratelimit.IgnoresCacheReads, dailyRequests: true},
 }
 
 func limitProviderOf(host string) (limitProvider, bool) {
@@ -82,7 +82,7 @@ func limitProviderOf(host string) (limitProvider, bool) {
 // https://docs.aws.amazon.com/bedrock/latest/userguide/quotas-token-burndown.html.
 var bedrockWeights = [...]struct {
 	prefix string
-	weight lane.Counting
+	weight ratelimit.Counting
 }{
 	{"3", 5}, {"v2", 5}, {"instant", 5},
 	{"opus-4-8", 15}, {"sonnet-4-8", 15}, {"haiku-4-8", 15},
@@ -92,17 +92,17 @@ var bedrockWeights = [...]struct {
 
 // ModelCounting returns how a model's name shows its tokens to be counted, or zero. Only Bedrock
 // names models in these ways.
-func ModelCounting(model string) lane.Counting {
+func ModelCounting(model string) ratelimit.Counting {
 	if _, name, ok := strings.Cut(model, "anthropic.claude-"); ok {
 		for _, row := range bedrockWeights {
 			if strings.HasPrefix(name, row.prefix) {
-				return lane.IgnoresCacheReads | row.weight*lane.OutputWeight
+				return ratelimit.IgnoresCacheReads | row.weight*ratelimit.OutputWeight
 			}
 		}
 	}
 	// The prefix of an inference profile shows bedrock-runtime, the only endpoint that weighs these.
 	if strings.Contains(model, ".openai.gpt-5.6-") {
-		return lane.IgnoresCacheReads | 10*lane.OutputWeight
+		return ratelimit.IgnoresCacheReads | 10*ratelimit.OutputWeight
 	}
 	return 0
 }

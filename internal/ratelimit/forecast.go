@@ -1,4 +1,4 @@
-package lane
+package ratelimit
 
 import (
 	"cmp"
@@ -32,7 +32,7 @@ type Meter struct {
 // request arrived, which may be long past, so the forecast starts from the latest such reading
 // and replays what the lane has sent since. Each reading corrects the errors before it.
 type forecast struct {
-	rates      *rates
+	tracker    *Tracker
 	gauges     [units]gauge
 	batches    []batch   // the first is the one of the latest reading
 	readAt     time.Time // when that reading was heard
@@ -50,28 +50,31 @@ type batch struct {
 
 const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.02
 
+// openingMargin keeps a request from arriving just before its window opens.
+const openingMargin = 100 * time.Millisecond
+
 // So many attempts under pressure go as the headers say, and a refusal cancels as many.
 const trustedRun, mostUnrefused = 12, 128
 
-// read takes in the headers of the reply to t. A refusal that has none gives back what t took.
-func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
+// read takes in the headers of the reply to c. A refusal that has none gives c back.
+func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) {
 	var size load
-	if m := seen.Tokens; !t.refused {
-		if size = t.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
+	if m := seen.Tokens; !refused {
+		if size = c.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
 			f.ignoresCap = IgnoresCap
 		}
 	} else if seen.tells() { // a refusal with no headers may be a stray
 		f.unrefused = max(f.unrefused-trustedRun, 0)
 	}
 	if seen.tells() {
-		f.readAt, f.rates.counting = now, seen.Counting|f.ignoresCap
+		f.readAt, f.tracker.counting = now, seen.Counting|f.ignoresCap
 	}
-	// t leaves its batch, and the batches before that are in the reading.
+	// The attempt leaves its batch, and the batches before that are in the reading.
 	i := -1
-	if !t.Sent.Before(f.from) {
-		after, _ := slices.BinarySearchFunc(f.batches, t.Sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
+	if !c.Sent.Before(f.from) {
+		after, _ := slices.BinarySearchFunc(f.batches, c.Sent.Add(1), func(b batch, at time.Time) int { return b.at.Compare(at) })
 		i = max(after-1, 0)
-		f.batches[i].add(t.load(), -1)
+		f.batches[i].add(c.load(), -1)
 	}
 	if i > 0 && seen.tells() {
 		f.batches = slices.Delete(f.batches, 0, i)
@@ -80,7 +83,7 @@ func (f *forecast) read(t *Ticket, seen *Observed, now time.Time) {
 	for unit, m := range [units]*Meter{&seen.Requests, &seen.Tokens, &seen.InputTokens, &seen.OutputTokens} {
 		g := &f.gauges[unit]
 		if m.Limit > 0 {
-			g.read(m, float64(f.rates.counting.onArrival(size)[unit]), i)
+			g.read(m, float64(f.tracker.counting.onArrival(size)[unit]), i)
 		}
 		g.level, g.at, g.taken = g.reading, f.batches[0].at, 0
 		for b := 0; b < len(f.batches) && g.limit > 0; b++ {
@@ -104,21 +107,25 @@ func (f *forecast) sent(size load, pressed bool, now time.Time) {
 	}
 }
 
-// delay returns the time until every bucket should have room for d, and for a reserve
+// ForecastDelay returns the time until every bucket of the provider should have room for d, and for a reserve
 // that covers errors. A forecast is no reason to stop a call, so one that is further off than longest
 // is left for the provider to confirm: by a reply that is still awaited, or else by this attempt.
-func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now time.Time) (wait time.Duration) {
+func (r *Tracker) ForecastDelay(d Demand, longest time.Duration, now time.Time) (wait time.Duration) {
+	f := r.forecast
+	if f == nil {
+		return 0
+	}
 	// The reply that a nested call would await may be that of its own enclosing attempt.
-	awaited := f.rates.unheard.requests > 0 && !d.Nested
+	awaited := r.unheard.requests > 0 && !d.Nested
 	for unit := range units {
 		if g := &f.gauges[unit]; g.limit > 0 {
 			cost, reserve := f.cost(unit, loadOf(d.Input, d.Cap)), reserveShare*min(g.size, 60*g.perSecond)
-			if pressed {
+			if d.Pressed {
 				reserve = min(reserve, pressedReserve*cost)
 			}
 			w := g.delay(cost, reserve, now)
 			if g.reset > 0 && g.taken+cost <= g.size { // a fixed window opens all at once
-				w = min(w, max(g.reset+hintError/10-now.Sub(f.batches[0].at), 0))
+				w = min(w, max(g.reset+openingMargin-now.Sub(f.batches[0].at), 0))
 			}
 			if w <= longest || awaited {
 				wait = max(wait, min(w, longest))
@@ -128,10 +135,17 @@ func (f *forecast) delay(d *Request, pressed bool, longest time.Duration, now ti
 	return wait
 }
 
+// Forget drops the forecast, unless a header was read within the given time.
+func (r *Tracker) Forget(within time.Duration, now time.Time) {
+	if r.forecast != nil && now.Sub(r.forecast.readAt) >= within {
+		r.forecast = nil
+	}
+}
+
 // cost returns what l is expected to take from a bucket. Headers may describe only one of several
 // servers, so under pressure that shrinks until the provider refuses some attempts.
 func (f *forecast) cost(unit int, l load) float64 {
-	return f.rates.cost(unit, l) / max(float64(f.unrefused)/trustedRun, 1)
+	return f.tracker.cost(unit, l) / max(float64(f.unrefused)/trustedRun, 1)
 }
 
 // A gauge follows one of the provider's buckets. It is unused while its limit is 0.

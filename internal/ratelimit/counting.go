@@ -1,4 +1,4 @@
-package lane
+package ratelimit
 
 import "github.com/retrywise-go/retrywise/budget"
 
@@ -51,11 +51,11 @@ func (c Counting) corrected(u *budget.Usage) [units]int64 {
 	if c&IgnoresOutput != 0 {
 		output = 0
 	}
-	return [units]int64{1, bounded(input + output), bounded(input), u.Output}
+	return [units]int64{1, Bounded(input + output), Bounded(input), u.Output}
 }
 
-// bounded keeps sums of token counts from overflowing.
-func bounded(tokens int64) int64 { return min(max(tokens, 0), 1<<30) }
+// Bounded keeps sums of token counts from overflowing.
+func Bounded(tokens int64) int64 { return min(max(tokens, 0), 1<<30) }
 
 // A load is one request or the sum of several, in terms from which any Counting can be worked out.
 type load struct {

@@ -1,4 +1,4 @@
-package lane
+package ratelimit
 
 import (
 	"testing"
@@ -11,12 +11,12 @@ func FuzzParseDay(f *testing.F) {
 		f.Add(record)
 	}
 	f.Fuzz(func(t *testing.T, record string) {
-		w := parseDay(record, 10, now)
-		before := w.used
-		w.add(3, now)
-		again := parseDay(formatDay(w), 10, now)
-		if wait := again.delay(1, now); before < 0 || again.used != before+3 || wait > 2*day {
-			t.Errorf("%d and 3 more came to %d, with a wait of %v", before, again.used, wait)
+		w := ParseDay(record, 10, now)
+		before := w.Used
+		w.Add(3, now)
+		again := ParseDay(FormatDay(w), 10, now)
+		if wait := again.Delay(1, now); before < 0 || again.Used != before+3 || wait > 2*Day {
+			t.Errorf("%d and 3 more came to %d, with a wait of %v", before, again.Used, wait)
 		}
 	})
 }
