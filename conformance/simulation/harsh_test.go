@@ -2,11 +2,8 @@ package simulation_test
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"regexp"
-	"strings"
 	"time"
 )
 
@@ -20,17 +17,11 @@ type hardships struct {
 	crowding    float64       // replies slow down in step with the calls in flight, and take so many times as long at the capacity
 	status      int           // of a refusal, if it is not 429
 	faults      float64       // the share of requests that get a 503 by chance
+	faultsEnd   time.Duration // when they do so no longer, or 0
 	outage      time.Duration // all do for so long, once in outageEvery
 }
 
 const outageEvery = 170 * time.Second
-
-var unsetField = regexp.MustCompile(`\w+:(0|false)\b[^.]`)
-
-func (h hardships) String() string {
-	type fields hardships
-	return strings.Trim(unsetField.ReplaceAllString(fmt.Sprintf("%+v", fields(h)), ""), "{ }")
-}
 
 // harsher gives w frequent strays or one hardship. Seeds take the kinds in turn.
 func (w world) harsher() world {
@@ -55,7 +46,9 @@ func (w world) harsher() world {
 func (p *provider) fails() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.faults > 0 && p.random.Float64() < p.faults || outageEvery-time.Since(p.start)%outageEvery < p.outage
+	now := time.Since(p.start)
+	faulty := p.faults > 0 && (p.faultsEnd == 0 || now < p.faultsEnd)
+	return faulty && p.random.Float64() < p.faults || outageEvery-now%outageEvery < p.outage
 }
 
 // compete makes the rival's calls until ctx ends. They are never retried, and hold no place in flight.

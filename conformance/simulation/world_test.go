@@ -138,7 +138,10 @@ func (w world) String() string {
 		{w.tokens, "tokens"}, {w.countsRefusals, "refusals count"}, {w.reply.tail, "slow tail"}, {w.bursts, "bursts"}, {w.streams, "streams"},
 		{w.journey > 0, fmt.Sprint("journeys up to ", w.journey)}, {w.change != 0, fmt.Sprint("limit changes by ", w.change)},
 		{w.strays > 0, fmt.Sprintf("%v strays for %v", w.strays, w.strayHint)},
-		{w.hardships != hardships{}, w.hardships.String()},
+		{w.rival > 0, fmt.Sprint("a rival at load ", w.rival)}, {w.understated, "understated"}, {w.backends > 0, fmt.Sprint(w.backends, " servers")},
+		{w.swing > 0, fmt.Sprint("swings each ", w.swing)}, {w.alsoCapped > 0, fmt.Sprint("also capped at ", w.alsoCapped)},
+		{w.crowding > 0, fmt.Sprint("crowding of ", w.crowding)}, {w.status != 0, fmt.Sprint("refuses with ", w.status)},
+		{w.faults > 0, fmt.Sprint(w.faults, " faults")}, {w.outage > 0, fmt.Sprint("outages of ", w.outage)},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {

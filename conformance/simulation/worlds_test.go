@@ -17,7 +17,7 @@ var (
 	worlds     = flag.Uint64("worlds", 0, "how many random worlds to run")
 	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
 	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
-	harsh      = flag.Bool("harsh", false, "give each world frequent strays, a rival or understated headers")
+	harsh      = flag.Bool("harsh", false, "give each world one of ten hardships")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
 

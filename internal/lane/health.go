@@ -13,11 +13,11 @@ type health struct {
 	outage  *outage
 	closure *closure
 
-	lastGood   uint64       // the latest attempt that succeeded or ended a closure
-	probing    uint64       // the attempt in flight that tests a closure or an outage, or 0
-	latest     policy.Class // of the failures
-	flakyUntil time.Time    // until then, runs of failures are likely to end by themselves
-	unsure     bool         // the latest reply may have meant that a quota is spent
+	lastGood  uint64       // the latest attempt that succeeded or ended a closure
+	probing   uint64       // the attempt in flight that tests a closure or an outage, or 0
+	latest    policy.Class // of the failures
+	busyUntil time.Time    // a provider that fails again so soon after an outage is busy, so its failures count as throttles
+	unsure    bool         // the latest reply may have meant that a quota is spent
 }
 
 func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
@@ -86,9 +86,8 @@ func (h *health) sent(d *Request, t *Ticket) {
 func (h *health) succeeded(t *Ticket) {
 	h.lastGood, h.unsure = max(h.lastGood, t.number), false
 	if o := h.outage; o != nil && t.number > o.first {
-		h.outage = nil
-		if o.failures >= outageFailures && t.Sent.Sub(o.began) < falseAlarm*h.lane.config.outageBackoff {
-			h.flakyUntil = h.lane.now.Add(memory)
+		if h.outage = nil; o.probing {
+			h.busyUntil = h.lane.now.Add(memory)
 		}
 	}
 	h.reopen(t)
@@ -109,10 +108,10 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	case f.Narrow:
 	case f.Class == policy.Throttled:
 		h.reopen(t) // a provider with no quota left would have said so
-		// A lane that has met nothing but throttles for MaxWait is down.
-		if l.throttled(t, f).shutFor(now) >= l.config.maxWait {
-			h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
-		}
+		h.refused(t, f, now)
+	case f.Class == policy.Unavailable && now.Before(h.busyUntil) && now.Sub(t.Sent) < longestLag:
+		h.busyUntil, f.SharedPool = now.Add(memory), false // a small server is "overloaded" by its one caller
+		h.refused(t, f, now)
 	case f.Class == policy.Unavailable:
 		h.unavailable(t, r, now)
 	case f.Class == policy.Quota, f.Class == policy.Billing:

@@ -315,24 +315,23 @@ func TestOutageUnderManyCallsOfOneRequest(t *testing.T) {
 }
 
 // A server that fails two requests in five often fails five in a row.
-func TestFalseAlarmOfAnOutageIsNotRepeated(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		lanes := limited(pace.Limits{})
-		failuresUntilHeld := func() (n uint64) {
-			for ; n == 0 || lanes.Snapshot()[0].State == pace.Open; n++ {
-				ticket, _ := admit(t, lanes, lane.Request{})
-				ticket.Report(&lane.Result{Now: time.Now(), Failure: unavailable, Request: n})
-				ticket.Done(budget.Usage{}, false)
+func TestFailuresSoonAfterAnOutageTeachAPace(t *testing.T) {
+	for rest, wantPaced := range map[time.Duration]bool{time.Minute: true, 6 * time.Minute: false} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{})
+			for range 16 {
+				attempt(t, lanes, lane.Request{}, unavailable)
 			}
 			attempt(t, lanes, lane.Request{}, policy.Failure{})
-			return n
-		}
-		first, soonAfter := failuresUntilHeld(), failuresUntilHeld()
-		time.Sleep(6 * time.Minute)
-		if later := failuresUntilHeld(); first != 5 || soonAfter != 16 || later != 5 {
-			t.Errorf("the lane was held after %d, %d and %d failures, want 5, 16 and 5", first, soonAfter, later)
-		}
-	})
+			time.Sleep(rest)
+			for range 4 {
+				attempt(t, lanes, lane.Request{}, unavailable)
+			}
+			if rates := lanes.Snapshot()[0].Rates; len(rates) > 0 != wantPaced {
+				t.Errorf("after a rest of %v the rates are %v", rest, rates)
+			}
+		})
+	}
 }
 
 func TestRetryRatio(t *testing.T) {

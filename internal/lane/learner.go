@@ -95,8 +95,7 @@ func (n *learner) admitted(v *verdict, count int) {
 // refused learns from a refusal, which had so many admissions in the minute before it.
 func (n *learner) refused(v *verdict, count int, now time.Time) {
 	n.levels = min(n.levels, peak(n.levels, float64(v.level), levelSpan/4))
-	untried := v.level > 0 && float64(v.level)+0.5 > n.levels
-	if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && untried {
+	if brief := v.refusal.ReadyAt.Sub(now) < longHint; brief && n.untried(v.level) {
 		n.inFlight.refuse(v.level, now)
 	} else if (v.level == 0 || n.pacer.streak <= shortStreak) && v.pressed && !v.foreign { // the cap does not explain it, so it may be a rate in disguise
 		n.inFlight = levelCap{}
@@ -114,6 +113,9 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	}
 	n.pacer.refuse(v, &n.hold, n.trail.share.Mean)
 }
+
+// untried reports whether no recent attempt has been admitted beside so many others.
+func (n *learner) untried(level int) bool { return level > 0 && float64(level)+0.5 > n.levels }
 
 // freed notes that an attempt has ended, so that one which is still on its way may take its place. It allows a nil n.
 func (n *learner) freed(now time.Time) {

@@ -9,7 +9,7 @@ import (
 const (
 	// outageFailures is how many failures in a row, of at least two requests, make an outage.
 	outageFailures = 5
-	// sameFailures is how many do if all are of one request, or after a false alarm.
+	// sameFailures is how many do if all are of one request.
 	sameFailures = 16
 	// newCallProbes is how many new calls must fail as probes before the lane counts as down. Until
 	// then the fault may lie with the requests that have been probing.
@@ -17,8 +17,6 @@ const (
 	// These are in units of the table's backoff for an outage.
 	longestProbeGap = 20
 	shortOutage     = 50
-	// A run that ends so soon was a false alarm, such as a busy server gives.
-	falseAlarm = 8
 )
 
 // An outage is a run of failures, and the probing that follows if it is long enough.
@@ -44,6 +42,13 @@ type outage struct {
 // isProbing allows a nil o.
 func (o *outage) isProbing() bool { return o != nil && o.probing }
 
+// refused passes a refusal to the learners. A lane that has met nothing else for MaxWait is down.
+func (h *health) refused(t *Ticket, f policy.Failure, now time.Time) {
+	if l := h.lane; l.throttled(t, f).shutFor(now) >= l.config.maxWait {
+		h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
+	}
+}
+
 // unavailable counts an attempt that found the provider unavailable.
 func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	if t.number < h.lastGood {
@@ -57,7 +62,7 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
 	o.varied = o.varied || r.Request != o.request
 	switch {
-	case !o.probing && !h.convinced(now):
+	case !o.probing && !o.convinced(h.lane.sent):
 		return
 	case !o.lasting && now.Sub(o.began) >= c.maxWait:
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
@@ -69,13 +74,11 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	o.probing, o.nextProbe = true, later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), memory)))
 }
 
-// convinced reports whether the run of failures is an outage. Attempts that are still unanswered may be succeeding, so
-// most must have failed. Under pressure a second false alarm would cost calls, so those must also have had time to answer.
-func (h *health) convinced(now time.Time) bool {
-	o, l, flaky := h.outage, h.lane, now.Before(h.flakyUntil)
-	enough := o.failures >= sameFailures || o.failures >= outageFailures && o.varied && !flaky
-	early := flaky && l.underPressure() && now.Sub(o.began) <= l.backlog.replies+l.config.outageBackoff
-	return enough && !early && 2*uint64(o.failures) > l.sent-o.first
+// convinced reports whether the run is an outage, once so many attempts have been sent. Those that are
+// still unanswered may be succeeding, so most must have failed.
+func (o *outage) convinced(sent uint64) bool {
+	enough := o.failures >= sameFailures || o.failures >= outageFailures && o.varied
+	return enough && 2*uint64(o.failures) > sent-o.first
 }
 
 // probe schedules the probe after one that leaves now. It does not wait for that one's answer.

@@ -23,14 +23,14 @@ type strays struct {
 
 const (
 	// Doubt is counted in refusals that followed a rest. One that starts a run adds less, and an admission takes some away.
-	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.2, 3, 0.7
+	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.15, 3, 0.7
 	// Credit is counted in refusals.
-	firstCredit, passCredit, mostCredit, earned = 4, 7, 16, 2
+	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
 	leastRefused, baseHeadroom                  = 3, 1.5
 	// Strays may make a run of so many refusals, and of so many more for each unit of doubt.
 	chanceRun, doubtedRun = 6, 2.5
 	longRest              = 16 // gaps
-	trialGap              = 30 * time.Second
+	trialGap              = 10 * time.Second
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
@@ -45,6 +45,7 @@ func (n *learner) byChance(v *verdict) bool {
 		s.doubt, s.rested = max(s.doubt-doubtFade, 0), false
 	case v.onTrial:
 		return true
+	case !v.pressed && n.untried(v.level): // a cap may explain it
 	case n.addDoubt(v) && (v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap):
 		s.begin(v.sent, p, v.pressed)
 	}
@@ -66,7 +67,7 @@ func (n *learner) addDoubt(v *verdict) bool {
 // begin starts a trial. One that doubt starts under pressure counts as passed.
 func (s *strays) begin(now time.Time, p *pacer, passed bool) {
 	s.doubt, s.credit, s.refused, s.frequent = keptDoubt*s.doubt, firstCredit, 0, passed
-	s.pace, s.base, s.began, s.latest = cmp.Or(p.rate, startRate), min(p.rate, baseHeadroom*p.proven()), now, now
+	s.pace, s.base, s.began, s.latest = cmp.Or(p.rate, startRate), baseHeadroom*p.proven(), now, now
 }
 
 // spend charges v to the trial. Once that is passed the pace ramps up, and if it then meets a limit it falls back.
@@ -77,7 +78,7 @@ func (s *strays) spend(v *verdict, p *pacer) {
 	case s.frequent:
 		s.credit, p.ramping = min(s.credit+earned, mostCredit), true
 	default:
-		surplus := min(v.size, 1) - s.base*v.sent.Sub(s.latest).Seconds()
+		surplus := max(min(v.size, 1)-s.base*v.sent.Sub(s.latest).Seconds(), 0)
 		s.credit, s.latest = min(s.credit+earned*surplus, passCredit), v.sent
 		s.frequent = s.credit == passCredit && s.refused >= leastRefused
 	}
