@@ -41,7 +41,7 @@ func (l *lane) precaution(n *learner, d *Request) (wait time.Duration) {
 	p, idle, shut := &n.pacer, l.now.Sub(n.pacer.last), n.pacer.last.Sub(n.hold.since)
 	blind := n.hold.tests > 0 && n.hold.cause.ReadyAt.IsZero()
 	switch {
-	case l.pressed(d), l.guide().onCredit(d, l.now):
+	case l.pressed(d), l.guide().strays.frequent, n.onCredit(d, l.now):
 	case blind && time.Minute < shut && shut < l.config.maxWait:
 		wait = min(shut, 2*longestIdle) - idle // a window would have opened, so the tests may be what keeps the limit spent
 	case d.Last:
