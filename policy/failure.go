@@ -22,8 +22,8 @@ type Failure struct {
 	// Limit is the limit that was met, as far as the reply names it.
 	Limit Limit
 
-	// SharedPool marks a refusal that names a busy pool shared with other customers. It says
-	// nothing about the caller's own rate.
+	// SharedPool marks a refusal that names a busy pool shared with other customers. Such a
+	// throttle says nothing about the caller's own rate.
 	SharedPool bool
 	// Narrow marks a refusal tied to this request's size or to one end user. Other requests on
 	// the same credential may pass.

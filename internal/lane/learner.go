@@ -84,10 +84,7 @@ func (n *learner) admitted(v *verdict, count int) {
 		return
 	}
 	n.perMinute.admit(count)
-	if n.hold.run > 0 {
-		p.streak = 0
-	}
-	p.admit(v, len(n.pending), n.hearsLate())
+	p.admit(v, &n.hold, len(n.pending), n.hearsLate())
 	n.tooSoon = scale(n.tooSoon, 1-shareWeight)
 	n.hold.admit()
 }

@@ -71,11 +71,15 @@ func (p *pacer) sent(now time.Time) (paced bool) {
 }
 
 // admit takes in an admission, while so many verdicts are still awaited. Under pressure it looks for room more boldly.
-func (p *pacer) admit(v *verdict, unheard int, hearsLate bool) {
+func (p *pacer) admit(v *verdict, h *hold, unheard int, hearsLate bool) {
+	if h.run > 0 {
+		p.streak = 0
+	}
 	if p.share *= 1 - shareWeight; v.early {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
+	proven := p.proven()
 	step, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
 	switch {
 	case v.pressed && (p.ramping || !v.doubled && float64(p.streak) > calm*(1+p.rate)):
@@ -86,9 +90,9 @@ func (p *pacer) admit(v *verdict, unheard int, hearsLate bool) {
 		step *= min(max(briskRate/p.rate, 1), mostBrisk)
 	}
 	if v.doubled { // or the extra attempts could be the ones that are admitted, and hide how slow the pace is
-		p.rate = max(p.rate, doubledHeadroom*p.proven())
+		p.rate = max(p.rate, doubledHeadroom*proven)
 	}
-	if v.paced && p.rate < most*p.proven()+startRate {
+	if v.paced && p.rate < most*proven+startRate {
 		p.rate *= 1 + step
 	}
 }

@@ -54,8 +54,8 @@ const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.0
 const openingMargin = 100 * time.Millisecond
 
 // So many attempts under pressure go as the headers say, and a refusal cancels half as many. A slow
-// lane has few, so each slowGap before an attempt counts as another.
-const trustedRun, mostUnrefused, slowGap = 12, 128, 2 * time.Second
+// lane has few, so each idleWorth before an attempt counts as another.
+const trustedRun, mostUnrefused, idleWorth = 12, 128, 2 * time.Second
 
 // read takes in the headers of the reply to c. A refusal that has none gives c back.
 func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) {
@@ -95,7 +95,7 @@ func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) 
 
 func (f *forecast) sent(size load, pressed bool, now time.Time) {
 	if pressed {
-		f.unrefused = min(f.unrefused+min(1+int(now.Sub(f.tracker.lastSent)/slowGap), trustedRun), mostUnrefused)
+		f.unrefused = min(f.unrefused+min(1+int(now.Sub(f.tracker.lastSent)/idleWorth), trustedRun), mostUnrefused)
 	}
 	if now.Sub(f.batches[len(f.batches)-1].at) > batchSpan {
 		f.batches = append(f.batches, batch{at: now})
