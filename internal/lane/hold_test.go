@@ -315,23 +315,32 @@ func TestOutageUnderManyCallsOfOneRequest(t *testing.T) {
 }
 
 // A server that fails two requests in five often fails five in a row.
-func TestFailuresSoonAfterAnOutageTeachAPace(t *testing.T) {
-	for rest, wantPaced := range map[time.Duration]bool{time.Minute: true, 6 * time.Minute: false} {
-		synctest.Test(t, func(t *testing.T) {
-			lanes := limited(pace.Limits{})
-			for range 16 {
-				attempt(t, lanes, lane.Request{}, unavailable)
-			}
-			attempt(t, lanes, lane.Request{}, policy.Failure{})
-			time.Sleep(rest)
-			for range 4 {
-				attempt(t, lanes, lane.Request{}, unavailable)
-			}
-			if rates := lanes.Snapshot()[0].Rates; len(rates) > 0 != wantPaced {
-				t.Errorf("after a rest of %v the rates are %v", rest, rates)
-			}
-		})
+// failingAgain returns lanes that have met an outage, a success, a rest and then more failures.
+func failingAgain(t *testing.T, rest time.Duration) *lane.Lanes {
+	lanes := limited(pace.Limits{})
+	for range 16 {
+		attempt(t, lanes, lane.Request{}, unavailable)
 	}
+	attempt(t, lanes, lane.Request{}, policy.Failure{})
+	time.Sleep(rest)
+	for range 4 {
+		attempt(t, lanes, lane.Request{}, unavailable)
+	}
+	return lanes
+}
+
+func TestFailuresSoonAfterAnOutageTeachAPace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		if rates := failingAgain(t, 6*time.Minute).Snapshot()[0].Rates; len(rates) > 0 {
+			t.Errorf("long after an outage, failures taught %v", rates)
+		}
+		lanes := failingAgain(t, time.Minute)
+		if len(lanes.Snapshot()[0].Rates) == 0 {
+			t.Error("soon after an outage, failures taught no pace")
+		}
+		attempt(t, lanes, lane.Request{}, policy.Failure{})
+		stopped(t, lanes, lane.Request{Attempt: 2, Deadline: time.Now().Add(time.Millisecond)}, policy.StopDeadline, policy.Unavailable)
+	})
 }
 
 func TestRetryRatio(t *testing.T) {

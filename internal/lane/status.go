@@ -160,10 +160,15 @@ func paceStop(turn time.Time, reason string) *policy.Blocker {
 func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 	b := paceStop(turn, "is paced, and the deadline comes before this call could be answered")
 	b.Stop, b.Next = policy.StopDeadline, "allow more time or make fewer calls at once"
-	if h.outage.isProbing() {
-		b.Class, b.Next = h.outage.cause.Class, "run again later"
-		b.Reason = "keeps failing, and the deadline comes before this call's turn"
+	switch {
+	case h.outage.isProbing():
+		b.Class = h.outage.cause.Class
+	case h.latest == policy.Unavailable && h.lane.now.Before(h.busyUntil):
+		b.Class = policy.Unavailable
+	default:
+		return b
 	}
+	b.Reason, b.Next = "keeps failing, and the deadline comes before this call's turn", "run again later"
 	return b
 }
 
