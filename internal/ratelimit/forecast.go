@@ -53,9 +53,8 @@ const batchSpan, reserveShare, pressedReserve = 20 * time.Millisecond, 0.05, 0.0
 // openingMargin keeps a request from arriving just before its window opens.
 const openingMargin = 100 * time.Millisecond
 
-// So many attempts under pressure go as the headers say, and a refusal cancels half as many. A slow
-// lane has few, so each idleWorth before an attempt counts as another.
-const trustedRun, mostUnrefused, idleWorth = 12, 128, 2 * time.Second
+// So many attempts under pressure go as the headers say, and a refusal cancels as many.
+const trustedRun, mostUnrefused = 12, 128
 
 // read takes in the headers of the reply to c. A refusal that has none gives c back.
 func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) {
@@ -65,7 +64,7 @@ func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) 
 			f.ignoresCap = IgnoresCap
 		}
 	} else if seen.tells() { // a refusal with no headers may be a stray
-		f.unrefused = max(f.unrefused-trustedRun/2, 0)
+		f.unrefused = max(f.unrefused-trustedRun, 0)
 	}
 	if seen.tells() {
 		f.readAt, f.tracker.counting = now, seen.Counting|f.ignoresCap
@@ -95,7 +94,7 @@ func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) 
 
 func (f *forecast) sent(size load, pressed bool, now time.Time) {
 	if pressed {
-		f.unrefused = min(f.unrefused+min(1+int(now.Sub(f.tracker.lastSent)/idleWorth), trustedRun), mostUnrefused)
+		f.unrefused = min(f.unrefused+1, mostUnrefused)
 	}
 	if now.Sub(f.batches[len(f.batches)-1].at) > batchSpan {
 		f.batches = append(f.batches, batch{at: now})

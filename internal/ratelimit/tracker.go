@@ -89,10 +89,9 @@ func (r *Tracker) Take(d Demand, now time.Time) Charge {
 	if r.unheard.add(c.load(), 1); r.minute.Limit > 0 {
 		c.Tokens = int64(r.cost(inTokens, c.load()))
 	}
-	if r.forecast != nil {
+	if r.lastSent = now; r.forecast != nil {
 		r.forecast.sent(c.load(), d.Pressed, now)
 	}
-	r.lastSent = now
 	r.Adjust(&c, 1, c.Tokens, now)
 	return c
 }
