@@ -43,7 +43,7 @@ func TestWorldsWhereRefusalsOrHeadersSayLittle(t *testing.T) {
 		w := plainWorld
 		w.capacity = 2
 		change(&w)
-		got := w.meanRatio(t)
+		got := w.medianRatio(t)
 		if t.Logf("%s: %.2f times the answers of plain retries", name, got); got < 0.8 {
 			t.Errorf("%s: want 0.8", name)
 		}

@@ -35,13 +35,14 @@ func (c comparison) ratio() float64 {
 	return float64(len(c.ours.answered)) / float64(max(len(c.sdk.answered), 1))
 }
 
-// meanRatio evens out the luck of a world that has few answers.
-func (w world) meanRatio(t *testing.T) (mean float64) {
-	const runs = 4
-	for range runs {
-		mean += w.compare(t, true).ratio() / runs
+// medianRatio evens out the luck of a world that has few answers.
+func (w world) medianRatio(t *testing.T) float64 {
+	ratios := make([]float64, 5)
+	for i := range ratios {
+		ratios[i] = w.compare(t, true).ratio()
 	}
-	return mean
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
 }
 
 func (c comparison) String() string {
@@ -104,7 +105,7 @@ func TestMisleadingWorlds(t *testing.T) {
 // escapeTraps checks that each seed's world, after a change, gets at least a share of the answers of plain retries.
 func escapeTraps(t *testing.T, change func(world) world, least float64, traps map[uint64]string) {
 	for seed, trap := range traps {
-		if got := change(randomWorld(seed)).meanRatio(t); got < least {
+		if got := change(randomWorld(seed)).medianRatio(t); got < least {
 			t.Errorf("%s: got %.2f times the answers of plain retries in world %d", trap, got, seed)
 		}
 	}
@@ -247,7 +248,7 @@ func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
 
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
-	if got := randomWorld(30076).meanRatio(t); got < 1 {
+	if got := randomWorld(30076).medianRatio(t); got < 1 {
 		t.Errorf("got %.2f times the answers of plain retries", got)
 	}
 }
@@ -346,7 +347,7 @@ func TestBatchOfAFewCallsAMinute(t *testing.T) {
 
 // The bucket of this world holds one call, and a refusal takes as long as it takes to fill.
 func TestWorldsWithSlowRefusalsLeaveLittleRoomIdle(t *testing.T) {
-	if got := randomWorld(1030463).widened().meanRatio(t); got < 0.94 {
+	if got := randomWorld(1030463).widened().medianRatio(t); got < 0.94 {
 		t.Errorf("got %.2f times the answers of plain retries", got)
 	}
 }
