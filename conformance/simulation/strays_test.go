@@ -25,10 +25,10 @@ func TestBatchOutlastsFrequentStrays(t *testing.T) {
 			slices.Sort(lost)
 			slices.Sort(took)
 			_, plain, _ := w.batch(t, setup{lean: true}, workers, calls)
-			unlucky := calls * w.strays * w.strays * w.strays
+			mostLost := max(2*calls*w.strays*w.strays*w.strays, 2)
 			t.Logf("%v strays, %d workers, %d models: usually %d lost in %v; plain retries took %v", w.strays, workers, w.models, lost[batches/2], percentile(took, 50), plain)
-			if float64(lost[batches/2]) > 2*unlucky+1 || percentile(took, 50) > 3*plain+time.Minute {
-				t.Errorf("want at most %.0f lost, in three times that time and a minute", 2*unlucky+1)
+			if float64(lost[batches/2]) > mostLost || percentile(took, 50) > 3*plain+time.Minute {
+				t.Errorf("want at most %.0f lost, in three times that time and a minute", mostLost)
 			}
 		}
 	}

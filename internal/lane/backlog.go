@@ -28,8 +28,9 @@ const (
 	leastWait, fairWait = 0.1, 1.0 / 3
 	// doubt is the factor by which the estimate of a call's turn may be wrong.
 	doubt = 2.0
-	// departures is how many that estimate follows: enough to span the slow end of a window.
-	departures, replySpan, sizeSpan = 128, 128, 16
+	// departures is how many that estimate follows: enough to span the slow end of a window. Outside pressure, too few count for nothing.
+	departures, leastDepartures = 128, 16
+	replySpan, sizeSpan         = 128, 16
 )
 
 // underPressure reports whether calls are running out of time. Care for one call would then cost another.
@@ -101,7 +102,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
 	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
-	} else if b.service.Samples < sizeSpan {
+	} else if b.service.Samples < leastDepartures {
 		trust = 0
 	}
 	likely, certain := b.turn(d)

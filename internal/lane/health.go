@@ -22,6 +22,9 @@ type health struct {
 
 func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
 
+// busy reports whether the latest failure found the provider unavailable again, soon after an outage.
+func (h *health) busy() bool { return h.latest == policy.Unavailable && h.lane.now.Before(h.busyUntil) }
+
 // A pause is the gravest of the three that is in force.
 type pause struct {
 	state pace.State
@@ -109,7 +112,7 @@ func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	case f.Class == policy.Throttled:
 		h.reopen(t) // a provider with no quota left would have said so
 		h.refused(t, f, now)
-	case f.Class == policy.Unavailable && now.Before(h.busyUntil) && now.Sub(t.Sent) < longestLag:
+	case h.busy() && now.Sub(t.Sent) < longestLag:
 		h.busyUntil, f.SharedPool = now.Add(memory), false // a small server is "overloaded" by its one caller
 		h.refused(t, f, now)
 	case f.Class == policy.Unavailable:

@@ -163,7 +163,7 @@ func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 	switch {
 	case h.outage.isProbing():
 		b.Class = h.outage.cause.Class
-	case h.latest == policy.Unavailable && h.lane.now.Before(h.busyUntil):
+	case h.busy():
 		b.Class = policy.Unavailable
 	default:
 		return b
