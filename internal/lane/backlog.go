@@ -3,27 +3,25 @@ package lane
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/moving"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
 // A backlog judges which waiting calls can still be answered in time.
 type backlog struct {
 	lane          *lane
-	replies       time.Duration     // how long the slowest take
-	quickest      time.Duration     // and how long the quickest that were whole
-	reply, spread ratelimit.Average // of the replies' seconds, and of how far those are from their mean
-	service       ratelimit.Average // of the seconds between departures from the queue
-	size          ratelimit.Average // of the newcomers, in tokens
+	replies       time.Duration  // how long the slowest take
+	quickest      time.Duration  // and how long the quickest that were whole
+	reply, spread moving.Average // of the replies' seconds, and of how far those are from their mean
+	service       moving.Average // of the seconds between departures from the queue
+	size          moving.Average // of the newcomers, in tokens
 }
 
 const (
-	// pressureMemory is how long an account counts as pressed after it has shed a call.
-	pressureMemory = 30 * time.Second
-	slowSpreads    = 1.5 // by which a slow reply passes the mean
+	slowSpreads = 1.5 // by which a slow reply passes the mean
 	// A call may always wait for a share of its time. That is larger if it never had time for a slow reply.
 	leastWait, fairWait = 0.1, 1.0 / 3
 	// doubt is the factor by which the estimate of a call's turn may be wrong.
@@ -33,10 +31,9 @@ const (
 	replySpan, sizeSpan         = 128, 16
 )
 
-// underPressure reports whether calls are running out of time. Care for one call would then cost another.
-func (l *lane) underPressure() bool { return l.now.Before(l.account.pressedUntil) }
+func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.now) }
 
-// pressed reports whether d competes with such calls.
+// pressed reports whether d competes with calls that are running out of time.
 func (l *lane) pressed(d *Request) bool { return !d.Deadline.IsZero() && l.underPressure() }
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
@@ -47,31 +44,43 @@ func (b *backlog) sendBy(d *Request) time.Time {
 	}
 	left, slow := d.left(d.Now), b.slow()
 	if left < slow { // it may be a quicker kind of call
-		return d.Now.Add(scale(left, fairWait))
+		return d.Now.Add(span.Scale(left, fairWait))
 	}
-	return d.Now.Add(max(left-slow, scale(left, leastWait)))
+	return d.Now.Add(max(left-slow, span.Scale(left, leastWait)))
+}
+
+// departs notes that w's turn has come.
+func (b *backlog) departs(w *waiter) {
+	l := b.lane
+	if !l.learned.Shut(l.now) { // a hold says nothing of how quickly the queue will then move
+		b.service.Add(departures, l.now.Sub(span.Later(l.learned.LastSent, w.Now)).Seconds())
+	}
+	if !w.Deadline.IsZero() && l.now.Sub(w.Now) > b.sendBy(&w.Request).Sub(l.now) {
+		l.account.learned.Press(l.now) // it has used half of the time that it may wait
+	}
 }
 
 // replied notes how long a reply took.
 func (b *backlog) replied(took time.Duration, whole bool) {
 	if whole {
-		b.quickest = -peak(-cmp.Or(b.quickest, took), -took, replySpan)
+		b.quickest = -moving.Peak(-cmp.Or(b.quickest, took), -took, replySpan)
 	}
-	b.replies = peak(b.replies, took, replySpan)
+	b.replies = moving.Peak(b.replies, took, replySpan)
 	b.reply.Add(replySpan, took.Seconds())
 	b.spread.Add(replySpan, math.Abs(took.Seconds()-b.reply.Mean))
 }
 
 // slow returns the time within which most replies end. Unlike the slowest, it is not moved much by a rare one.
 func (b *backlog) slow() time.Duration {
-	return min(b.replies, ratelimit.Seconds(b.reply.Mean+slowSpreads*b.spread.Mean))
+	return min(b.replies, span.Seconds(b.reply.Mean+slowSpreads*b.spread.Mean))
 }
 
 // stale returns the waiter whose place d could make better use of, or nil: the head, once a reply may be too slow for it.
 func (b *backlog) stale(d *Request) *waiter {
 	w, now := b.lane.queue.head(), b.lane.now
 	quickKind := w.Attempt <= 1 && w.left(w.Now) < b.slow()
-	if quickKind || w.Nested || w.Party != d.Party || w.left(now) >= min(b.replies, d.left(now)) {
+	hasTime := quickKind || w.left(now) >= min(b.replies, d.left(now))
+	if hasTime || w.Nested || w.Party != d.Party {
 		return nil
 	}
 	return w
@@ -79,6 +88,11 @@ func (b *backlog) stale(d *Request) *waiter {
 
 func (b *backlog) late(d *Request) bool {
 	return !d.Deadline.IsZero() && !b.lane.now.Before(b.sendBy(d))
+}
+
+// hopeless reports whether d is a retry that would take another call's room, and then be cut.
+func (b *backlog) hopeless(d *Request) bool {
+	return d.Attempt > 1 && b.lane.pressed(d) && d.left(b.lane.now) < b.quickest
 }
 
 // relativeSize returns d's tokens as a multiple of the usual.
@@ -90,9 +104,9 @@ func (b *backlog) relativeSize(d *Request) float64 {
 // request limit.
 func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 	l, ahead := b.lane, b.lane.queue.ahead(d)
-	open := later(l.now, l.health.pause(l.now).until)
-	certain = later(open, l.now.Add(l.rates.Turn(ahead+1, l.now)))
-	return later(certain, open.Add(ratelimit.Seconds(float64(ahead)*b.service.Mean))), certain
+	open := span.Later(l.now, l.health.pause(l.now).until)
+	certain = span.Later(open, l.now.Add(l.rates.Turn(ahead+1, l.now)))
+	return span.Later(certain, open.Add(span.Seconds(float64(ahead)*b.service.Mean))), certain
 }
 
 // shedNewcomer returns why a call should not join the queue, or nil. It gives the call the benefit
@@ -106,7 +120,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 		trust = 0
 	}
 	likely, certain := b.turn(d)
-	at := later(certain, l.now.Add(ratelimit.Seconds(trust*float64(ahead)*b.service.Mean)))
+	at := span.Later(certain, l.now.Add(span.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
 	switch most, timed := l.rates.Limits.MaxQueue, !d.Deadline.IsZero(); {
 	case timed && certain.After(d.Deadline):
@@ -117,7 +131,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 		if instead = l.queue.outranked(d); instead != nil {
 			likely, _ = b.turn(&instead.Request)
 		}
-		stop = paceStop(later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
+		stop = paceStop(span.Later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
 	}
 	if instead != nil && l.queue.stop(instead, stop) {
 		return nil
@@ -128,18 +142,14 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.
 func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	l := b.lane
-	lone := l.queue.len() == 1 && (l.guide() == l.learner || !slices.ContainsFunc(l.account.waiting, func(other *lane) bool { return other != l }))
-	if lone || !b.late(&w.Request) {
+	if lone := l.queue.len() == 1 && !l.hasRivals(); lone || !b.late(&w.Request) {
 		return nil
 	}
 	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn})
-	return b.shed(later(likely, l.wakeAt))
+	return b.shed(span.Later(likely, l.wakeAt))
 }
 
 func (b *backlog) shed(turn time.Time) *policy.Blocker {
-	b.lane.account.pressedUntil = b.lane.now.Add(pressureMemory)
+	b.lane.account.learned.Press(b.lane.now)
 	return b.lane.health.deadlineStop(turn)
 }
-
-// peak follows the largest values: it rises to x at once, and falls to it over so many values.
-func peak[T float64 | time.Duration](p, x, span T) T { return max(x, p+(x-p)/span) }

@@ -36,12 +36,13 @@ type closure struct {
 	doubtedUntil time.Time
 }
 
+func closes(c policy.Class) bool { return c == policy.Quota || c == policy.Billing }
+
 // parseClosure returns nil for a record that it cannot read. The provider will say again if the
 // lane is closed.
 func parseClosure(record string) *closure {
 	c := new(closure)
-	if json.Unmarshal([]byte(record), c) != nil || c.Version != closureVersion ||
-		c.Class != policy.Quota && c.Class != policy.Billing {
+	if json.Unmarshal([]byte(record), c) != nil || c.Version != closureVersion || !closes(c.Class) {
 		return nil
 	}
 	c.Gap = min(max(c.Gap, firstClosedGap), longestClosedGap)
@@ -80,7 +81,7 @@ func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) {
 		c.ReadyAt, c.ReadySource = f.ReadyAt, f.ReadySource
 	}
 	switch {
-	case t.number < h.lastGood && !t.probe:
+	case t.mark.Number < h.lastGood && !t.probe:
 	case h.closure != nil && t.probe:
 		h.closure = c.scheduled(h.closure.Gap, now)
 	case f.Unsure && !h.unsure:
@@ -93,7 +94,8 @@ func (h *health) close(t *Ticket, f *policy.Failure, now time.Time) {
 
 // probed returns c after a probe that leaves now.
 func (c closure) probed(now time.Time) *closure {
-	if c.doubtedUntil = (time.Time{}); c.Gap == firstClosedGap {
+	c.doubtedUntil = time.Time{}
+	if c.Gap == firstClosedGap {
 		c.doubtedUntil = now.Add(firstProbeWait)
 	}
 	return c.scheduled(min(2*c.Gap, longestClosedGap), now)

@@ -3,6 +3,8 @@ package lane
 import (
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/learn"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -20,7 +22,7 @@ type health struct {
 	unsure    bool         // the latest reply may have meant that a quota is spent
 }
 
-func (h *health) sound() bool { return h.lane.learner == nil && h.outage == nil && h.closure == nil }
+func (h *health) sound() bool { return !h.lane.learned.Taught() && h.outage == nil && h.closure == nil }
 
 // busy reports whether the latest failure found the provider unavailable again, soon after an outage.
 func (h *health) busy() bool { return h.latest == policy.Unavailable && h.lane.now.Before(h.busyUntil) }
@@ -37,14 +39,12 @@ type pause struct {
 
 func (h *health) pause(now time.Time) pause {
 	p := pause{state: pace.Open}
-	if n := h.lane.learner; n != nil && now.Before(n.hold.until) {
-		p = pause{state: pace.Held, cause: &n.hold.cause, until: n.hold.until, ready: n.hold.until}
-		if n.hold.tests > 0 { // a test has confirmed the hint
-			p.ready = later(p.ready, p.cause.ReadyAt)
-		}
+	if cause, until, ready := h.lane.learned.Hold(now); cause != nil {
+		p = pause{state: pace.Held, cause: cause, until: until, ready: ready}
 	}
 	if o := h.outage; o.isProbing() {
-		if p = (pause{pace.Held, &o.cause, later(p.until, o.nextProbe), later(p.ready, o.nextProbe), o.lasting}); o.newCalls >= newCallProbes {
+		p = pause{state: pace.Held, cause: &o.cause, until: span.Later(p.until, o.nextProbe), ready: span.Later(p.ready, o.nextProbe), stops: o.lasting}
+		if o.newCalls >= newCallProbes {
 			p.state = pace.Down
 		}
 	}
@@ -67,7 +67,7 @@ func (h *health) delay(d *Request, now time.Time) (wait time.Duration) {
 		return 0
 	}
 	if o, c := h.outage, h.lane.config; d.Last && d.Patience.IsZero() && o.isProbing() {
-		wait = d.affordable(min(shortOutage*c.outageBackoff, c.maxWait)-now.Sub(o.began), now)
+		wait = learn.Affordable(min(shortOutage*c.outageBackoff, c.maxWait)-now.Sub(o.began), d.left(now))
 	}
 	return max(wait, h.pause(now).until.Sub(now))
 }
@@ -79,18 +79,30 @@ func (h *health) sent(d *Request, t *Ticket) {
 	}
 	if h.outage.isProbing() {
 		h.outage.probe(t.Sent, h.lane.config.outageBackoff)
-		h.probing = t.number
+		h.probing = t.mark.Number
 	}
 	if h.closure != nil && !t.Sent.Before(h.closure.NextProbe) {
-		h.closure, h.probing, t.probe = h.closure.probed(t.Sent), t.number, true
+		h.closure, h.probing, t.probe = h.closure.probed(t.Sent), t.mark.Number, true
+	}
+}
+
+// ended notes that t is no longer in flight. If it was an outage's probe and was never sent, another may go.
+func (h *health) ended(t *Ticket, sent bool) {
+	if h.probing != t.mark.Number {
+		return
+	}
+	h.probing = 0
+	if !sent && h.outage != nil {
+		h.outage.nextProbe = h.lane.now
 	}
 }
 
 func (h *health) succeeded(t *Ticket) {
-	h.lastGood, h.unsure = max(h.lastGood, t.number), false
-	if o := h.outage; o != nil && t.number > o.first {
-		if h.outage = nil; o.probing {
-			h.busyUntil = h.lane.now.Add(memory)
+	h.lastGood, h.unsure = max(h.lastGood, t.mark.Number), false
+	if o := h.outage; o != nil && t.mark.Number > o.first {
+		h.outage = nil
+		if o.probing {
+			h.busyUntil = h.lane.now.Add(learn.Memory)
 		}
 	}
 	h.reopen(t)
@@ -99,7 +111,7 @@ func (h *health) succeeded(t *Ticket) {
 // reopen ends the closure if t was its probe.
 func (h *health) reopen(t *Ticket) {
 	if t.probe {
-		h.closure, h.lastGood, t.probe = nil, max(h.lastGood, t.number), false
+		h.closure, h.lastGood, t.probe = nil, max(h.lastGood, t.mark.Number), false
 	}
 }
 
@@ -107,17 +119,18 @@ func (h *health) reopen(t *Ticket) {
 func (h *health) failed(t *Ticket, r *Result) (heldUntil time.Time) {
 	l, f, now := h.lane, r.Failure, h.lane.now
 	before, closed := h.pause(now), h.closure
-	switch h.latest = f.Class; {
+	h.latest = f.Class
+	switch {
 	case f.Narrow:
 	case f.Class == policy.Throttled:
 		h.reopen(t) // a provider with no quota left would have said so
 		h.refused(t, f, now)
-	case h.busy() && now.Sub(t.Sent) < longestLag:
-		h.busyUntil, f.SharedPool = now.Add(memory), false // a small server is "overloaded" by its one caller
+	case h.busy() && now.Sub(t.Sent) < learn.SlowestRefusal:
+		h.busyUntil, f.SharedPool = now.Add(learn.Memory), false // a small server is "overloaded" by its one caller
 		h.refused(t, f, now)
 	case f.Class == policy.Unavailable:
 		h.unavailable(t, r, now)
-	case f.Class == policy.Quota, f.Class == policy.Billing:
+	case closes(f.Class):
 		l.rates.Forget(0, now) // the closure has the last word, and no header may come to correct a forecast
 		h.close(t, &f, now)
 	}

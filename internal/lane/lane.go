@@ -2,12 +2,13 @@ package lane
 
 import (
 	"cmp"
-	"container/list"
-	"math"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/learn"
 	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -23,10 +24,9 @@ type lane struct {
 	dropped  bool
 	now      time.Time // never goes back, although callers read the clock before they get the lock
 	inFlight int
-	flow
-	evidence float64 // that it has a limit of its own
 
 	rates   ratelimit.Tracker
+	learned learn.Lane
 	health  health
 	retries float64 // that calls have earned under RetryRatio, less those made
 	backlog backlog
@@ -39,21 +39,17 @@ type lane struct {
 	wakeAt time.Time
 }
 
-const (
-	forever     = time.Duration(math.MaxInt64) // the delay of an attempt that waits for another to end, not for a time
-	reviewEvery = time.Second                  // how often waiting calls ask for the lane's limits, since no new call may come to ask
-	memory      = 5 * time.Minute              // how long a lane keeps what it has learned without fresh evidence
-)
+// reviewEvery is how often waiting calls ask for the lane's limits, since no new call may come to ask.
+const reviewEvery = time.Second
 
 // advance moves the lane's clock, and forgets what has grown stale.
 func (l *lane) advance(now time.Time) time.Time {
-	l.now = later(l.now, now)
-	l.rates.Forget(memory, l.now)
-	if a := l.account; a.learner != nil || l.learner != nil {
-		l.learner = l.learner.advance(l.now, l.queue.len() > 0)
-		a.learner = a.learner.advance(l.now, len(a.waiting) > 0)
+	l.now = span.Later(l.now, now)
+	l.rates.Forget(learn.Memory, l.now)
+	if l.learned.Active() {
+		l.learned.Advance(l.now, l.queue.len() > 0, len(l.account.waiting) > 0)
 	}
-	if o := l.health.outage; o != nil && l.now.Sub(later(o.latest, o.nextProbe)) > max(l.config.maxWait, time.Minute) {
+	if o := l.health.outage; o != nil && l.now.Sub(span.Later(o.latest, o.nextProbe)) > max(l.config.maxWait, time.Minute) {
 		l.health.outage = nil
 	}
 	return l.now
@@ -62,23 +58,44 @@ func (l *lane) advance(now time.Time) time.Time {
 // delay returns how long d must wait, if it is next.
 func (l *lane) delay(d *Request) time.Duration {
 	if most := l.rates.Limits.InFlight; most > 0 && l.inFlight >= most && !d.Nested {
-		return forever
+		return span.Forever
 	}
 	return max(l.rates.Delay(l.demand(d), l.now), l.learnedDelay(d), l.health.delay(d, l.now), l.link.delay(d))
+}
+
+// learnedDelay returns how long d must wait for the provider's limits, if it is next.
+func (l *lane) learnedDelay(d *Request) time.Duration {
+	wait := l.rates.ForecastDelay(l.demand(d), min(l.config.maxWait, d.left(l.now)), l.now)
+	if !l.learned.Active() {
+		return wait
+	}
+	wait, forAccount := l.learned.Delay(new(l.attempt(d)), wait, l.now)
+	if a := l.account; forAccount && !slices.Contains(a.waiting, l) {
+		a.waiting = append(a.waiting, l)
+	}
+	return wait
 }
 
 func (l *lane) demand(d *Request) ratelimit.Demand {
 	return ratelimit.Demand{Input: d.Input, Cap: d.Cap, Pressed: l.pressed(d), Nested: d.Nested}
 }
 
+func (l *lane) attempt(d *Request) (a learn.Attempt) {
+	if !l.learned.Active() {
+		return a
+	}
+	return learn.Attempt{
+		Retry: d.Attempt > 1, Last: d.Last, Nested: d.NestedInAccount, Light: l.queue.parties.Light(d.Party),
+		Pressed: l.pressed(d), Late: l.backlog.late(d), Size: l.backlog.relativeSize(d),
+		Since: d.Now, Left: d.left(l.now), SlowReply: l.backlog.replies,
+	}
+}
+
 // grant charges d to every part of the lane, and fills in its ticket.
 func (l *lane) grant(d *Request, t *Ticket) {
-	if l.learner != nil || l.account.learner != nil {
-		l.await(d)
-	}
 	*t = Ticket{
-		lane: l, number: l.send(l.now), jointNumber: l.account.send(l.now),
-		Charge: l.rates.Take(l.demand(d), l.now), retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
+		lane: l, mark: l.learned.Send(new(l.attempt(d)), l.now), Charge: l.rates.Take(l.demand(d), l.now),
+		retry: d.Attempt > 1, timed: !d.Deadline.IsZero(),
 	}
 	l.inFlight++
 	l.link.askAgain(placePoll)
@@ -95,79 +112,26 @@ func (l *lane) dispatch() {
 		}
 		wait := l.delay(&w.Request)
 		if wait == 0 {
-			if l.learner == nil || l.guide().hold.tests == 0 { // a hold says nothing of how quickly the queue will then move
-				l.backlog.service.Add(departures, l.now.Sub(later(l.lastSent, w.Now)).Seconds())
-			}
-			if !w.Deadline.IsZero() && l.now.Sub(w.Now) > l.backlog.sendBy(&w.Request).Sub(l.now) {
-				l.account.pressedUntil = l.now.Add(pressureMemory) // it has used half of the time that it may wait
-			}
+			l.backlog.departs(w)
 			l.grant(&w.Request, &w.ticket)
 			l.queue.pass(w)
 			continue
 		}
 		// A verdict may shorten the wait, and so may a reply that is still to come.
-		wait = min(wait, l.learner.untilVerdict(l.now), l.guide().untilVerdict(l.now))
-		if wait == forever || l.inFlight > 0 || wait <= w.left(l.now) {
+		wait = min(wait, l.learned.UntilVerdict(l.now))
+		if wait == span.Forever || l.inFlight > 0 || wait <= w.left(l.now) {
 			l.wake(wait)
 			return
 		}
 		l.queue.stop(w, l.backlog.shed(l.now.Add(wait)))
 	}
-	l.wake(forever)
-}
-
-// In the choice of a waiter, a light party's call counts as having made so many more attempts, and
-// a call's usual size as so many seconds less for its reply.
-const lightHandicap, sizeWorth = 1.5, 10
-
-// testing reports whether the next attempt would only test the water.
-func (l *lane) testing() bool {
-	n := l.guide()
-	return n != nil && (n.hold.run > 0 || n.strays.undecided() || l.capped())
-}
-
-// weight is least for the waiter that is best sent. Under pressure, small calls and those with time for a slow
-// reply mean more answers. Otherwise a test falls to the call that can best afford to lose it.
-func (l *lane) weight(w *waiter) float64 {
-	switch {
-	case l.pressed(&w.Request):
-		return sizeWorth*l.backlog.relativeSize(&w.Request) - min(w.left(l.now), l.backlog.replies).Seconds()
-	case l.queue.parties.Light(w.Party):
-		return float64(w.Attempt) + lightHandicap
-	}
-	return float64(w.Attempt)
-}
-
-// next returns the waiter to send next: the head of the queue, unless that would do harm.
-func (l *lane) next() *waiter {
-	q, w := &l.queue, l.queue.head()
-	switch pressed := l.pressed(&w.Request); {
-	case pressed && !l.backlog.late(&w.Request): // a late call must come up, to be shed
-		w = w.lightest(w.place, (*list.Element).Next, l.weight)
-	case !pressed && (l.health.outage.isProbing() || l.testing() || l.aside(&w.Request) > 0):
-		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.weight)
-	}
-	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
-	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {
-		w = w.lightest(q.all.Back(), (*list.Element).Prev, func(x *waiter) float64 {
-			if q.parties.Light(x.Party) {
-				return 0
-			}
-			return min(x.left(l.now), 2*longestIdle).Seconds()
-		})
-	}
-	// A nested call must not queue behind one that waits for an attempt in flight, which may be its own.
-	if nested := waiterAt(q.all.Front()); nested.NestedInAccount && !w.NestedInAccount {
-		if blocked := l.link.crowded() || l.health.probing != 0 || l.capped(); blocked || l.delay(&w.Request) >= l.config.maxWait {
-			w = nested
-		}
-	}
-	return w
+	l.wake(span.Forever)
 }
 
 // wake sets the timer.
 func (l *lane) wake(wait time.Duration) {
-	if l.wakeAt = (time.Time{}); wait != forever {
+	l.wakeAt = time.Time{}
+	if wait != span.Forever {
 		l.wakeAt = l.now.Add(wait)
 	}
 	if l.config.LimitsFor != nil && l.queue.len() > 0 {
@@ -176,7 +140,7 @@ func (l *lane) wake(wait time.Duration) {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	if wait != forever {
+	if wait != span.Forever {
 		l.timer = l.after(wait, l.dispatchAll)
 	}
 }
@@ -199,12 +163,3 @@ func (l *lane) turnAway() {
 		l.queue.stop(w, l.refusal(&w.Request))
 	}
 }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func scale(d time.Duration, by float64) time.Duration { return ratelimit.Seconds(d.Seconds() * by) }

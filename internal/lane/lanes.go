@@ -6,7 +6,7 @@
 //
 //   - the [pace.Limits] that the user set;
 //   - a forecast of the provider's own buckets, from its limit headers;
-//   - the pace, the cap on attempts in flight and the hold that throttles have taught;
+//   - the pace, the cap on attempts in flight and the hold that throttles have taught a [learn.Lane];
 //   - the probes of an outage.
 //
 // A spent quota or an empty balance closes the lane, and calls stop unsent until a probe passes.
@@ -16,12 +16,12 @@
 package lane
 
 import (
-	"cmp"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/learn"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -63,7 +63,8 @@ type Lanes struct {
 
 // New returns an empty set of lanes.
 func New(c Config) *Lanes {
-	c.maxWait, c.throttleBackoff, c.outageBackoff = c.Policy.WaitLimit(), c.Policy.Row(policy.Throttled).Backoff, c.Policy.Row(policy.Unavailable).Backoff
+	c.maxWait = c.Policy.WaitLimit()
+	c.throttleBackoff, c.outageBackoff = c.Policy.Row(policy.Throttled).Backoff, c.Policy.Row(policy.Unavailable).Backoff
 	return &Lanes{config: c, byKey: map[pace.Key]*lane{}, accounts: map[pace.Key]*account{}}
 }
 
@@ -73,8 +74,10 @@ func (ls *Lanes) lock(key *pace.Key, now time.Time) *lane {
 	if l == nil || l.key != *key {
 		l = ls.find(key, now)
 	}
-	for l.mu.Lock(); ; l.mu.Lock() {
-		if l.review(); !l.dropped {
+	for {
+		l.mu.Lock()
+		l.review()
+		if !l.dropped {
 			l.advance(now)
 			return l
 		}
@@ -89,17 +92,27 @@ func (ls *Lanes) find(key *pace.Key, now time.Time) *lane {
 	l, known := ls.byKey[*key]
 	if !known {
 		ls.makeRoom(now)
-		// The clones keep a lane from pinning, or changing with, the request that its key was cut from.
-		l = &lane{config: &ls.config, key: pace.Key{Host: strings.Clone(key.Host), Account: key.Account, Scope: strings.Clone(key.Scope)}}
-		l.account = cmp.Or(ls.accounts[l.key], &account{key: l.key})
-		ls.accounts[l.key] = l.account
-		l.key.Model, l.mu, l.health.lane, l.backlog.lane = strings.Clone(key.Model), &l.account.mu, l, l
-		l.account.members++
-		l.rates.Set(ls.config.Limits, now)
-		ls.byKey[l.key], ls.all = l, append(ls.all, l)
+		l = ls.add(key, now)
 	}
 	l.used = known
 	ls.latest.Store(l)
+	return l
+}
+
+// add makes a lane. The clones keep it from pinning, or changing with, the request that its key was cut from.
+func (ls *Lanes) add(key *pace.Key, now time.Time) *lane {
+	c, own := &ls.config, pace.Key{Host: strings.Clone(key.Host), Account: key.Account, Scope: strings.Clone(key.Scope)}
+	a := ls.accounts[own]
+	if a == nil {
+		a = &account{key: own, learned: learn.Account{Backoff: c.throttleBackoff, MaxWait: c.maxWait}}
+		ls.accounts[own] = a
+	}
+	a.members++
+	own.Model = strings.Clone(key.Model)
+	l := &lane{account: a, config: c, key: own, mu: &a.mu, learned: learn.Lane{Account: &a.learned}}
+	l.health.lane, l.backlog.lane = l, l
+	l.rates.Set(c.Limits, now)
+	ls.byKey[own], ls.all = l, append(ls.all, l)
 	return l
 }
 
@@ -112,12 +125,14 @@ func (ls *Lanes) makeRoom(now time.Time) {
 		unwanted := i >= dropSearch || !l.used && l.health.pause(now).state == pace.Open
 		l.dropped, l.used = unwanted && l.inFlight+l.queue.len() == 0, false
 		l.mu.Unlock()
-		if ls.all[0], ls.all = nil, ls.all[1:]; !l.dropped {
+		ls.all[0], ls.all = nil, ls.all[1:]
+		if !l.dropped {
 			ls.all = append(ls.all, l)
 			continue
 		}
 		delete(ls.byKey, l.key)
-		if l.account.members--; l.account.members == 0 {
+		l.account.members--
+		if l.account.members == 0 {
 			delete(ls.accounts, l.account.key)
 		}
 	}
@@ -130,7 +145,8 @@ func (l *lane) review() {
 	}
 	l.mu.Unlock()
 	limits := l.config.LimitsFor(l.key)
-	if l.mu.Lock(); limits != l.rates.Limits {
+	l.mu.Lock()
+	if limits != l.rates.Limits {
 		l.rates.Set(limits, l.advance(time.Now()))
 		l.turnAway()
 		l.dispatch()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -103,7 +104,8 @@ func (l *lane) refresh(ctx context.Context, s pace.Store) {
 	if ctx.Err() == nil {
 		k.readAt = l.now.Add(storeInterval)
 	}
-	if overtaken := k.record != before || k.saved != l.health.closure; ok && !overtaken && record != before {
+	overtaken := k.record != before || k.saved != l.health.closure
+	if ok && !overtaken && record != before {
 		k.record, k.saved = record, parseClosure(record)
 		l.health.closure = k.saved
 		l.turnAway()
@@ -127,7 +129,7 @@ func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok bool) {
 	var text []byte
 	if c != nil {
 		text, _ = json.Marshal(c) // one whose time is past the year 9999 is not kept
-		keep += ratelimit.Seconds(max(later(c.NextProbe, c.ReadyAt).Sub(k.lane.now).Seconds(), 0))
+		keep += span.Seconds(max(span.Later(c.NextProbe, c.ReadyAt).Sub(k.lane.now).Seconds(), 0))
 	}
 	k.saving = true
 	ok = k.ask(ctx, func(ctx context.Context) error {
@@ -138,8 +140,10 @@ func (k *link) write(ctx context.Context, s pace.Store, yield bool) (ok bool) {
 			return string(text)
 		})
 	})
-	if k.saving = false; ok {
-		if k.record, k.saved = record, c; c != mine {
+	k.saving = false
+	if ok {
+		k.record, k.saved = record, c
+		if c != mine {
 			k.lane.health.closure = c
 		}
 	}

@@ -3,6 +3,8 @@ package lane
 import (
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/learn"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -44,25 +46,28 @@ func (o *outage) isProbing() bool { return o != nil && o.probing }
 
 // refused passes a refusal to the learners. A lane that has met nothing else for MaxWait is down.
 func (h *health) refused(t *Ticket, f policy.Failure, now time.Time) {
-	if l := h.lane; l.throttled(t, f).shutFor(now) >= l.config.maxWait {
-		h.outage = &outage{first: l.sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
+	l := h.lane
+	l.learned.Throttled(t.mark, t.Sent, f, now)
+	l.advance(now)
+	if l.learned.ShutFor(now) >= l.config.maxWait {
+		h.outage = &outage{first: l.learned.Sent, latest: now, cause: f, probing: true, lasting: true, newCalls: newCallProbes}
 	}
 }
 
 // unavailable counts an attempt that found the provider unavailable.
 func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
-	if t.number < h.lastGood {
+	if t.mark.Number < h.lastGood {
 		return
 	}
 	if h.outage == nil {
-		h.outage = &outage{first: t.number, request: r.Request, began: now}
+		h.outage = &outage{first: t.mark.Number, request: r.Request, began: now}
 	}
 	o, c := h.outage, h.lane.config
 	o.failures++
-	o.first, o.latest, o.cause = min(o.first, t.number), now, r.Failure
+	o.first, o.latest, o.cause = min(o.first, t.mark.Number), now, r.Failure
 	o.varied = o.varied || r.Request != o.request
 	switch {
-	case !o.probing && !o.convinced(h.lane.sent):
+	case !o.probing && !o.convinced(h.lane.learned.Sent):
 		return
 	case !o.lasting && now.Sub(o.began) >= c.maxWait:
 		o.lasting, o.gap, o.nextProbe = true, 0, now.Add(c.outageBackoff)
@@ -71,7 +76,7 @@ func (h *health) unavailable(t *Ticket, r *Result, now time.Time) {
 	case o.lasting && !t.retry:
 		o.newCalls++
 	}
-	o.probing, o.nextProbe = true, later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), memory)))
+	o.probing, o.nextProbe = true, span.Later(o.nextProbe, now.Add(min(r.Failure.ReadyAt.Sub(now), learn.Memory)))
 }
 
 // convinced reports whether the run is an outage, once so many attempts have been sent. Those that are

@@ -43,14 +43,15 @@ func (q *queue) len() int { return q.all.Len() }
 func (q *queue) push(w *waiter, returning bool) {
 	tasks := q.parties.Join(w.Party)
 	w.line = tasks.Join(w.task())
-	if w.place = w.line.PushBack(w); returning || w.Attempt > 1 && !w.Last {
+	w.place, w.arrival = w.line.PushBack(w), q.all.PushBack(w)
+	if returning || w.Attempt > 1 && !w.Last {
 		w.line.MoveToFront(w.place)
 	}
 	if returning {
 		q.parties.Return(w.Party)
 		tasks.Return(w.task())
 	}
-	if w.arrival = q.all.PushBack(w); w.NestedInAccount {
+	if w.NestedInAccount {
 		q.all.MoveToFront(w.arrival)
 	}
 }

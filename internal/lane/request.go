@@ -7,6 +7,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/internal/fair"
 	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -50,7 +51,7 @@ type Request struct {
 // left returns the time until d's deadline, which is forever if it has none.
 func (d *Request) left(now time.Time) time.Duration {
 	if d.Deadline.IsZero() {
-		return forever
+		return span.Forever
 	}
 	return d.Deadline.Sub(now)
 }
@@ -96,7 +97,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 		default:
 			t, err = l.wait(ctx, &r, again)
 		}
-		if again = true; err != nil || r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
+		again = true
+		if err != nil || r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
 			return t, err
 		}
 	}
@@ -112,7 +114,7 @@ func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error)
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
 	l.queue.push(w, again)
 	l.dispatch()
-	until, waits, held := later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
+	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
 	for _, at := range [...]time.Time{d.Patience, l.backlog.sendBy(&w.Request), d.Deadline} {
 		if !at.IsZero() {
 			defer l.after(at.Sub(l.now), func() { l.reconsider(w, false) }).Stop()
@@ -143,7 +145,11 @@ func (l *lane) reconsider(w *waiter, cancelled bool) {
 	if w.line != nil && (cancelled || w.left(l.now) <= 0) {
 		l.queue.stop(w, l.health.deadlineStop(l.wakeAt))
 	}
-	if l.dispatch(); w.line != nil && l.queue.stop(w, cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request), l.backlog.shedWaiter(w))) {
+	l.dispatch()
+	if w.line == nil {
+		return
+	}
+	if l.queue.stop(w, cmp.Or(l.impatientStop(&w.Request, &l.queue.head().Request), l.backlog.shedWaiter(w))) {
 		l.dispatch()
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -40,14 +40,10 @@ func (l *lane) status() pace.Status {
 		}
 	}
 	l.rates.Describe(add)
-	if n := l.learner; n != nil {
-		named := n.hold.cause.Limit
-		add(pace.FromError, named.Unit, named.Amount, named.Window)
-		add(pace.FromThrottles, policy.Requests, int64(math.Ceil(60*n.pacer.rate)), time.Minute)
-		if s.LearnedInFlight = n.inFlight.limit; n.hold.run > 0 {
-			s.ReadyAt = n.hold.cause.ReadyAt
-		}
-	}
+	found := l.learned.Findings()
+	add(pace.FromError, found.Named.Unit, found.Named.Amount, found.Named.Window)
+	add(pace.FromThrottles, policy.Requests, int64(math.Ceil(60*found.PerSecond)), time.Minute)
+	s.LearnedInFlight, s.ReadyAt = found.InFlight, found.ReadyAt
 	if p.cause != nil {
 		s.Class, s.ReadyAt = p.cause.Class, p.cause.ReadyAt
 	}
@@ -82,113 +78,10 @@ func (ls *Lanes) Outlook(d *Request) Outlook {
 		return o
 	}
 	next := o.Least
-	if o.Least == forever {
+	if o.Least == span.Forever {
 		o.Least, next = 0, cmp.Or(l.backlog.replies, time.Second)/time.Duration(max(l.inFlight, 1))
 	}
 	// Until calls have left the queue, the wait for the next stands for the gap between them.
-	o.Wait = max(next+scale(cmp.Or(ratelimit.Seconds(l.backlog.service.Mean), next), float64(l.queue.ahead(d))), time.Millisecond)
+	o.Wait = max(next+span.Scale(cmp.Or(span.Seconds(l.backlog.service.Mean), next), float64(l.queue.ahead(d))), time.Millisecond)
 	return o
-}
-
-// refusal returns why d must stop rather than wait, or nil.
-func (l *lane) refusal(d *Request) *policy.Blocker {
-	if err := l.rates.Invalid; err != nil {
-		return &policy.Blocker{Stop: policy.StopTerminal, Reason: "has a limit that is invalid: " + err.Error(), Next: "correct that setting"}
-	}
-	stop := l.health.stop(d, l.now)
-	if wait := l.rates.Daily.Delay(1, l.now); wait > l.config.maxWait && (stop == nil || stop.Stop != policy.StopTerminal) {
-		return &policy.Blocker{
-			Stop: policy.StopTerminal, Class: policy.Quota, Window: ratelimit.Day, ReadyAt: l.now.Add(wait), ReadySource: "RequestsPerDay",
-			Reason: "has used the daily requests that were set for it", Next: "raise RequestsPerDay or run again then",
-		}
-	}
-	if stop == nil && d.Attempt > 1 && l.pressed(d) && d.left(l.now) < l.backlog.quickest { // it would take another's room in vain
-		return l.health.deadlineStop(later(l.now, l.wakeAt))
-	}
-	return stop
-}
-
-// stop returns why d cannot sit out the pause that is in force, or nil.
-func (h *health) stop(d *Request, now time.Time) *policy.Blocker {
-	if h.sound() || h.partOfProbe(d) {
-		return nil
-	}
-	p, stop := h.pause(now), policy.StopWait
-	switch {
-	case !now.Before(p.until), p.state == pace.Closed && !p.stops:
-		return nil
-	case p.state == pace.Closed:
-		stop = policy.StopTerminal
-	case p.state == pace.Down, p.stops && d.Attempt > 1:
-	case p.ready.Sub(now) > d.left(now):
-		stop = policy.StopDeadline
-	case p.ready.Sub(now) <= h.lane.config.maxWait && (d.Patience.IsZero() || !p.ready.After(d.Patience)):
-		return nil
-	}
-	cause := *p.cause
-	if !cause.ReadyAt.After(now) {
-		cause.ReadyAt, cause.ReadySource = time.Time{}, ""
-	}
-	return cause.Blocker(stop, "", 0)
-}
-
-// impatientStop returns the stop of d if it can go elsewhere, and what the lane has learned keeps
-// next waiting for longer than d will. It returns nil otherwise.
-func (l *lane) impatientStop(d, next *Request) *policy.Blocker {
-	if d.Patience.IsZero() {
-		return nil
-	}
-	switch wait, patience := l.learnedDelay(next), max(d.Patience.Sub(l.now), 0); {
-	case wait == forever && patience == 0: // no time is known, so it has waited for as long as it could
-		return paceStop(time.Time{}, "is at its limit of calls in flight")
-	case wait != forever && wait > patience:
-		return paceStop(l.now.Add(wait), "is at its rate limit")
-	}
-	return nil
-}
-
-// paceStop is the stop of a call that will not wait for its turn, which may be unknown.
-func paceStop(turn time.Time, reason string) *policy.Blocker {
-	b := &policy.Blocker{Stop: policy.StopWait, Class: policy.Throttled, ReadyAt: turn, Reason: reason, Next: "run again later"}
-	if !turn.IsZero() {
-		b.ReadySource, b.Next = "the lane's pace", "run again then"
-	}
-	return b
-}
-
-// deadlineStop is the stop of a call that runs out of time in the queue. Its turn may be unknown.
-func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
-	b := paceStop(turn, "is paced, and the deadline comes before this call could be answered")
-	b.Stop, b.Next = policy.StopDeadline, "allow more time or make fewer calls at once"
-	switch {
-	case h.outage.isProbing():
-		b.Class = h.outage.cause.Class
-	case h.busy():
-		b.Class = policy.Unavailable
-	default:
-		return b
-	}
-	b.Reason, b.Next = "keeps failing, and the deadline comes before this call's turn", "run again later"
-	return b
-}
-
-// A reserve lets a lane with few calls retry at all, and a long healthy spell can save up only so many retries.
-const retryReserve, retrySavings = 10, 100
-
-// countCall charges d to the lane's allowance of retries, or returns why it cannot. Each call
-// earns a part of a retry.
-func (l *lane) countCall(d *Request) *policy.Blocker {
-	switch {
-	case l.config.RetryRatio <= 0:
-	case d.Attempt <= 1:
-		l.retries = min(l.retries+l.config.RetryRatio, retrySavings)
-	case l.retries+retryReserve >= 1:
-		l.retries--
-	default:
-		return &policy.Blocker{
-			Stop: policy.StopAttempts, Class: cmp.Or(l.health.latest, policy.Unavailable),
-			Reason: "is failing more often than RetryRatio allows it to be retried", Next: "run again later",
-		}
-	}
-	return nil
 }

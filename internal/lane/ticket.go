@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/learn"
 	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -16,16 +18,16 @@ import (
 // Tickets share nothing but their lane, so one call may hold several at once.
 type Ticket struct {
 	ratelimit.Charge
-	lane                *lane
-	store               pace.Store
-	number, jointNumber uint64 // its place among the attempts of the lane, and of the account
-	drawn               bool   // a Pacer has charged it too
-	tallied             bool   // a store has counted it for the day
-	probe               bool   // it tests a closed lane
-	timed               bool   // the call has a deadline
-	retry               bool
-	reported            bool
-	refused             bool // the provider did no work
+	lane     *lane
+	store    pace.Store
+	mark     learn.Mark
+	drawn    bool // a Pacer has charged it too
+	tallied  bool // a store has counted it for the day
+	probe    bool // it tests a closed lane
+	timed    bool // the call has a deadline
+	retry    bool
+	reported bool
+	refused  bool // the provider did no work
 }
 
 // A Result is an attempt's fate.
@@ -51,25 +53,27 @@ func (t *Ticket) Report(r *Result) (heldUntil time.Time) {
 	noOutput := f.Class != "" && f.Class != policy.Truncated
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.now = later(l.now, r.Now)
-	if t.hear(&r.Limits, noOutput && (f.Status != 0 || f.Unsent)); f.Class == "" {
+	l.now = span.Later(l.now, r.Now)
+	t.hear(&r.Limits, noOutput && (f.Status != 0 || f.Unsent))
+	if f.Class == "" {
 		l.health.succeeded(t)
 	} else {
 		heldUntil = l.health.failed(t, r)
 		t.settle(f.Narrow)
 	}
 	l.dispatchAll()
-	if l.link.save(context.Background(), t.store); f.Class == policy.Throttled && heldUntil.After(l.now) {
-		l.link.draw(context.Background(), t.store, pace.Draw{Hold: ratelimit.Seconds(heldUntil.Sub(l.now).Seconds())})
+	l.link.save(context.Background(), t.store)
+	if f.Class == policy.Throttled && heldUntil.After(l.now) {
+		l.link.draw(context.Background(), t.store, pace.Draw{Hold: span.Seconds(heldUntil.Sub(l.now).Seconds())})
 	}
 	return heldUntil
 }
 
 // hear notes that t's fate is known, or never will be.
 func (t *Ticket) hear(seen *ratelimit.Observed, refused bool) {
-	if t.reported, t.refused = true, refused; refused {
-		t.lane.level--
-		t.lane.account.level--
+	t.reported, t.refused = true, refused
+	if refused {
+		t.lane.learned.Rejected()
 	}
 	t.lane.rates.Hear(&t.Charge, seen, refused, t.lane.now)
 }
@@ -77,11 +81,10 @@ func (t *Ticket) hear(seen *ratelimit.Observed, refused bool) {
 // settle tells the learners that t was not throttled, unless they know better, or that its fate is
 // moot. If t was a probe that has shown nothing, another may go.
 func (t *Ticket) settle(moot bool) {
-	l := t.lane
-	l.learner.settle(t.number, moot)
-	if l.account.learner.settle(t.jointNumber, moot); t.probe {
+	t.lane.learned.Settle(t.mark, moot)
+	if t.probe {
 		t.probe = false
-		l.health.repeatProbe()
+		t.lane.health.repeatProbe()
 	}
 }
 
@@ -101,7 +104,8 @@ func (t *Ticket) end(used *budget.Usage, known bool) {
 	defer l.mu.Unlock()
 	requests, tokens := t.release(used, known)
 	l.dispatchAll()
-	if l.link.save(context.Background(), t.store); t.drawn && (requests != 0 || tokens != 0 && l.rates.Limits.TokensPerMinute > 0) {
+	l.link.save(context.Background(), t.store)
+	if changed := requests != 0 || tokens != 0 && l.rates.Limits.TokensPerMinute > 0; changed && t.drawn {
 		l.link.draw(context.Background(), t.store, l.rates.Draw(requests, tokens, true))
 	}
 }
@@ -109,34 +113,32 @@ func (t *Ticket) end(used *budget.Usage, known bool) {
 // release ends t, which was never sent if used is nil, and returns how that changes its charges.
 func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64) {
 	l := t.lane
-	if l.link != nil && l.link.places[t.number] != nil {
-		l.link.places[t.number]()
+	if l.link != nil && l.link.places[t.mark.Number] != nil {
+		l.link.places[t.mark.Number]()
 	}
 	// The lane's clock is as recent as the Report. It is read again only where it matters.
 	if waiting := l.queue.len()+len(l.account.waiting) > 0; waiting || t.timed || !t.reported {
-		l.now = later(l.now, time.Now())
+		l.now = span.Later(l.now, time.Now())
 	}
 	// A success is settled only here, or the next attempt would seem to be admitted beside it.
-	if t.settle(!t.reported && !known); !t.reported { // a refusal may have been on its way
+	t.settle(!t.reported && !known) // a refusal may have been on its way
+	if !t.reported {
 		t.hear(&ratelimit.Observed{}, used == nil)
 	}
-	if l.inFlight--; !t.refused {
-		l.level--
-		l.account.level--
-		l.learner.freed(l.now)
-		l.account.learner.freed(l.now)
+	l.inFlight--
+	if !t.refused {
+		l.learned.Replied(l.now)
 		l.backlog.replied(l.now.Sub(t.Sent), known)
 	}
-	if h := &l.health; h.probing == t.number {
-		if h.probing = 0; used == nil && h.outage != nil {
-			h.outage.nextProbe = l.now
-		}
-	}
-	if t.lane = nil; used == nil {
-		if requests, tokens = -1, -t.Tokens; t.tallied {
+	l.health.ended(t, used != nil)
+	t.lane = nil
+	switch {
+	case used == nil:
+		requests, tokens = -1, -t.Tokens
+		if t.tallied {
 			l.link.credit++
 		}
-	} else if known || t.refused {
+	case known, t.refused:
 		tokens = l.rates.Excess(&t.Charge, used, t.refused)
 	}
 	l.rates.Adjust(&t.Charge, requests, tokens, l.now)

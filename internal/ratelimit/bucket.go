@@ -1,8 +1,9 @@
 package ratelimit
 
 import (
-	"math"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/span"
 )
 
 // A bucket refills at a steady rate, up to its size. It can go into debt and take refunds.
@@ -15,7 +16,8 @@ type bucket struct {
 // set changes the rate and the size. A bucket that had no rate begins full.
 func (b *bucket) set(perSecond, size float64, now time.Time) {
 	old := *b
-	if *b = (bucket{perSecond, size, size, 0, now}); old.perSecond > 0 {
+	*b = bucket{perSecond: perSecond, size: size, level: size, at: now}
+	if old.perSecond > 0 {
 		b.level = min(old.levelAt(now), size)
 	}
 }
@@ -33,20 +35,5 @@ func (b *bucket) delay(n, reserve float64, now time.Time) time.Duration {
 	if n = min(n, b.size) + reserve; n <= b.level {
 		return 0
 	}
-	return max(TimeToGain(n-b.level, b.perSecond)-now.Sub(b.at), 0)
-}
-
-// TimeToGain returns how long a shortfall takes to make up. A rate of 0 is no limit.
-func TimeToGain(short, perSecond float64) time.Duration {
-	const roundingError = 1e-6
-	if short < roundingError || perSecond == 0 {
-		return 0
-	}
-	return Seconds(short / perSecond)
-}
-
-// Seconds converts to a Duration, rounding up so that a wait is never short, and to at most a year.
-func Seconds(s float64) time.Duration {
-	const year = 365 * 24 * 60 * 60
-	return time.Duration(math.Ceil(max(min(s, year), -year) * float64(time.Second)))
+	return max(span.ToGain(n-b.level, b.perSecond)-now.Sub(b.at), 0)
 }

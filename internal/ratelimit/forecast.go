@@ -60,7 +60,8 @@ const trustedRun, mostUnrefused = 12, 128
 func (f *forecast) read(c *Charge, seen *Observed, refused bool, now time.Time) {
 	var size load
 	if m := seen.Tokens; !refused {
-		if size = c.load(); m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
+		size = c.load()
+		if m.Limit > m.Remaining && m.Limit-m.Remaining < size.cap*9/10 {
 			f.ignoresCap = IgnoresCap
 		}
 	} else if seen.tells() { // a refusal with no headers may be a stray

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/budget"
+	"github.com/retrywise-go/retrywise/internal/moving"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -27,9 +29,9 @@ type Tracker struct {
 	forecast *forecast // nil without headers
 
 	lastSent    time.Time
-	counting    Counting       // how the provider is believed to count tokens
-	unheard     load           // attempts in flight whose fate is not yet known
-	usualExcess [units]Average // of what a request is charged beyond its estimate
+	counting    Counting              // how the provider is believed to count tokens
+	unheard     load                  // attempts in flight whose fate is not yet known
+	usualExcess [units]moving.Average // of what a request is charged beyond its estimate
 }
 
 // A Demand is an attempt that has yet to leave.
@@ -51,7 +53,8 @@ func (c *Charge) load() load { return loadOf(int64(c.input), int64(c.cap)) }
 
 // Set changes the limits, and keeps what has been taken from them.
 func (r *Tracker) Set(l pace.Limits, now time.Time) {
-	if r.Limits, r.Invalid = l, l.Validate(); r.Invalid != nil {
+	r.Limits, r.Invalid = l, l.Validate()
+	if r.Invalid != nil {
 		return
 	}
 	// Providers enforce a minute's limit over a second or so, hence the small burst, and requests reach
@@ -70,7 +73,7 @@ func (r *Tracker) cost(unit int, l load) float64 {
 
 // Turn returns the time until RequestsPerMinute has let n go.
 func (r *Tracker) Turn(n int, now time.Time) time.Duration {
-	return TimeToGain(float64(n)-r.requests.levelAt(now), r.requests.perSecond)
+	return span.ToGain(float64(n)-r.requests.levelAt(now), r.requests.perSecond)
 }
 
 // Delay returns how long d must wait for the set limits.
@@ -86,10 +89,12 @@ func (r *Tracker) Delay(d Demand, now time.Time) time.Duration {
 // Take charges d, which leaves now. The caller must then call [Tracker.Hear] once.
 func (r *Tracker) Take(d Demand, now time.Time) Charge {
 	c := Charge{Sent: now, input: int32(d.Input), cap: int32(d.Cap)}
-	if r.unheard.add(c.load(), 1); r.minute.Limit > 0 {
+	r.unheard.add(c.load(), 1)
+	r.lastSent = now
+	if r.minute.Limit > 0 {
 		c.Tokens = int64(r.cost(inTokens, c.load()))
 	}
-	if r.lastSent = now; r.forecast != nil {
+	if r.forecast != nil {
 		r.forecast.sent(c.load(), d.Pressed, now)
 	}
 	r.Adjust(&c, 1, c.Tokens, now)
@@ -101,8 +106,9 @@ func (r *Tracker) Adjust(c *Charge, requests, tokens int64, now time.Time) {
 	if requests != 0 && r.requests.perSecond > 0 {
 		r.requests.take(float64(requests), now)
 	}
-	at := c.Sent
-	if r.Daily.Add(requests, at); tokens > 0 {
+	r.Daily.Add(requests, c.Sent)
+	at := c.Sent // a refund comes off the slot that was charged
+	if tokens > 0 {
 		at = now
 	}
 	if tokens != 0 {
@@ -149,7 +155,7 @@ func (r *Tracker) Draw(requests, tokens int64, force bool) pace.Draw {
 		if perSecond <= 0 {
 			return pace.Charge{}
 		}
-		return pace.Charge{Cost: Seconds(float64(n) / perSecond), Slack: Seconds(max(burst-float64(n), 0) / perSecond)}
+		return pace.Charge{Cost: span.Seconds(float64(n) / perSecond), Slack: span.Seconds(max(burst-float64(n), 0) / perSecond)}
 	}
 	return pace.Draw{
 		Requests: charge(requests, r.requests.perSecond, r.requests.size),

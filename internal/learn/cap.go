@@ -1,4 +1,4 @@
-package lane
+package learn
 
 import (
 	"math/rand/v2"
@@ -28,7 +28,8 @@ func (c *levelCap) full(level int) bool { return c.vacant == 0 && c.reached(leve
 
 // vacate notes that a reply has left a place, and so many attempts in flight.
 func (c *levelCap) vacate(level int) {
-	if c.vacant = min(c.vacant+1, c.limit); level < c.limit {
+	c.vacant = min(c.vacant+1, c.limit)
+	if level < c.limit {
 		c.vacant = 0
 	}
 }
@@ -45,7 +46,8 @@ func (c *levelCap) test(now time.Time) {
 // lucky reports whether a test may only have taken the place of an attempt that ended
 // on its way. Unless it was refused another may go at once, and so much luck is rare.
 func (c *levelCap) lucky(v *verdict) bool {
-	if c.luck++; v.refusal == nil {
+	c.luck++
+	if v.refusal == nil {
 		c.nextTest = time.Time{}
 	}
 	if v.refusal != nil || !v.relieved || c.luck > mostLuck {

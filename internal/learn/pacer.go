@@ -1,9 +1,9 @@
-package lane
+package learn
 
 import (
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/ratelimit"
+	"github.com/retrywise-go/retrywise/internal/span"
 )
 
 // A pacer finds the rate that a provider admits. Each refusal slows it a little, and each admission
@@ -21,6 +21,7 @@ type pacer struct {
 const (
 	shareWeight             = 0.05
 	startShare, stopShare   = 0.3, 0.02
+	unsettledShare          = 0.2 // over this share of refusals, the pace is still being found
 	startRate, leastRate    = 2.0, 1.0 / 120
 	slowDown, steepSlowDown = 0.92, 0.7
 	speedUp, topSpeedUp     = 0.002, 0.03
@@ -52,16 +53,28 @@ func (p *pacer) inMinute(t time.Time) int {
 func (p *pacer) proven() (rate float64) {
 	for _, n := range [...]int{len(p.minute), min(len(p.minute), 64)} {
 		if n > 0 {
-			rate = max(rate, float64(n)/(later(p.last, p.minute[len(p.minute)-1]).Sub(p.minute[len(p.minute)-n]).Seconds()+1))
+			from, to := p.minute[len(p.minute)-n], span.Later(p.last, p.minute[len(p.minute)-1])
+			rate = max(rate, float64(n)/(to.Sub(from).Seconds()+1))
 		}
 	}
 	return rate
 }
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
-func (p *pacer) gap() time.Duration { return ratelimit.TimeToGain(1, p.rate) }
+func (p *pacer) gap() time.Duration { return span.ToGain(1, p.rate) }
 
-func (p *pacer) soonAfter(before, t time.Time) bool { return t.Sub(before) < p.gap()*3/4 }
+// needless reports whether the lane is idle, and has lately been refused so seldom that it needs no pace.
+func (p *pacer) needless(now time.Time) bool {
+	return p.share < stopShare && now.Sub(p.last) > 2*p.gap()
+}
+
+// untilWindowOpens returns the time until the oldest admission of the last minute leaves it, or 0.
+func (p *pacer) untilWindowOpens(now time.Time) time.Duration {
+	if len(p.minute) == 0 {
+		return 0
+	}
+	return time.Minute - now.Sub(p.minute[0])
+}
 
 // sent counts an attempt, and reports whether it made use of the rate.
 func (p *pacer) sent(now time.Time) (paced bool) {
@@ -70,52 +83,66 @@ func (p *pacer) sent(now time.Time) (paced bool) {
 	return p.rate > 0 && late <= p.gap()+timerSlack
 }
 
-// admit takes in an admission, while so many verdicts are still awaited. Under pressure it looks for room more boldly.
+// admit takes in an admission, while so many verdicts are still awaited.
 func (p *pacer) admit(v *verdict, h *hold, unheard int, hearsLate bool) {
 	if h.run > 0 {
 		p.streak = 0
 	}
-	if p.share *= 1 - shareWeight; v.early {
+	p.share *= 1 - shareWeight
+	if v.early {
 		return
 	}
 	p.minute, p.streak = append(p.minute, v.sent), p.streak+1
 	proven := p.proven()
-	step, most := min(speedUp*float64(p.streak), topSpeedUp), 1.0*lead
-	switch {
-	case v.pressed && (p.ramping || !v.doubled && float64(p.streak) > calm*(1+p.rate)):
-		step, most = rampUp/max(float64(unheard)/rampsAhead, 1), 2*lead
-	case p.ramping:
-		step, most = rampUp, 2*lead
-	case v.pressed && !hearsLate:
-		step *= min(max(briskRate/p.rate, 1), mostBrisk)
-	}
+	step, mostLead := p.stepUp(v, unheard, hearsLate)
 	if v.doubled { // or the extra attempts could be the ones that are admitted, and hide how slow the pace is
 		p.rate = max(p.rate, doubledHeadroom*proven)
 	}
-	if v.paced && p.rate < most*proven+startRate {
+	if v.paced && p.rate < mostLead*proven+startRate {
 		p.rate *= 1 + step
 	}
+}
+
+// stepUp returns by how much an admission raises the pace, and up to what multiple of the proven rate.
+func (p *pacer) stepUp(v *verdict, unheard int, hearsLate bool) (step, mostLead float64) {
+	step = min(speedUp*float64(p.streak), topSpeedUp)
+	calmSpell := !v.doubled && float64(p.streak) > calm*(1+p.rate)
+	switch {
+	case v.pressed && (p.ramping || calmSpell):
+		return rampUp / max(float64(unheard)/rampsAhead, 1), 2 * lead
+	case p.ramping:
+		return rampUp, 2 * lead
+	case v.pressed && !hearsLate:
+		return step * min(max(briskRate/p.rate, 1), mostBrisk), lead
+	}
+	return step, lead
 }
 
 // refuse takes in a refusal, and the share of the last few attempts that met one. Only the start of a run
 // says that the rate is too high: the rest says that the provider is shut, which is for the hold to answer.
 func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
-	proven := p.proven()
 	p.share += shareWeight * (1 - p.share)
-	switch {
-	case p.rate == 0 && (p.share >= startShare || p.share >= unsettledShare && lately > 0.5 || h.tests > 0):
+	frequent := p.share >= startShare || p.share >= unsettledShare && lately > 0.5
+	switch proven := p.proven(); {
+	case p.rate == 0 && (frequent || h.tests > 0):
 		p.rate, p.ramping = max(proven, startRate), true
 	case v.rate == 0 || p.streak == 0:
-	case v.pressed && h.run == longRun, !v.pressed && (h.run == 2 || h.run == 1 && h.belief > hintError): // this is no stray
+	case h.noStray(v):
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven, leastRate)), false
 	case h.run == 1:
-		slower, high := slowDown, startRate
-		if v.pressed {
-			high = max(2*proven, startRate/4)
-		}
-		if p.share > startShare && p.rate > high { // a burst or the first guess has left it far too high
-			slower = steepSlowDown
-		}
-		p.rate, p.ramping = min(p.rate, max(slower*v.rate, leastRate)), p.ramping && p.streak > shortStreak
+		p.rate = min(p.rate, max(p.stepDown(v, proven)*v.rate, leastRate))
+		p.ramping = p.ramping && p.streak > shortStreak
 	}
+}
+
+// stepDown returns the factor by which a lone refusal slows the pace. It is steep if a burst or the first guess has left that far too high.
+func (p *pacer) stepDown(v *verdict, proven float64) float64 {
+	high := startRate
+	if v.pressed {
+		high = max(2*proven, startRate/4)
+	}
+	if p.share > startShare && p.rate > high {
+		return steepSlowDown
+	}
+	return slowDown
 }

@@ -1,8 +1,9 @@
-package lane
+package learn
 
 import (
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -33,45 +34,62 @@ const (
 )
 
 func (h *hold) admit() {
-	if h.belief = scale(h.belief, beliefFade); h.run > 0 {
+	if h.run > 0 {
 		h.until = time.Time{}
 	}
-	h.run, h.tests = 0, 0
+	h.run, h.tests, h.belief = 0, 0, span.Scale(h.belief, beliefFade)
 }
 
 // refuse takes in a refusal, and reports whether it shows that a minute's window is spent.
 func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	least := max(min(2*p.gap(), longestBlindPause), h.first)
-	if h.run++; h.run == 1 {
+	h.extendRun(v, least, now)
+	misled := h.tests > 2 && !v.pressed && !v.sent.Before(h.cause.ReadyAt) // a hint that has run out in vain is as good as none
+	h.cause = *v.refusal
+
+	hint, opens := h.cause.ReadyAt.Sub(now), p.untilWindowOpens(now)
+	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
+	pointsToWindow := min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent)
+	pause := min(hint, max(h.belief, least))
+	switch {
+	case pointsToWindow && (h.run > 1 || h.window > 0):
+		spent, h.run, pause = true, max(h.run, 2), min(hint, opens+hintError/10)
+	case h.tests == 0 && (h.run != 2 || v.pressed): // the rest of a wave must not put off the first test
+		if pause = min(hint, h.belief); pause <= hintError {
+			return false
+		}
+	case h.cause.ReadyAt.IsZero(), misled:
+		spent, pause = h.tests > 2, max(pause, min(least<<min(h.tests, 8), longestBlindPause))
+		if v.pressed { // a slow lane's room may be going unused
+			idle := now.Sub(h.since) + p.gap()
+			pause = min(pause, least<<min(h.tests/2, 8), max(span.Scale(idle, pressedPauseShare), pressedPause))
+		}
+	}
+	h.until = span.Later(h.until, now.Add(pause))
+	return spent
+}
+
+// extendRun counts the refusal v. If it was a test that left before the latest hint, it bears that out.
+func (h *hold) extendRun(v *verdict, least time.Duration, now time.Time) {
+	h.run++
+	if h.run == 1 {
 		h.since = now
-	} else if (h.run >= longRun || h.run > 2 && !v.pressed) && !v.sent.Before(h.until) {
-		if h.tests++; v.sent.Before(h.cause.ReadyAt) {
+	}
+	if held := h.run >= longRun || h.run > 2 && !v.pressed; held && !v.sent.Before(h.until) {
+		h.tests++
+		if v.sent.Before(h.cause.ReadyAt) {
 			h.belief = max(h.belief, min(hintGrowth*max(h.belief, least), h.cause.ReadyAt.Sub(h.since)+hintError, longestPause))
 		}
 	}
 	if v.pressed { // what an earlier run bore out is too costly a guess
 		h.belief = min(h.belief, now.Sub(h.since)/2)
 	}
-	misled := h.tests > 2 && !v.pressed && !v.sent.Before(h.cause.ReadyAt) // a hint that has run out in vain is as good as none
-	h.cause = *v.refusal
-	hint, opens := h.cause.ReadyAt.Sub(now), time.Duration(0)
-	if len(p.minute) > 0 {
-		opens = time.Minute - now.Sub(p.minute[0])
+}
+
+// noStray reports whether v is the refusal which shows that its run is no chance.
+func (h *hold) noStray(v *verdict) bool {
+	if v.pressed {
+		return h.run == longRun
 	}
-	pause := min(hint, max(h.belief, least))
-	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
-	switch spent = (h.run > 1 || h.window > 0) && min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent); {
-	case spent:
-		h.run, pause = max(h.run, 2), min(hint, opens+hintError/10)
-	case h.tests == 0 && (h.run != 2 || v.pressed): // the rest of a wave must not put off the first test
-		if pause = min(hint, h.belief); pause <= hintError {
-			return false
-		}
-	case h.cause.ReadyAt.IsZero(), misled:
-		if spent, pause = h.tests > 2, max(pause, min(least<<min(h.tests, 8), longestBlindPause)); v.pressed { // a slow lane's room may be going unused
-			pause = min(pause, least<<min(h.tests/2, 8), max(scale(now.Sub(h.since)+p.gap(), pressedPauseShare), pressedPause))
-		}
-	}
-	h.until = later(h.until, now.Add(pause))
-	return spent
+	return h.run == 2 || h.run == 1 && h.belief > hintError
 }

@@ -1,8 +1,10 @@
-package lane
+package learn
 
 import (
 	"cmp"
 	"time"
+
+	"github.com/retrywise-go/retrywise/internal/span"
 )
 
 // strays notices when refusals come by chance, and so often that the pace would fall without end. Doubt
@@ -91,20 +93,18 @@ func (s *strays) spend(v *verdict, p *pacer) {
 	s.credit, s.frequent = 0, false
 }
 
-// shutFor returns how long every attempt has been refused, or 0 if strays could explain so many.
-func (n *learner) shutFor(now time.Time) time.Duration {
-	if n.hold.tests < 2 || float64(n.hold.run) < chanceRun+doubtedRun*n.strays.doubt {
-		return 0
-	}
-	return now.Sub(n.hold.since)
+// mayHaveSavedUp reports whether a has a deadline, and comes after so long a rest that a trial should look for the unused room.
+func (n *learner) mayHaveSavedUp(a *Attempt) bool {
+	rested := a.Since.Sub(span.Later(n.pacer.last, n.hold.until)).Seconds() * n.pacer.rate
+	return rested > longRest && a.Left != span.Forever && !n.strays.frequent
 }
 
 // undecided reports whether a trial is on, and has not been passed.
 func (s *strays) undecided() bool { return s.credit > 0 && !s.frequent }
 
-// onCredit reports whether d may go at once, since a trial could afford its refusal. Until that
+// onCredit reports whether a may go at once, since a trial could afford its refusal. Until that
 // is passed, it neither risks a last attempt nor takes the room of one.
-func (n *learner) onCredit(d *Request, now time.Time) bool {
-	harmless := n.strays.frequent || !d.Last && !now.Before(n.keptUntil)
+func (n *learner) onCredit(a *Attempt, now time.Time) bool {
+	harmless := n.strays.frequent || !a.Last && !now.Before(n.keptUntil)
 	return harmless && float64(len(n.pending)) < n.strays.credit
 }

@@ -1,31 +1,42 @@
-package lane
+package learn
 
 import (
+	"slices"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
+)
+
+const (
+	// SlowestRefusal bounds the time after which an attempt is taken to be admitted.
+	SlowestRefusal = 10 * time.Second
+	shortestLag    = 10 * time.Millisecond
+	// longestJourney is the head start with which one attempt surely arrives before another.
+	longestJourney = 100 * time.Millisecond
 )
 
 // A flow is the attempts of a lane, or of all the lanes of an account.
 type flow struct {
-	sent     uint64 // attempts are numbered from 1, in the order in which they are sent
-	lastSent time.Time
+	Sent     uint64 // attempts are numbered from 1, in the order in which they are sent
+	LastSent time.Time
 	level    int      // how many the provider may be working on
 	learner  *learner // nil until one is throttled
 }
 
 func (f *flow) send(now time.Time) (number uint64) {
-	f.sent, f.level, f.lastSent = f.sent+1, f.level+1, now
-	return f.sent
+	f.Sent, f.level, f.LastSent = f.Sent+1, f.level+1, now
+	return f.Sent
 }
 
 // learnFrom returns the learner. A new one awaits the verdicts on the attempts in flight, one of
 // which has the given number and left at the given time.
-func (f *flow) learnFrom(c *Config, number uint64, sent time.Time) *learner {
+func (f *flow) learnFrom(number uint64, sent time.Time, backoff time.Duration) *learner {
 	if f.learner == nil {
-		n := &learner{flow: f, pacer: pacer{last: f.lastSent}, hold: hold{first: c.throttleBackoff / 4}}
-		for i := min(number, f.sent-min(uint64(f.level), f.sent-1)); i <= f.sent; i++ {
-			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.sent-i), size: 1, early: true})
+		n := &learner{flow: f, pacer: pacer{last: f.LastSent}, hold: hold{first: backoff / 4}}
+		oldest := f.Sent - min(uint64(f.level), f.Sent-1)
+		for i := min(number, oldest); i <= f.Sent; i++ {
+			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.Sent-i), size: 1, early: true})
 		}
 		f.learner = n
 	}
@@ -55,22 +66,22 @@ type verdict struct {
 }
 
 // await counts an attempt that is about to leave. It allows a nil n.
-func (n *learner) await(d *Request, v verdict) {
+func (n *learner) await(a *Attempt, v verdict) {
 	if n == nil {
 		return
 	}
-	// Attempts that prove to be refused held no place, so they are taken out of the level later.
-	if v.level, v.tests = n.flow.level+n.heard, n.reached(v.sent); v.tests != nil {
+	v.level = n.flow.level + n.heard // those that prove to be refused held no place, and are taken out later
+	if v.tests = n.reached(v.sent); v.tests != nil {
 		v.tests.test(v.sent)
 	}
 	if p := &n.pacer; !v.foreign {
-		if rested := d.Now.Sub(later(p.last, n.hold.until)).Seconds()*p.rate > longRest; rested && !d.Deadline.IsZero() && !n.strays.frequent {
-			n.strays.begin(v.sent, p, false) // the provider may have saved up the room that went unused
+		if n.mayHaveSavedUp(a) {
+			n.strays.begin(v.sent, p, false)
 		}
 		v.rate, v.paced, v.onTrial = p.rate, p.sent(v.sent), n.strays.frequent
 		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
 	}
-	if d.Last {
+	if a.Last {
 		n.pacer.last, n.keptUntil = v.sent, v.sent.Add(n.journey()) // nothing may overtake it on the way
 	}
 	n.pending = append(n.pending, v)
@@ -79,10 +90,10 @@ func (n *learner) await(d *Request, v verdict) {
 // settle closes the verdict on the numbered attempt and returns it, or nil if it has been learned
 // from already. It allows a nil n.
 func (n *learner) settle(number uint64, moot bool) *verdict {
-	if n == nil || n.flow.sent-number >= uint64(len(n.pending)) {
+	if n == nil || n.flow.Sent-number >= uint64(len(n.pending)) {
 		return nil
 	}
-	v := &n.pending[len(n.pending)-1-int(n.flow.sent-number)]
+	v := &n.pending[len(n.pending)-1-int(n.flow.Sent-number)]
 	v.known, v.moot = true, v.moot || moot
 	return v
 }
@@ -90,7 +101,7 @@ func (n *learner) settle(number uint64, moot bool) *verdict {
 // refuse notes that the numbered attempt was throttled.
 func (n *learner) refuse(number uint64, sent time.Time, f *policy.Failure, now time.Time) {
 	n.refusedAt, n.heard = now, n.heard+1
-	n.lag = min(max(now.Sub(sent)*3/2, n.lag*49/50, shortestLag), longestLag)
+	n.lag = min(max(now.Sub(sent)*3/2, n.lag*49/50, shortestLag), SlowestRefusal)
 	if v := n.settle(number, false); v != nil {
 		v.refusal = f
 	} else { // it was wrongly taken to be admitted
@@ -99,10 +110,29 @@ func (n *learner) refuse(number uint64, sent time.Time, f *policy.Failure, now t
 	}
 }
 
+// vacate notes that an attempt has ended, so that one which is still on its way may take its place.
+func (f *flow) vacate(now time.Time) {
+	f.level--
+	n := f.learner
+	if n == nil {
+		return
+	}
+	n.inFlight.vacate(f.level)
+	for i := range slices.Backward(n.pending) {
+		v := &n.pending[i]
+		if v.relieved || now.Sub(v.sent) >= n.journey() {
+			break
+		}
+		v.relieved = true
+	}
+}
+
+func (n *learner) journey() time.Duration { return min(n.lag, longestJourney) }
+
 // untilVerdict returns the time until the next verdict is known at the latest. It allows a nil n.
 func (n *learner) untilVerdict(now time.Time) time.Duration {
 	if n == nil || len(n.pending) == 0 {
-		return forever
+		return span.Forever
 	}
 	return n.lag - now.Sub(n.pending[0].sent)
 }
@@ -110,18 +140,20 @@ func (n *learner) untilVerdict(now time.Time) time.Duration {
 // advance learns from the verdicts that are known by now, in the order of sending. It returns n, or
 // nil if n is nil or has grown stale. A backlog keeps it, since that would otherwise leave all at once.
 func (n *learner) advance(now time.Time, backlog bool) *learner {
-	if n == nil || !backlog && now.Sub(n.refusedAt) > memory {
+	if n == nil || !backlog && now.Sub(n.refusedAt) > Memory {
 		return nil
 	}
 	for len(n.pending) > 0 && (n.pending[0].known || n.untilVerdict(now) <= 0) {
 		v := &n.pending[0]
-		if n.pending, v.level = n.pending[1:], v.level-n.judged; v.refusal != nil {
+		n.pending = n.pending[1:]
+		v.level -= n.judged
+		if v.refusal != nil {
 			n.judged++
 		}
 		n.learn(v, now)
 	}
-	if p := &n.pacer; !backlog && p.share < stopShare && now.Sub(p.last) > 2*p.gap() {
-		p.rate = 0
+	if !backlog && n.pacer.needless(now) {
+		n.pacer.rate = 0
 	}
 	return n
 }

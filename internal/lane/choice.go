@@ -1,0 +1,62 @@
+package lane
+
+import (
+	"container/list"
+
+	"github.com/retrywise-go/retrywise/internal/learn"
+)
+
+// In the choice of a waiter, a light party's call counts as having made so many more attempts, and
+// a call's usual size as so many seconds less for its reply.
+const lightHandicap, sizeWorth = 1.5, 10
+
+// next returns the waiter to send next: the head of the queue, unless that would do harm.
+func (l *lane) next() *waiter {
+	q, w := &l.queue, l.queue.head()
+	switch pressed := l.pressed(&w.Request); {
+	case pressed && !l.backlog.late(&w.Request): // a late call must come up, to be shed
+		w = w.lightest(w.place, (*list.Element).Next, l.weight)
+	case !pressed && l.risky(w):
+		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.weight)
+	}
+	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
+	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {
+		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.leisure)
+	}
+	// A nested call must not queue behind one that waits for an attempt in flight, which may be its own.
+	if first := waiterAt(q.all.Front()); first.NestedInAccount && !w.NestedInAccount && l.blocked(w) {
+		return first
+	}
+	return w
+}
+
+// risky reports whether w would only test the water, or should stand aside.
+func (l *lane) risky(w *waiter) bool {
+	return l.health.outage.isProbing() || l.learned.Testing(l.now) || l.learned.Aside(new(l.attempt(&w.Request)), l.now) > 0
+}
+
+// blocked reports whether w may have to wait for an attempt in flight.
+func (l *lane) blocked(w *waiter) bool {
+	full := l.link.crowded() || l.health.probing != 0 || l.learned.Capped(l.now)
+	return full || l.delay(&w.Request) >= l.config.maxWait
+}
+
+// weight is least for the waiter that is best sent. Under pressure, small calls and those with time for a slow
+// reply mean more answers. Otherwise a test falls to the call that can best afford to lose it.
+func (l *lane) weight(w *waiter) float64 {
+	switch {
+	case l.pressed(&w.Request):
+		return sizeWorth*l.backlog.relativeSize(&w.Request) - min(w.left(l.now), l.backlog.replies).Seconds()
+	case l.queue.parties.Light(w.Party):
+		return float64(w.Attempt) + lightHandicap
+	}
+	return float64(w.Attempt)
+}
+
+// leisure is least for the waiter that could least afford to sit out another's precautions.
+func (l *lane) leisure(w *waiter) float64 {
+	if l.queue.parties.Light(w.Party) {
+		return 0
+	}
+	return min(w.left(l.now), learn.LongestPrecaution).Seconds()
+}
