@@ -13,6 +13,8 @@ const LongestPrecaution = 2 * longestIdle
 const (
 	// These are in gaps: before a retry, and before a last attempt.
 	beforeRetry, beforeLast = 1.5, 3.0
+	// unpacedGap bounds the gap of a lane that has no pace, whose proven rate may only be its callers'.
+	unpacedGap = 1500 * time.Millisecond
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
 	longestIdle                = time.Minute + hintError
 	lightIdle                  = 750 * time.Millisecond // and for a call of a light party
@@ -67,11 +69,12 @@ func (l *Lane) precaution(n *learner, a *Attempt, now time.Time) (wait time.Dura
 func (n *learner) restBeforeLast(a *Attempt, guides bool, now time.Time) (wait time.Duration) {
 	p := &n.pacer
 	gap := max(p.gap(), min(span.ToGain(1, p.proven()), lead*p.gap()))
+	if p.rate == 0 && guides && (n.hold.run == 0 || n.awaits()) {
+		gap = min(span.ToGain(1, p.proven()), unpacedGap)
+	}
 	if guides || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's own slow one
 		wait = Affordable(n.untilRoom(n.hold.window, hintError, now), a.Left)
-		if n.trail.ready.IsZero() || n.awaits() { // otherwise the latest hint says how long to rest
-			gap = max(gap, n.tooSoon)
-		}
+		gap = max(gap, n.tooSoon)
 	}
 	rest := max(span.Scale(gap, beforeLast*max(a.Size, 1)), n.journey())
 	return max(wait, min(rest, longestIdle)-now.Sub(p.last))

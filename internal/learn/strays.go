@@ -18,21 +18,23 @@ type strays struct {
 	refused  int
 	frequent bool    // the trial has been passed, and goes on for as long as it has credit
 	pace     float64 // before it began
-	base     float64 // the admissions a second that a limit would explain, which earn nothing
+	base     float64 // the admissions a second that a limit would explain
+	room     float64 // the admissions that such a limit would have saved up, which earn nothing
 
 	began, latest time.Time // when the attempt left whose refusal began it, and the latest that was admitted
 }
 
 const (
 	// Doubt is counted in refusals that followed a rest. One that starts a run adds less, and an admission takes some away.
-	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.15, 3, 0.7
+	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.15, 2, 0.7
+	lastDoubt, pressedDoubt                     = 3, 3
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
-	leastRefused, baseHeadroom                  = 3, 1.5
+	leastRefused, baseHeadroom, mostRoom        = 3, 1.5, 3
 	// Strays may make a run of so many refusals, and of so many more for each unit of doubt.
 	chanceRun, doubtedRun = 6, 2.5
 	longRest              = 16 // gaps
-	trialGap              = 10 * time.Second
+	trialGap              = 5 * time.Second
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
@@ -49,7 +51,7 @@ func (n *learner) byChance(v *verdict) bool {
 		return true
 	case !v.pressed && n.untried(v.level): // a cap may explain it
 	case n.addDoubt(v) && (v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap):
-		s.begin(v.sent, p, v.pressed)
+		n.beginTrial(v.sent, v.pressed)
 	}
 	return false
 }
@@ -63,13 +65,22 @@ func (n *learner) addDoubt(v *verdict) bool {
 	if n.hold.run == 0 && !v.doubled {
 		s.doubt += runDoubt
 	}
+	if n.hold.run == 0 && v.last {
+		s.doubt += lastDoubt
+	}
+	if v.pressed {
+		return s.doubt > max(before, pressedDoubt)
+	}
 	return s.doubt > max(before, enoughDoubt)
 }
 
-// begin starts a trial. One that doubt starts under pressure counts as passed.
-func (s *strays) begin(now time.Time, p *pacer, passed bool) {
+// beginTrial starts one. One that doubt starts under pressure counts as passed.
+func (n *learner) beginTrial(now time.Time, passed bool) {
+	s, p := &n.strays, &n.pacer
 	s.doubt, s.credit, s.refused, s.frequent = keptDoubt*s.doubt, firstCredit, 0, passed
-	s.pace, s.base, s.began, s.latest = cmp.Or(p.rate, startRate), baseHeadroom*p.proven(), now, now
+	s.pace, s.began, s.latest = cmp.Or(p.rate, startRate), now, now
+	rest := max(n.tooSoon, now.Sub(n.trail.admitted), shortestLag)
+	s.base, s.room = max(baseHeadroom*p.proven(), 1/rest.Seconds()), 0
 }
 
 // spend charges v to the trial. Once that is passed the pace ramps up, and if it then meets a limit it falls back.
@@ -80,11 +91,12 @@ func (s *strays) spend(v *verdict, p *pacer) {
 	case s.frequent:
 		s.credit, p.ramping = min(s.credit+earned, mostCredit), true
 	default:
-		surplus := max(min(v.size, 1)-s.base*v.sent.Sub(s.latest).Seconds(), 0)
-		s.credit, s.latest = min(s.credit+earned*surplus, passCredit), v.sent
+		room := s.room + s.base*v.sent.Sub(s.latest).Seconds() - min(v.size, 1)
+		s.credit = min(s.credit+earned*max(-room, 0), passCredit)
+		s.room, s.latest = max(room, 0), v.sent
 		s.frequent = s.credit == passCredit && s.refused >= leastRefused
 	}
-	if s.credit >= 1 {
+	if s.credit >= 1 && s.room <= mostRoom {
 		return
 	}
 	if s.frequent {

@@ -54,6 +54,7 @@ type verdict struct {
 	doubled bool      // it left at half a gap, in case the one before was refused
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	onTrial bool      // it left in a trial that had been passed
+	last    bool      // it was its call's last, and took every precaution
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
 	excused bool      // it tested a cap of its lane's guide
@@ -76,7 +77,7 @@ func (n *learner) await(a *Attempt, v verdict) {
 	}
 	if p := &n.pacer; !v.foreign {
 		if n.mayHaveSavedUp(a) {
-			n.strays.begin(v.sent, p, false)
+			n.beginTrial(v.sent, false)
 		}
 		v.rate, v.paced, v.onTrial = p.rate, p.sent(v.sent), n.strays.frequent
 		n.inFlight.vacant = max(n.inFlight.vacant-1, 0)
