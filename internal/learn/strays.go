@@ -26,8 +26,10 @@ type strays struct {
 
 const (
 	// Doubt is counted in refusals that followed a rest. One that starts a run adds less, and an admission takes some away.
-	runDoubt, doubtFade, enoughDoubt, keptDoubt = 0.5, 0.15, 2, 0.7
-	lastDoubt, pressedDoubt                     = 3, 3
+	// A last attempt adds most, since it took every precaution.
+	runDoubt, lastDoubt, doubtFade = 0.5, 3, 0.15
+	// A trial takes more doubt under pressure, where it counts as passed from the start.
+	enoughDoubt, pressedDoubt, keptDoubt = 2, 3, 0.7
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
 	leastRefused, baseHeadroom, mostRoom        = 3, 1.5, 3
@@ -79,6 +81,7 @@ func (n *learner) beginTrial(now time.Time, passed bool) {
 	s, p := &n.strays, &n.pacer
 	s.doubt, s.credit, s.refused, s.frequent = keptDoubt*s.doubt, firstCredit, 0, passed
 	s.pace, s.began, s.latest = cmp.Or(p.rate, startRate), now, now
+	// Precautions may have kept the proven rate far under the limit, which could admit one attempt after each longer rest.
 	rest := max(n.tooSoon, now.Sub(n.trail.admitted), shortestLag)
 	s.base, s.room = max(baseHeadroom*p.proven(), 1/rest.Seconds()), 0
 }
