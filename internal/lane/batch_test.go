@@ -250,3 +250,27 @@ func TestBatchUnderABucketOfOne(t *testing.T) {
 		},
 	}.run(t)
 }
+
+// Two workers are refused so often that a limit looks like strays, and may be refused twice before their lane has a pace.
+func TestBatchesOfTwoWorkers(t *testing.T) {
+	const batches, mostWithALoss = 50, 1
+	for name, limited := range map[string]func() *provider{
+		"a bucket of one": func() *provider { return &provider{requests: &leakyBucket{perMinute: 60, size: 1}} },
+		"tokens":          func() *provider { return &provider{tokens: &leakyBucket{perMinute: 10_000, size: 10_000}} },
+	} {
+		withALoss := 0
+		for seed := range uint64(batches) {
+			synctest.Test(t, func(*testing.T) {
+				p := limited()
+				p.seed, p.hints, p.latency, p.spread = seed, exactHints, 300*time.Millisecond, 75*time.Millisecond
+				p.rejectLatency = time.Duration(seed%2) * 50 * time.Millisecond
+				if failed, _ := batch(lane.New(lane.Config{}), p, 2, jobs(150, seed, 0.2, 0)); failed > 0 {
+					withALoss++
+				}
+			})
+		}
+		if t.Logf("%s: %d of %d batches lost a call", name, withALoss, batches); withALoss > mostWithALoss {
+			t.Errorf("%s: want at most %d", name, mostWithALoss)
+		}
+	}
+}
