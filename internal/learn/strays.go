@@ -12,7 +12,8 @@ import (
 // A limit uses that up at once, whereas the admissions between strays keep earning it back.
 type strays struct {
 	doubt  float64
-	rested bool // a refusal since the latest admission has followed more than the usual rest
+	failed float64 // trials that ran out of credit before they were passed, up to mostFailed
+	rested bool    // a refusal since the latest admission has followed more than the usual rest
 
 	credit   float64 // 0 outside a trial
 	refused  int
@@ -28,8 +29,8 @@ const (
 	// Doubt is counted in refusals that followed a rest. One that starts a run adds less, and an admission takes some away.
 	// A last attempt adds most, since it took every precaution.
 	runDoubt, lastDoubt, doubtFade = 0.5, 3, 0.15
-	// A trial takes more doubt under pressure, where it counts as passed from the start.
-	enoughDoubt, pressedDoubt, keptDoubt = 2, 3, 0.7
+	// A trial takes more doubt under pressure, where it counts as passed from the start, and otherwise one more for each that failed.
+	enoughDoubt, pressedDoubt, keptDoubt, mostFailed = 2, 3, 0.7, 2
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
 	leastRefused, baseHeadroom, mostRoom        = 3, 1.5, 3
@@ -73,7 +74,7 @@ func (n *learner) addDoubt(v *verdict) bool {
 	if v.pressed {
 		return s.doubt > max(before, pressedDoubt)
 	}
-	return s.doubt > max(before, enoughDoubt)
+	return s.doubt > max(before, enoughDoubt+s.failed)
 }
 
 // beginTrial starts one. One that doubt starts under pressure counts as passed.
@@ -104,6 +105,8 @@ func (s *strays) spend(v *verdict, p *pacer) {
 	}
 	if s.frequent {
 		s.doubt, p.rate, p.ramping = 0, min(p.rate, max(headroom*p.proven(), s.pace)), false
+	} else if s.credit < 1 {
+		s.failed = min(s.failed+1, mostFailed)
 	}
 	s.credit, s.frequent = 0, false
 }
