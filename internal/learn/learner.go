@@ -25,6 +25,7 @@ type learner struct {
 	strays              strays
 
 	keptUntil time.Time // until then, the room that there is belongs to a last attempt
+	emptied   time.Time // when a reply last left nothing in flight; its output may have been charged only then
 
 	// The rest is an account's.
 	refusedOn *Lane // whose attempt was refused first

@@ -77,7 +77,7 @@ func (n *learner) restBeforeLast(a *Attempt, guides bool, now time.Time) (wait t
 		gap = max(gap, n.tooSoon)
 	}
 	rest := max(span.Scale(gap, beforeLast*max(a.Size, 1)), n.journey())
-	return max(wait, min(rest, longestIdle)-now.Sub(p.last))
+	return max(wait, min(rest, longestIdle)-now.Sub(span.Later(p.last, n.emptied)))
 }
 
 // Affordable returns a wait that is only a precaution, or 0 if it would take more than half of the

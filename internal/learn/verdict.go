@@ -118,7 +118,9 @@ func (f *flow) vacate(now time.Time) {
 	if n == nil {
 		return
 	}
-	n.inFlight.vacate(f.level)
+	if n.inFlight.vacate(f.level); f.level == 0 {
+		n.emptied = now
+	}
 	for i := range slices.Backward(n.pending) {
 		v := &n.pending[i]
 		if v.relieved || now.Sub(v.sent) >= n.journey() {
