@@ -12,8 +12,8 @@ import (
 // A limit uses that up at once, whereas the admissions between strays keep earning it back.
 type strays struct {
 	doubt  float64
-	failed float64 // trials that ran out of credit before they were passed, up to mostFailed
-	rested bool    // a refusal since the latest admission has followed more than the usual rest
+	failed int  // trials that ran out of credit before they were passed, up to mostFailed
+	rested bool // a refusal since the latest admission has followed more than the usual rest
 
 	credit   float64 // 0 outside a trial
 	refused  int
@@ -29,15 +29,16 @@ const (
 	// Doubt is counted in refusals that followed a rest. One that starts a run adds less, and an admission takes some away.
 	// A last attempt adds most, since it took every precaution.
 	runDoubt, lastDoubt, doubtFade = 0.5, 3, 0.15
-	// A trial takes more doubt under pressure, where it counts as passed from the start, and otherwise one more for each that failed.
-	enoughDoubt, pressedDoubt, keptDoubt, mostFailed = 2, 3, 0.7, 2
+	// A trial takes more doubt under pressure, where it counts as passed from the start.
+	enoughDoubt, pressedDoubt, keptDoubt = 2, 3, 0.7
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
 	leastRefused, baseHeadroom, mostRoom        = 3, 1.5, 3
 	// Strays may make a run of so many refusals, and of so many more for each unit of doubt.
 	chanceRun, doubtedRun = 6, 2.5
 	longRest              = 16 // gaps
-	trialGap              = 5 * time.Second
+	// The least time between trials doubles with each that fails.
+	trialGap, mostFailed = 5 * time.Second, 4
 )
 
 // byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
@@ -53,7 +54,7 @@ func (n *learner) byChance(v *verdict) bool {
 	case v.onTrial:
 		return true
 	case !v.pressed && n.untried(v.level): // a cap may explain it
-	case n.addDoubt(v) && (v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap):
+	case n.addDoubt(v) && (v.pressed || p.rate > 0 && v.sent.Sub(s.began) > trialGap<<s.failed):
 		n.beginTrial(v.sent, v.pressed)
 	}
 	return false
@@ -74,7 +75,7 @@ func (n *learner) addDoubt(v *verdict) bool {
 	if v.pressed {
 		return s.doubt > max(before, pressedDoubt)
 	}
-	return s.doubt > max(before, enoughDoubt+s.failed)
+	return s.doubt > max(before, enoughDoubt)
 }
 
 // beginTrial starts one. One that doubt starts under pressure counts as passed.
