@@ -74,7 +74,10 @@ func (n *learner) restBeforeLast(a *Attempt, guides bool, now time.Time) (wait t
 	}
 	if guides || !n.hold.cause.ReadyAt.IsZero() { // with no hint, a shared limit looks like a lane's own slow one
 		wait = Affordable(n.untilRoom(n.hold.window, hintError, now), a.Left)
-		gap = max(gap, n.tooSoon)
+		// The rests of a lane that its account guides may only be the gaps between its calls, so a hint says more.
+		if guides || n.trail.ready.IsZero() || n.awaits() {
+			gap = max(gap, n.tooSoon)
+		}
 	}
 	rest := max(span.Scale(gap, beforeLast*max(a.Size, 1)), n.journey())
 	return max(wait, min(rest, longestIdle)-now.Sub(span.Later(p.last, n.emptied)))
