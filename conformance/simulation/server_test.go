@@ -110,7 +110,7 @@ func (w world) serve(t *testing.T, s setup) (got service) {
 		for _, a := range w.arrivals() {
 			time.Sleep(a.at - time.Since(p.start))
 			wg.Go(func() {
-				ctx, cancel := context.WithTimeout(context.Background(), w.deadline)
+				ctx, cancel := a.context()
 				defer cancel()
 				err := call(ctx, a)
 				mu.Lock()

@@ -35,6 +35,7 @@ type world struct {
 	bursts   bool
 	streams  bool
 	deadline time.Duration
+	callers
 
 	hardships
 }
@@ -142,6 +143,7 @@ func (w world) String() string {
 		{w.swing > 0, fmt.Sprint("swings each ", w.swing)}, {w.alsoCapped > 0, fmt.Sprint("also capped at ", w.alsoCapped)},
 		{w.crowding > 0, fmt.Sprint("crowding of ", w.crowding)}, {w.status != 0, fmt.Sprint("refuses with ", w.status)},
 		{w.faults > 0, fmt.Sprint(w.faults, " faults")}, {w.outage > 0, fmt.Sprint("outages of ", w.outage)},
+		{w.hangUps > 0, fmt.Sprint(w.hangUps, " hang up")}, {w.tempers != alike, string(w.tempers)},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {
@@ -155,6 +157,8 @@ func (w world) String() string {
 type arrival struct {
 	at            time.Duration
 	model, tokens int
+	patience      time.Duration // how long its caller waits
+	hangsUp       bool          // and then cancels it, having set no deadline
 }
 
 const meanTokens = 200
@@ -175,8 +179,11 @@ func (w world) arrivals() (all []arrival) {
 			spell += 10 * r.ExpFloat64()
 		}
 		if busy {
-			all = append(all, arrival{time.Duration(at * float64(time.Second)), r.IntN(w.models), meanTokens/5 + r.IntN(meanTokens*8/5)})
+			all = append(all, arrival{at: time.Duration(at * float64(time.Second)), model: r.IntN(w.models), tokens: meanTokens/5 + r.IntN(meanTokens*8/5)})
 		}
+	}
+	for i := range all {
+		all[i].patience, all[i].hangsUp = w.patience(r), r.Float64() < w.hangUps
 	}
 	return all
 }

@@ -18,6 +18,7 @@ var (
 	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
 	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
 	harsh      = flag.Bool("harsh", false, "give each world one of ten hardships")
+	impatient  = flag.Bool("callers", false, "let callers hang up, or differ in how long they wait")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
 
@@ -60,6 +61,9 @@ func TestWorlds(t *testing.T) {
 		}
 		if *harsh {
 			w = w.harsher()
+		}
+		if *impatient {
+			w = w.withCallers()
 		}
 		c := w.compare(t, *lean || *worlds == 0)
 		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)

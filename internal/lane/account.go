@@ -16,6 +16,7 @@ type account struct {
 
 	mu      sync.Mutex // guards its lanes too
 	learned learn.Account
+	hangUps hangUps
 	waiting []*lane // those whose calls wait for what it has learned
 }
 

@@ -122,21 +122,27 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	likely, certain := b.turn(d)
 	at := span.Later(certain, l.now.Add(span.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
-	switch most, timed := l.rates.Limits.MaxQueue, !d.Deadline.IsZero(); {
+	switch timed := !d.Deadline.IsZero(); {
 	case timed && certain.After(d.Deadline):
 		stop = b.shed(likely)
 	case timed && ahead > 1 && at.After(b.sendBy(d)):
 		stop, instead = b.shed(likely), b.stale(d)
-	case most > 0 && l.queue.len() >= most && d.displaceable():
+	case b.full(d):
 		if instead = l.queue.outranked(d); instead != nil {
 			likely, _ = b.turn(&instead.Request)
 		}
-		stop = paceStop(span.Later(likely, l.wakeAt), "has as many calls waiting as MaxQueue allows")
+		stop = fullStop(span.Later(likely, l.wakeAt))
 	}
 	if instead != nil && l.queue.stop(instead, stop) {
 		return nil
 	}
 	return stop
+}
+
+// full reports whether MaxQueue leaves no place for d.
+func (b *backlog) full(d *Request) bool {
+	most := b.lane.rates.Limits.MaxQueue
+	return most > 0 && b.lane.queue.len()+b.lane.parked >= most && d.displaceable()
 }
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.

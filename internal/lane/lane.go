@@ -33,6 +33,7 @@ type lane struct {
 	link    *link // nil until the lane meets a store
 
 	queue  queue
+	parked int     // calls that wait outside it
 	rank   float64 // with due, its order among the lanes that wait for their account
 	due    time.Time
 	timer  *time.Timer // runs dispatch at wakeAt, and only while calls wait
@@ -86,7 +87,7 @@ func (l *lane) attempt(d *Request) (a learn.Attempt) {
 	}
 	return learn.Attempt{
 		Retry: d.Attempt > 1, Last: d.Last, Nested: d.NestedInAccount, Light: l.queue.parties.Light(d.Party),
-		Pressed: l.pressed(d), Late: l.backlog.late(d), Size: l.backlog.relativeSize(d),
+		Pressed: l.pressed(d) && !l.account.hangUps.mayStay(d, l.now), Late: l.backlog.late(d), Size: l.backlog.relativeSize(d),
 		Since: d.Now, Left: d.left(l.now), SlowReply: l.backlog.replies,
 	}
 }
@@ -106,6 +107,7 @@ func (l *lane) grant(d *Request, t *Ticket) {
 // head of the queue is weighed against the limits, so a refund or a new limit moves everyone.
 func (l *lane) dispatch() {
 	for l.queue.len() > 0 {
+		l.account.hangUps.presume(&l.queue.head().Request, l.now)
 		w := l.next()
 		if l.queue.stop(w, cmp.Or(l.refusal(&w.Request), l.backlog.shedWaiter(w))) {
 			continue

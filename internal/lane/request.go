@@ -35,6 +35,8 @@ type Request struct {
 	NestedInAccount bool
 	// Deadline, if set, is when the reply must have ended.
 	Deadline time.Time
+	// Began is when the call did, if its caller can cancel it. See [Lanes.HungUp].
+	Began time.Time
 	// Patience, if set, says that the call can go elsewhere. It stops with [policy.StopWait]
 	// rather than wait past this time for a hold, or for a limit that was learned. It still waits
 	// its turn under the limits that the user set.
@@ -46,6 +48,16 @@ type Request struct {
 	// OnWait, if set, is called once, without locks, if the call must wait. The time is an
 	// estimate, and held tells a hold from a queue.
 	OnWait func(until time.Time, held bool)
+
+	presumed bool // its Deadline is a guess at when its caller hangs up
+}
+
+// announce calls OnWait, unless it has been called.
+func (d *Request) announce(until time.Time, held bool) {
+	if onWait := d.OnWait; onWait != nil {
+		d.OnWait = nil
+		onWait(until, held)
+	}
 }
 
 // left returns the time until d's deadline, which is forever if it has none.
@@ -68,12 +80,16 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	}
 	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), ratelimit.Bounded(r.Input), ratelimit.Bounded(r.Cap)
 	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
-	for again := false; ; r.Now = time.Now() {
+	var counted, again bool
+	for stated := r.Deadline; ; r.Now = time.Now() {
 		l := ls.lock(&r.Key, r.Now)
 		if r.Store != nil {
 			l.refresh(ctx, r.Store)
 		}
-		l.backlog.size.Add(sizeSpan, float64(r.Input+r.Cap))
+		l.account.hangUps.presume(&r, l.now)
+		if !counted {
+			l.backlog.size.Add(sizeSpan, float64(r.Input+r.Cap))
+		}
 		stop := l.refusal(&r)
 		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
 		if !free && r.Patient != nil {
@@ -81,8 +97,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 			r.Patience, r.Patient = r.Patient.Patience(), nil
 			continue
 		}
-		if stop == nil && !again {
-			stop = l.countCall(&r)
+		if stop == nil && !counted {
+			stop, counted = l.countCall(&r), true
 		}
 		if stop == nil && !again && !free {
 			stop = cmp.Or(l.impatientStop(&r, &r), l.backlog.shedNewcomer(&r))
@@ -90,15 +106,19 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 		switch {
 		case stop != nil:
 			l.mu.Unlock()
-			return t, stop
+			err = stop
 		case free:
 			l.grant(&r, &t)
 			l.mu.Unlock()
 		default:
 			t, err = l.wait(ctx, &r, again)
 		}
-		again = true
-		if err != nil || r.Store == nil || t.confirm(ctx, r.Store, r.Nested) {
+		if ready, guess := r.overruled(err); guess {
+			again, err = false, l.park(ctx, &r, ready, stated)
+		} else if again = true; err == nil && (r.Store == nil || t.confirm(ctx, r.Store, r.Nested)) {
+			return t, nil
+		}
+		if err != nil {
 			return t, err
 		}
 	}
@@ -112,6 +132,7 @@ func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error)
 	w := &waiter{decided: make(chan struct{})}
 	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
+	w.Began, w.presumed = d.Began, d.presumed
 	l.queue.push(w, again)
 	l.dispatch()
 	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
@@ -121,9 +142,8 @@ func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error)
 		}
 	}
 	l.mu.Unlock()
-	if onWait := d.OnWait; waits && onWait != nil {
-		d.OnWait = nil
-		onWait(until, held)
+	if waits {
+		d.announce(until, held)
 	}
 	select {
 	case <-w.decided:
@@ -137,6 +157,7 @@ func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error)
 		w.ticket.Unused()
 		return Ticket{}, err
 	}
+	d.Deadline, d.presumed = w.Deadline, w.presumed
 	return w.ticket, w.stop
 }
 

@@ -76,6 +76,10 @@ func paceStop(turn time.Time, reason string) *policy.Blocker {
 	return b
 }
 
+func fullStop(turn time.Time) *policy.Blocker {
+	return paceStop(turn, "has as many calls waiting as MaxQueue allows")
+}
+
 // deadlineStop is the stop of a call that runs out of time in the queue. Its turn may be unknown.
 func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 	b := paceStop(turn, "is paced, and the deadline comes before this call could be answered")

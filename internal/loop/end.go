@@ -20,6 +20,7 @@ func (r *run) end(err error) error {
 	case err == nil:
 		r.succeed()
 	default:
+		l.noteHangUp()
 		err = r.fail(err)
 	}
 	if r.wrapper != nil {

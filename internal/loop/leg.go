@@ -28,6 +28,8 @@ type leg struct {
 	// offer says who could take over. It is nil for what never changes provider.
 	offer *failover.Offer
 	began time.Time
+	// queued is how long it has waited in lanes.
+	queued time.Duration
 
 	// identity is nil until something needs it.
 	identity  *writes.Identity

@@ -1,7 +1,9 @@
 package loop
 
 import (
+	"context"
 	"encoding/binary"
+	"errors"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/lane"
@@ -15,6 +17,9 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: l.sendBy(),
 		Attempt: l.attempts + 1, Last: l.retries.onLast(l), Nested: r.enclosing().holdsLane(t),
 		NestedInAccount: r.enclosing().holdsAccount(t),
+	}
+	if r.caller.Done() != nil {
+		request.Began = l.began
 	}
 	if s := r.at.Scope; s != nil {
 		request.Party, request.Turn = r.at.Party(), s.Turn
@@ -59,7 +64,7 @@ func (a *Attempt) enterLane() (err error) {
 	if l.offer != nil {
 		request.Patient = (*patient)(l)
 	}
-	defer a.catchUp()
+	defer func() { a.catchUp(err != nil) }()
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
 	impatient := stopped && b.Stop == policy.StopWait && l.offer.MovesOn(policy.Throttled)
@@ -72,9 +77,20 @@ func (a *Attempt) enterLane() (err error) {
 }
 
 // catchUp moves the run's clock past the wait in the lane, which must not count as the provider's time.
-func (a *Attempt) catchUp() {
-	if r := a.leg.run; a.ticket.Sent.After(r.now) {
-		r.now = a.ticket.Sent
+func (a *Attempt) catchUp(stopped bool) {
+	l, r, left := a.leg, a.leg.run, a.ticket.Sent
+	if stopped {
+		left = time.Now()
+	}
+	if waited := left.Sub(r.now); waited > 0 {
+		r.now, l.queued = left, l.queued+waited
+	}
+}
+
+// noteHangUp tells the lane if the caller has cancelled a call that it kept waiting.
+func (l *leg) noteHangUp() {
+	if t := l.target; l.queued > 0 && t.Lanes != nil && errors.Is(l.run.caller.Err(), context.Canceled) {
+		t.Lanes.HungUp(&t.Key, l.began, l.queued)
 	}
 }
 
