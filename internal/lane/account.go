@@ -17,6 +17,7 @@ type account struct {
 	mu      sync.Mutex // guards its lanes too
 	learned learn.Account
 	hangUps hangUps
+	rush    *rush   // nil unless calls have just been stopped early
 	waiting []*lane // those whose calls wait for what it has learned
 }
 

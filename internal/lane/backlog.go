@@ -18,6 +18,8 @@ type backlog struct {
 	reply, spread moving.Average // of the replies' seconds, and of how far those are from their mean
 	service       moving.Average // of the seconds between departures from the queue
 	size          moving.Average // of the newcomers, in tokens
+	longest       time.Duration  // that a newcomer has lately had
+	cuts          moving.Average // the share of replies that their deadline has ended
 }
 
 const (
@@ -29,6 +31,10 @@ const (
 	// departures is how many that estimate follows: enough to span the slow end of a window. Outside pressure, too few count for nothing.
 	departures, leastDepartures = 128, 16
 	replySpan, sizeSpan         = 128, 16
+	// hurries is how many steps there are from the longest time that calls have to none.
+	hurries = 4
+	// cutWorth is by how much the queue shortens under pressure, for the share of replies that are cut.
+	cutWorth = 150
 )
 
 func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.now) }
@@ -49,6 +55,18 @@ func (b *backlog) sendBy(d *Request) time.Time {
 	return d.Now.Add(max(left-slow, span.Scale(left, leastWait)))
 }
 
+// rank sets d's hurry. Under pressure, a call with less time than others goes ahead of them. It is a quicker kind,
+// or a later step of work that has used room already.
+func (b *backlog) rank(d *Request) {
+	if d.hurry = 0; d.Deadline.IsZero() {
+		return
+	}
+	left := max(d.left(b.lane.now), 1)
+	if b.longest = moving.Peak(b.longest, left, replySpan); b.lane.underPressure() {
+		d.hurry = min(int(hurries*(1-left.Seconds()/b.longest.Seconds())), hurries-1)
+	}
+}
+
 // departs notes that w's turn has come.
 func (b *backlog) departs(w *waiter) {
 	l := b.lane
@@ -60,8 +78,13 @@ func (b *backlog) departs(w *waiter) {
 	}
 }
 
-// replied notes how long a reply took.
-func (b *backlog) replied(took time.Duration, whole bool) {
+// replied notes that the reply to t has ended.
+func (b *backlog) replied(t *Ticket, whole bool) {
+	took, cut := b.lane.now.Sub(t.Sent), 0.0
+	if !whole && took >= t.left {
+		cut = 1
+	}
+	b.cuts.Add(replySpan, cut)
 	if whole {
 		b.quickest = -moving.Peak(-cmp.Or(b.quickest, took), -took, replySpan)
 	}
@@ -116,6 +139,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
 	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
+		trust *= 1 + cutWorth*b.cuts.Mean // callers may need their time for further calls
 	} else if b.service.Samples < leastDepartures {
 		trust = 0
 	}
@@ -151,7 +175,7 @@ func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	if lone := l.queue.len() == 1 && !l.hasRivals(); lone || !b.late(&w.Request) {
 		return nil
 	}
-	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn})
+	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, hurry: w.hurry})
 	return b.shed(span.Later(likely, l.wakeAt))
 }
 

@@ -1,27 +1,23 @@
 package lane
 
-import (
-	"container/list"
+import "github.com/retrywise-go/retrywise/internal/learn"
 
-	"github.com/retrywise-go/retrywise/internal/learn"
-)
-
-// In the choice of a waiter, a light party's call counts as having made so many more attempts, and
-// a call's usual size as so many seconds less for its reply.
-const lightHandicap, sizeWorth = 1.5, 10
+// In the choice of a waiter, a light party's call counts as having made so many more attempts. A call's
+// usual size counts as so many seconds less for its reply, and each step of its hurry as so many more.
+const lightHandicap, sizeWorth, hurryWorth = 1.5, 10, 100
 
 // next returns the waiter to send next: the head of the queue, unless that would do harm.
 func (l *lane) next() *waiter {
 	q, w := &l.queue, l.queue.head()
 	switch pressed := l.pressed(&w.Request); {
 	case pressed && !l.backlog.late(&w.Request): // a late call must come up, to be shed
-		w = w.lightest(w.place, (*list.Element).Next, l.weight)
+		w = w.lightest(q.peers, l.weight)
 	case !pressed && l.risky(w):
-		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.weight)
+		w = w.lightest(q.newest, l.weight)
 	}
 	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
 	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {
-		w = w.lightest(q.all.Back(), (*list.Element).Prev, l.leisure)
+		w = w.lightest(q.newest, l.leisure)
 	}
 	// A nested call must not queue behind one that waits for an attempt in flight, which may be its own.
 	if first := waiterAt(q.all.Front()); first.NestedInAccount && !w.NestedInAccount && l.blocked(w) {
@@ -46,7 +42,7 @@ func (l *lane) blocked(w *waiter) bool {
 func (l *lane) weight(w *waiter) float64 {
 	switch {
 	case l.pressed(&w.Request):
-		return sizeWorth*l.backlog.relativeSize(&w.Request) - min(w.left(l.now), l.backlog.replies).Seconds()
+		return sizeWorth*l.backlog.relativeSize(&w.Request) - min(w.left(l.now), l.backlog.replies).Seconds() - hurryWorth*float64(w.hurry)
 	case l.queue.parties.Light(w.Party):
 		return float64(w.Attempt) + lightHandicap
 	}

@@ -3,6 +3,7 @@ package lane
 import (
 	"cmp"
 	"container/list"
+	"iter"
 	"strconv"
 
 	"github.com/retrywise-go/retrywise/internal/fair"
@@ -29,12 +30,20 @@ type queue struct {
 	all     list.List // the nested waiters, and then the others in order of arrival
 }
 
-// task names d's line within its party. Last attempts share one that goes first.
+// priority orders the lines of one party: last attempts go first, and then the most hurried.
+func (d *Request) priority() int {
+	if d.Last {
+		return hurries
+	}
+	return d.hurry
+}
+
+// task names d's line within its party. Last attempts share one.
 func (d *Request) task() fair.Party {
 	if d.Last {
-		return fair.Party{Priority: 1}
+		return fair.Party{Priority: d.priority()}
 	}
-	return fair.Party{Tenant: strconv.FormatUint(d.Turn, 10)}
+	return fair.Party{Tenant: strconv.FormatUint(d.Turn, 10), Priority: d.hurry}
 }
 
 func (q *queue) len() int { return q.all.Len() }
@@ -87,11 +96,34 @@ func (q *queue) head() *waiter { return waiterAt(q.parties.Next().Next().Front()
 // sight is how many waiters a search looks at.
 const sight = 16
 
-// lightest returns w, or the one of a few waiters from e onwards that weighs least, if that is less.
-func (w *waiter) lightest(e *list.Element, step func(*list.Element) *list.Element, weight func(*waiter) float64) *waiter {
-	for n := 0; e != nil && n < sight; e, n = step(e), n+1 {
-		if weight(waiterAt(e)) < weight(w) {
-			w = waiterAt(e)
+// newest yields a few of the waiters that came last.
+func (q *queue) newest(yield func(*waiter) bool) {
+	for e, n := q.all.Back(), 0; e != nil && n < sight && yield(waiterAt(e)); n++ {
+		e = e.Prev()
+	}
+}
+
+// peers yields the head, and a few of its party's next waiters that have a deadline and its priority.
+func (q *queue) peers(yield func(*waiter) bool) {
+	head, n := q.head(), 0
+	for line := range q.parties.Next().All {
+		for e := line.Front(); e != nil; e, n = e.Next(), n+1 {
+			w := waiterAt(e)
+			if n == sight || w.priority() != head.priority() {
+				return
+			}
+			if !w.Deadline.IsZero() && !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+// lightest returns w, or the one of others that weighs least, if that is less.
+func (w *waiter) lightest(others iter.Seq[*waiter], weight func(*waiter) float64) *waiter {
+	for other := range others {
+		if weight(other) < weight(w) {
+			w = other
 		}
 	}
 	return w

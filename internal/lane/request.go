@@ -9,6 +9,7 @@ import (
 	"github.com/retrywise-go/retrywise/internal/ratelimit"
 	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
 // A Request asks to send one attempt. Only Key and Now are required.
@@ -50,6 +51,7 @@ type Request struct {
 	OnWait func(until time.Time, held bool)
 
 	presumed bool // its Deadline is a guess at when its caller hangs up
+	hurry    int  // from 0, for a call that has as much time as any
 }
 
 // announce calls OnWait, unless it has been called.
@@ -87,9 +89,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 			l.refresh(ctx, r.Store)
 		}
 		l.account.hangUps.presume(&r, l.now)
-		if !counted {
-			l.backlog.size.Add(sizeSpan, float64(r.Input+r.Cap))
-		}
+		l.backlog.rank(&r)
 		stop := l.refusal(&r)
 		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
 		if !free && r.Patient != nil {
@@ -97,8 +97,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 			r.Patience, r.Patient = r.Patient.Patience(), nil
 			continue
 		}
-		if stop == nil && !counted {
-			stop, counted = l.countCall(&r), true
+		if !counted {
+			stop, counted = l.count(&r, stop), true
 		}
 		if stop == nil && !again && !free {
 			stop = cmp.Or(l.impatientStop(&r, &r), l.backlog.shedNewcomer(&r))
@@ -124,6 +124,18 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	}
 }
 
+// count notes the arrival of d, and returns its stop, which may be the given one or nil.
+func (l *lane) count(d *Request, stop *policy.Blocker) *policy.Blocker {
+	l.backlog.size.Add(sizeSpan, float64(d.Input+d.Cap))
+	if d.Attempt <= 1 {
+		l.account.rush = l.account.rush.arrived(l.now)
+	}
+	if stop != nil && !d.presumed {
+		return stop
+	}
+	return cmp.Or(l.countRetry(d), stop)
+}
+
 // wait queues d until it is decided. It unlocks the lane. A call that comes again has had its
 // turn, only to be sent back by the store, and keeps its place.
 func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error) {
@@ -132,7 +144,7 @@ func (l *lane) wait(ctx context.Context, d *Request, again bool) (Ticket, error)
 	w := &waiter{decided: make(chan struct{})}
 	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
-	w.Began, w.presumed = d.Began, d.presumed
+	w.Began, w.presumed, w.hurry = d.Began, d.presumed, d.hurry
 	l.queue.push(w, again)
 	l.dispatch()
 	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open

@@ -21,10 +21,10 @@ type Ticket struct {
 	lane     *lane
 	store    pace.Store
 	mark     learn.Mark
-	drawn    bool // a Pacer has charged it too
-	tallied  bool // a store has counted it for the day
-	probe    bool // it tests a closed lane
-	timed    bool // the call has a deadline
+	left     time.Duration // until its call's deadline, when it was sent
+	drawn    bool          // a Pacer has charged it too
+	tallied  bool          // a store has counted it for the day
+	probe    bool          // it tests a closed lane
 	retry    bool
 	reported bool
 	refused  bool // the provider did no work
@@ -117,7 +117,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 		l.link.places[t.mark.Number]()
 	}
 	// The lane's clock is as recent as the Report. It is read again only where it matters.
-	if waiting := l.queue.len()+len(l.account.waiting) > 0; waiting || t.timed || !t.reported {
+	if waiting := l.queue.len()+len(l.account.waiting) > 0; waiting || t.left != span.Forever || !t.reported {
 		l.now = span.Later(l.now, time.Now())
 	}
 	// A success is settled only here, or the next attempt would seem to be admitted beside it.
@@ -127,8 +127,9 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	}
 	l.inFlight--
 	if !t.refused {
+		l.account.rush.ended(l.now)
 		l.learned.Replied(l.now)
-		l.backlog.replied(l.now.Sub(t.Sent), known)
+		l.backlog.replied(t, known)
 	}
 	l.health.ended(t, used != nil)
 	t.lane = nil

@@ -41,6 +41,7 @@ func (f *Frame) Run(ctx context.Context, call Call) (Outcome, error) {
 		}
 		moved, err := r.moveOn(l.end(r.Lapse.handBack(l, err)))
 		if !moved && !r.sitOut(err) {
+			r.leg.dismiss(err)
 			err = r.end(err)
 			return r.outcome(), err
 		}

@@ -94,6 +94,16 @@ func (l *leg) noteHangUp() {
 	}
 }
 
+// dismiss lets the lane delay a stop that comes before the deadline, if the caller would only make its next call.
+func (l *leg) dismiss(err error) {
+	b, stopped := err.(*policy.Blocker)
+	early := stopped && b.Stop == policy.StopDeadline && b.Class.Transient()
+	if t := l.target; early && t.Lanes != nil && !l.covered() {
+		t.Lanes.Dismiss(l.run.caller, &t.Key, l.run.deadline)
+		l.run.tick()
+	}
+}
+
 // cutShort reports whether a failed attempt says nothing of its provider, since it was ended before
 // its silence was unusual.
 func (a *Attempt) cutShort() bool {
