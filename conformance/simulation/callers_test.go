@@ -9,53 +9,81 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/retrywise-go/retrywise/task"
 )
 
-// callers are the traits of a world whose calls do not all state the same deadline.
+// callers are the traits of a world whose callers do not each make one call, under the same deadline.
 type callers struct {
-	hangUps float64 // the share that state none, and are cancelled instead, as when a server's client disconnects
-	tempers tempers
+	hangUps   float64 // the share that state none, and cancel instead, as when a server's client disconnects
+	tempers   tempers
+	followUps int  // calls that each makes after its first. It counts as answered only if all are.
+	inTasks   bool // each has a task of its own
+	workers   int  // if set, they are the items of a batch, and so many run at a time
 }
 
 type tempers string
 
 const (
-	alike    tempers = ""
-	twoKinds tempers = "half wait four times as long"
-	varied   tempers = "patience varies"
-	fickle   tempers = "a fifth give up early"
+	alike     tempers = ""
+	twoKinds  tempers = "half wait four times as long"
+	varied    tempers = "patience varies"
+	fickle    tempers = "a fifth give up early"
+	someQuick tempers = "half are quick, and have a sixth of the time"
 )
 
 // withCallers gives w other callers. Seeds take the kinds in turn.
 func (w world) withCallers() world {
-	kinds := []callers{{1, alike}, {1, varied}, {1, twoKinds}, {0.5, alike}, {0, varied}, {0, twoKinds}, {1, fickle}}
+	r := rand.New(rand.NewPCG(w.seed, 78))
+	kinds := []callers{
+		{hangUps: 1}, {hangUps: 0.5}, {hangUps: 1, tempers: twoKinds}, {hangUps: 1, tempers: varied}, {hangUps: 1, tempers: fickle},
+		{tempers: twoKinds}, {tempers: varied}, {tempers: someQuick}, {followUps: 2}, {workers: oneOf(r, 8, 24, 64)},
+	}
 	w.callers = kinds[w.seed%uint64(len(kinds))]
+	if w.inTasks = r.IntN(2) == 0; w.followUps > 0 {
+		w.deadline *= 2
+	}
 	return w
 }
 
-// patience returns how long one caller waits. If that varies, it is from a third of the deadline to three times it.
-func (w world) patience(r *rand.Rand) time.Duration {
+// giveCaller draws how long a's caller waits. If that varies, it is from a third of the deadline to three times it.
+func (w world) giveCaller(a *arrival, r *rand.Rand) {
+	share := 1.0
 	switch w.tempers {
 	case twoKinds:
-		return w.deadline * oneOf[time.Duration](r, 1, 4)
+		share = oneOf(r, 1.0, 4)
 	case varied:
-		return time.Duration(float64(w.deadline) * math.Pow(3, 2*r.Float64()-1))
+		share = math.Pow(3, 2*r.Float64()-1)
 	case fickle:
-		return oneOf[time.Duration](r, 1, 1, 1, 1, 0)*w.deadline + time.Duration(r.Float64()*float64(w.deadline)/10)
+		share = oneOf(r, 1, 1, 1, 1, r.Float64()/10)
+	case someQuick:
+		share = oneOf(r, 1, 1.0/6)
+		a.quick = share < 1
 	}
-	return w.deadline
+	a.patience, a.hangsUp = time.Duration(share*float64(w.deadline)), r.Float64() < w.hangUps
 }
 
-func (a arrival) context() (context.Context, context.CancelFunc) {
-	if !a.hangsUp {
-		return context.WithTimeout(context.Background(), a.patience)
-	}
+// makeCalls makes those of one caller.
+func (c callers) makeCalls(call client, a arrival) error {
 	ctx, cancel := context.WithCancel(context.Background())
-	timer := time.AfterFunc(a.patience, cancel)
-	return ctx, func() {
-		timer.Stop()
-		cancel()
+	defer cancel()
+	if a.hangsUp {
+		defer time.AfterFunc(a.patience, cancel).Stop()
+	} else {
+		ctx, cancel = context.WithTimeout(ctx, a.patience)
+		defer cancel()
 	}
+	work := func(ctx context.Context) (err error) {
+		for i := 0; i <= c.followUps && err == nil; i++ {
+			err = call(ctx, a)
+		}
+		return err
+	}
+	if !c.inTasks {
+		return work(ctx)
+	}
+	_, err := task.Run(ctx, task.Spec{}, work)
+	return err
 }
 
 // A queue that knew of no deadline would send each call just before its caller left, and be billed for it.
@@ -88,10 +116,7 @@ func TestBatchBesideCallersWhoHangUpLosesNoCall(t *testing.T) {
 		}
 		for ; begun.Load() < calls; time.Sleep(time.Second) {
 			others.Go(func() {
-				a := arrival{tokens: meanTokens, patience: 3 * time.Second, hangsUp: true}
-				ctx, cancel := a.context()
-				defer cancel()
-				_ = call(ctx, a) // most are cancelled
+				_ = callers{}.makeCalls(call, arrival{tokens: meanTokens, patience: 3 * time.Second, hangsUp: true}) // most are cancelled
 			})
 		}
 		batch.Wait()
@@ -100,4 +125,27 @@ func TestBatchBesideCallersWhoHangUpLosesNoCall(t *testing.T) {
 		}
 		others.Wait()
 	})
+}
+
+func TestWorldsOfOtherCallers(t *testing.T) {
+	slow := replyTimes{least: 5 * time.Second, most: 22 * time.Second}
+	for trap, change := range map[string]func(*world){
+		"a first call's wait takes the time that its follow-ups need": func(w *world) {
+			w.followUps, w.reply, w.deadline = 2, slow, time.Minute
+		},
+		"quick calls have no time for the queue of slow ones": func(w *world) {
+			w.tempers, w.limit, w.inTasks = someQuick, inFlight, true
+		},
+		"workers who are stopped at once run through their batch": func(w *world) {
+			w.workers, w.limit, w.capacity = 8, slidingWindow, 0.5
+		},
+	} {
+		w := plainWorld
+		w.capacity, w.load, w.lasts = 2, 3, 5*time.Minute
+		change(&w)
+		got := w.medianRatio(t)
+		if t.Logf("%s: %.2f times the answers of plain retries", trap, got); got < 0.9 {
+			t.Errorf("%s: want 0.9", trap)
+		}
+	}
 }

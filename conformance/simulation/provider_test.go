@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// callHeader tells the provider a call's model and tokens, which spares it parsing the body.
+// callHeader tells the provider a call's model and tokens, and whether it is quick, which spares it parsing the body.
 const callHeader = "X-Call"
 
 // A provider plays a world's limits in OpenAI's format. It shares no code with retrywise or llmtest.
@@ -174,9 +174,9 @@ func (p *provider) work(ctx context.Context, q *quota, d time.Duration) error {
 
 func (p *provider) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer req.Body.Close()
-	first, second, _ := strings.Cut(req.Header.Get(callHeader), " ")
-	model, _ := strconv.Atoi(first) // the simulation wrote both
-	tokens, _ := strconv.Atoi(second)
+	call := strings.Fields(req.Header.Get(callHeader))
+	model, _ := strconv.Atoi(call[0]) // the simulation wrote both
+	tokens, _ := strconv.Atoi(call[1])
 	resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Request: req, ContentLength: -1}
 	ctx := req.Context()
 	if p.journey > 0 && sleep(ctx, rand.N(p.journey)) != nil {
@@ -196,6 +196,9 @@ func (p *provider) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		resp.StatusCode, resp.Body = cmp.Or(p.status, http.StatusTooManyRequests), io.NopCloser(strings.NewReader(`{"error":{"message":"`+message+`"}}`))
 		return unless(resp, sleep(ctx, took))
+	}
+	if call[2] == "true" {
+		took /= 10
 	}
 	usage := fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":1}}`, tokens-1)
 	if !p.streams {

@@ -31,7 +31,7 @@ type setup struct{ ours, lean bool }
 var words = strings.Repeat("the ", 2*meanTokens)
 
 func (a arrival) prompt() string { return words[:4*(a.tokens-8)] }
-func (a arrival) header() string { return strconv.Itoa(a.model) + " " + strconv.Itoa(a.tokens) }
+func (a arrival) header() string { return fmt.Sprint(a.model, a.tokens, a.quick) }
 
 func (s setup) connect(p *provider) client {
 	var rt http.RoundTripper = p
@@ -107,15 +107,25 @@ func (w world) serve(t *testing.T, s setup) (got service) {
 		call := s.connect(p)
 		var mu sync.Mutex
 		var wg sync.WaitGroup
-		for _, a := range w.arrivals() {
-			time.Sleep(a.at - time.Since(p.start))
+		all, busy := w.arrivals(), make(chan struct{}, w.workers)
+		if w.workers > 0 {
+			all = all[:min(len(all), calls)]
+		}
+		for _, a := range all {
+			if w.workers > 0 {
+				busy <- struct{}{}
+			} else {
+				time.Sleep(a.at - time.Since(p.start))
+			}
 			wg.Go(func() {
-				ctx, cancel := a.context()
-				defer cancel()
-				err := call(ctx, a)
+				began := time.Now()
+				err := w.makeCalls(call, a)
+				if w.workers > 0 {
+					<-busy
+				}
 				mu.Lock()
 				defer mu.Unlock()
-				if took := time.Since(p.start) - a.at; err == nil {
+				if took := time.Since(began); err == nil {
 					got.answered = append(got.answered, took)
 				} else {
 					got.failed = append(got.failed, took)

@@ -129,6 +129,12 @@ func (w world) widened() world {
 	return w
 }
 
+// busier gives w a limit of 15 to 80 calls a second, for three minutes.
+func (w world) busier() world {
+	w.capacity, w.lasts, w.load = []float64{15, 40, 80}[w.seed%3], 3*time.Minute, min(w.load, 1.5)
+	return w
+}
+
 func (w world) String() string {
 	parts := []string{fmt.Sprintf("%d: %s, %s, %v a second at load %v, replies %v-%v, refusals %v, deadline %v",
 		w.seed, w.limit, w.says, w.capacity, w.load, w.reply.least, w.reply.most, w.refusal, w.deadline)}
@@ -144,6 +150,7 @@ func (w world) String() string {
 		{w.crowding > 0, fmt.Sprint("crowding of ", w.crowding)}, {w.status != 0, fmt.Sprint("refuses with ", w.status)},
 		{w.faults > 0, fmt.Sprint(w.faults, " faults")}, {w.outage > 0, fmt.Sprint("outages of ", w.outage)},
 		{w.hangUps > 0, fmt.Sprint(w.hangUps, " hang up")}, {w.tempers != alike, string(w.tempers)},
+		{w.followUps > 0, fmt.Sprint(w.followUps, " follow-ups")}, {w.inTasks, "in tasks"}, {w.workers > 0, fmt.Sprint(w.workers, " workers")},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {
@@ -159,6 +166,7 @@ type arrival struct {
 	model, tokens int
 	patience      time.Duration // how long its caller waits
 	hangsUp       bool          // and then cancels it, having set no deadline
+	quick         bool          // its reply takes a tenth of the usual time
 }
 
 const meanTokens = 200
@@ -167,7 +175,7 @@ const meanTokens = 200
 // the time, in spells of about 10 s.
 func (w world) arrivals() (all []arrival) {
 	r := rand.New(rand.NewPCG(w.seed, 15))
-	rate, spell, busy := w.capacity*w.load, 0.0, true
+	rate, spell, busy := w.capacity*w.load/float64(1+w.followUps), 0.0, true
 	if w.bursts {
 		rate *= 3
 	}
@@ -183,7 +191,7 @@ func (w world) arrivals() (all []arrival) {
 		}
 	}
 	for i := range all {
-		all[i].patience, all[i].hangsUp = w.patience(r), r.Float64() < w.hangUps
+		w.giveCaller(&all[i], r)
 	}
 	return all
 }

@@ -18,7 +18,8 @@ var (
 	firstWorld = flag.Uint64("first", 0, "the seed of the first random world")
 	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
 	harsh      = flag.Bool("harsh", false, "give each world one of ten hardships")
-	impatient  = flag.Bool("callers", false, "let callers hang up, or differ in how long they wait")
+	otherKinds = flag.Bool("callers", false, "give each world one of ten other kinds of callers")
+	busy       = flag.Bool("busy", false, "give each world a limit of 15 to 80 calls a second")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
 
@@ -62,7 +63,10 @@ func TestWorlds(t *testing.T) {
 		if *harsh {
 			w = w.harsher()
 		}
-		if *impatient {
+		if *busy {
+			w = w.busier()
+		}
+		if *otherKinds {
 			w = w.withCallers()
 		}
 		c := w.compare(t, *lean || *worlds == 0)
@@ -164,6 +168,27 @@ func TestStraysDelayOnlyTheirOwnCalls(t *testing.T) {
 	t.Logf("%d of %d failed", len(got.failed), len(got.failed)+len(got.answered))
 	if len(got.failed) > len(got.answered)/1000 || percentile(got.answered, 98) > w.reply.most {
 		t.Errorf("%d failed, and the 98th percentile is %v", len(got.failed), percentile(got.answered, 98))
+	}
+}
+
+// Hundreds of attempts are in flight when the first refusal comes, and the next ones come later still.
+func TestBusyWorldsKeepTheirPaceAtTheFirstRefusal(t *testing.T) {
+	w := plainWorld
+	w.capacity, w.load, w.lasts, w.refusal = 120, 1, 25*time.Second, 2*time.Second
+	w.limit, w.strays, w.deadline = noLimit, 0.04, 10*time.Second
+	for w.seed = range uint64(4) {
+		if c := w.compare(t, true); c.ratio() < 0.9 {
+			t.Error(c)
+		}
+	}
+}
+
+// The limit has let 40 calls a second through for a minute, and is then spent for ten seconds.
+func TestBusyWorldsResumeAtTheirFormerPace(t *testing.T) {
+	w := plainWorld
+	w.seed, w.limit, w.capacity, w.load, w.lasts, w.refusal = 0, fixedWindow, 35, 1.15, 110*time.Second, 2*time.Second
+	if c := w.compare(t, true); c.ratio() < 0.9 {
+		t.Error(c)
 	}
 }
 

@@ -78,7 +78,7 @@ func (l *lane) park(ctx context.Context, d *Request, ready, stated time.Time) er
 		until = d.Deadline.Add(span.Scale(d.Deadline.Sub(d.Began), leastWait))
 	}
 	d.Deadline, d.presumed = stated, false
-	stop := cmp.Or(l.refusal(d), l.impatientStop(d, d))
+	stop, held := cmp.Or(l.refusal(d), l.impatientStop(d, d)), l.health.pause(l.now).state != pace.Open
 	if stop == nil && l.backlog.full(d) {
 		stop = fullStop(ready)
 	}
@@ -87,16 +87,12 @@ func (l *lane) park(ctx context.Context, d *Request, ready, stated time.Time) er
 		return stop
 	}
 	l.parked++
-	held := l.health.pause(l.now).state != pace.Open
 	l.mu.Unlock()
-
 	d.announce(until, held)
-	select {
-	case <-time.After(time.Until(until)):
-	case <-ctx.Done():
-	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.sleep(ctx, time.Until(until))
 	l.parked--
 	return ctx.Err()
 }

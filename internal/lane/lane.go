@@ -2,6 +2,7 @@ package lane
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -155,6 +156,17 @@ func (l *lane) after(wait time.Duration, f func()) *time.Timer {
 		l.advance(time.Now())
 		f()
 	})
+}
+
+// sleep unlocks the lane for so long, or until ctx ends.
+func (l *lane) sleep(ctx context.Context, d time.Duration) {
+	l.mu.Unlock()
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	l.advance(time.Now())
 }
 
 // turnAway stops the waiters that a new hold or closure rules out, wherever they stand.

@@ -8,12 +8,13 @@ import (
 )
 
 // A rush is a run of early stops among callers who each make a new call as soon as one ends. They are a
-// batch's workers, and would run through all its items in an instant. So its stops come later and later,
-// up to their ready time or deadline. A server's calls come on their own, and the first that does ends the rush.
+// batch's workers, and would run through all its items in an instant. So its stops come later and later, up to
+// their deadlines. It is over when a call comes that replaces none, as a server's soon does, or one is not replaced.
+//
+// Its methods allow a nil rush, which is over.
 type rush struct {
 	stops int
-	ends  []time.Time   // of the calls that no new one has replaced, oldest first
-	over  chan struct{} // closed when it ends
+	ends  []time.Time // of the calls that no new one has replaced yet, oldest first
 }
 
 const (
@@ -21,49 +22,45 @@ const (
 	promptStops, mostDelays = 8, 9
 	// replacedWithin allows for what a worker does between two calls.
 	replacedWithin = 250 * time.Millisecond
+	// rushPoll is how often a delayed stop looks whether the rush is over.
+	rushPoll = 50 * time.Millisecond
 )
 
-// ended notes that a caller is free. It allows a nil r.
+func (r *rush) over(now time.Time) bool {
+	return r == nil || len(r.ends) > 0 && now.Sub(r.ends[0]) > replacedWithin
+}
+
+// ended notes that a caller is free.
 func (r *rush) ended(now time.Time) {
-	if r != nil {
+	if !r.over(now) {
 		r.ends = append(r.ends, now)
 	}
 }
 
-// arrived notes a new call, and returns r, or nil if that ends it. It allows a nil r.
+// arrived notes a new call. It returns r, or nil if that is over.
 func (r *rush) arrived(now time.Time) *rush {
-	if r == nil {
+	if r.over(now) || len(r.ends) == 0 {
 		return nil
 	}
-	for i, end := range r.ends {
-		if now.Sub(end) <= replacedWithin {
-			r.ends = r.ends[i+1:]
-			return r
-		}
-	}
-	close(r.over)
-	return nil
+	r.ends = r.ends[1:]
+	return r
 }
 
-// Dismiss notes that a call has been stopped for its deadline, and returns when its caller should be told.
-// That is at once, except in a rush, and by latest in any case.
-func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, latest time.Time) {
+// Dismiss notes that a call has been stopped before its deadline, and returns when its caller should be told.
+// That is at once, except in a rush.
+func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time) {
 	l := ls.lock(key, time.Now())
 	defer l.mu.Unlock()
 	a := l.account
-	if a.rush == nil {
-		a.rush = &rush{over: make(chan struct{})}
+	if a.rush.over(l.now) {
+		a.rush = new(rush)
 	}
-	r := a.rush
+	r, until := a.rush, l.now
 	if r.stops++; r.stops > promptStops {
-		wait := min(time.Millisecond<<(2*min(r.stops-promptStops-1, mostDelays)), latest.Sub(l.now))
-		l.mu.Unlock()
-		select {
-		case <-time.After(wait):
-		case <-r.over:
-		case <-ctx.Done():
-		}
-		l.mu.Lock()
+		until = l.now.Add(min(time.Millisecond<<(2*min(r.stops-promptStops-1, mostDelays)), deadline.Sub(l.now)))
 	}
-	a.rush.ended(l.advance(time.Now()))
+	for a.rush == r && !r.over(l.now) && l.now.Before(until) && ctx.Err() == nil {
+		l.sleep(ctx, min(until.Sub(l.now), rushPoll))
+	}
+	a.rush.ended(l.now)
 }

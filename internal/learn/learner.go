@@ -116,7 +116,7 @@ func (n *learner) refused(v *verdict, count int, now time.Time) {
 	} else {
 		n.noteRest(v, count)
 	}
-	n.pacer.refuse(v, &n.hold, n.trail.share.Mean)
+	n.pacer.refuse(v, &n.hold, n.trail.share.Mean, n.flow.answered(now))
 }
 
 // noteRest learns that the rest before the refusal v was too short. A long rest, or a hint that keeps moving, has another cause.

@@ -118,14 +118,14 @@ func (p *pacer) stepUp(v *verdict, unheard int, hearsLate bool) (step, mostLead 
 	return step, lead
 }
 
-// refuse takes in a refusal, and the share of the last few attempts that met one. Only the start of a run
+// refuse takes in a refusal, the share of the last few attempts that met one, and the replies a second. Only the start of a run
 // says that the rate is too high: the rest says that the provider is shut, which is for the hold to answer.
-func (p *pacer) refuse(v *verdict, h *hold, lately float64) {
+func (p *pacer) refuse(v *verdict, h *hold, lately, answered float64) {
 	p.share += shareWeight * (1 - p.share)
 	frequent := p.share >= startShare || p.share >= unsettledShare && lately > 0.5
 	switch proven := p.proven(); {
 	case p.rate == 0 && (frequent || h.tests > 0):
-		p.rate, p.ramping = max(proven, startRate), true
+		p.rate, p.ramping = max(proven, answered, startRate), true
 	case v.rate == 0 || p.streak == 0:
 	case h.noStray(v):
 		p.rate, p.ramping = min(p.rate, max(p.rate/2, headroom*proven, leastRate)), false

@@ -1,7 +1,6 @@
 package learn
 
 import (
-	"slices"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/span"
@@ -15,33 +14,6 @@ const (
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
 )
-
-// A flow is the attempts of a lane, or of all the lanes of an account.
-type flow struct {
-	Sent     uint64 // attempts are numbered from 1, in the order in which they are sent
-	LastSent time.Time
-	level    int      // how many the provider may be working on
-	learner  *learner // nil until one is throttled
-}
-
-func (f *flow) send(now time.Time) (number uint64) {
-	f.Sent, f.level, f.LastSent = f.Sent+1, f.level+1, now
-	return f.Sent
-}
-
-// learnFrom returns the learner. A new one awaits the verdicts on the attempts in flight, one of
-// which has the given number and left at the given time.
-func (f *flow) learnFrom(number uint64, sent time.Time, backoff time.Duration) *learner {
-	if f.learner == nil {
-		n := &learner{flow: f, pacer: pacer{last: f.LastSent}, hold: hold{first: backoff / 4}}
-		oldest := f.Sent - min(uint64(f.level), f.Sent-1)
-		for i := min(number, oldest); i <= f.Sent; i++ {
-			n.pending = append(n.pending, verdict{sent: sent, level: f.level - int(f.Sent-i), size: 1, early: true})
-		}
-		f.learner = n
-	}
-	return f.learner
-}
 
 // A verdict is whether the provider admitted one attempt. A refusal is quicker than a reply, so an
 // attempt that has not been refused within its learner's lag was admitted.
@@ -108,25 +80,6 @@ func (n *learner) refuse(number uint64, sent time.Time, f *policy.Failure, now t
 	} else { // it was wrongly taken to be admitted
 		n.judged, n.levels = n.judged+1, min(n.levels, float64(n.flow.level))
 		n.learn(&verdict{sent: sent, level: n.flow.level, rate: n.pacer.rate, size: 1, refusal: f}, now)
-	}
-}
-
-// vacate notes that an attempt has ended, so that one which is still on its way may take its place.
-func (f *flow) vacate(now time.Time) {
-	f.level--
-	n := f.learner
-	if n == nil {
-		return
-	}
-	if n.inFlight.vacate(f.level); f.level == 0 {
-		n.emptied = now
-	}
-	for i := range slices.Backward(n.pending) {
-		v := &n.pending[i]
-		if v.relieved || now.Sub(v.sent) >= n.journey() {
-			break
-		}
-		v.relieved = true
 	}
 }
 
