@@ -58,10 +58,10 @@ func (b *backlog) sendBy(d *Request) time.Time {
 // rank sets d's hurry. Under pressure, a call with less time than others goes ahead of them. It is a quicker kind,
 // or a later step of work that has used room already.
 func (b *backlog) rank(d *Request) {
-	if d.hurry = 0; d.Deadline.IsZero() {
+	if d.Deadline.IsZero() {
 		return
 	}
-	left := max(d.left(b.lane.now), 1)
+	left := max(d.left(cmp.Or(d.Began, d.Now)), 1)
 	if b.longest = moving.Peak(b.longest, left, replySpan); b.lane.underPressure() {
 		d.hurry = min(int(hurries*(1-left.Seconds()/b.longest.Seconds())), hurries-1)
 	}

@@ -88,8 +88,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 		if r.Store != nil {
 			l.refresh(ctx, r.Store)
 		}
-		l.account.hangUps.presume(&r, l.now)
 		l.backlog.rank(&r)
+		l.account.hangUps.presume(&r, l.now)
 		stop := l.refusal(&r)
 		free := stop == nil && l.queue.len() == 0 && l.delay(&r) == 0
 		if !free && r.Patient != nil {
