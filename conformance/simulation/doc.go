@@ -8,4 +8,6 @@
 // the worst of them:
 //
 //	go -C conformance test ./simulation -run TestWorlds -worlds 200 -lean -v
+//
+// -wide, -harsh, -busy and -callers each draw other worlds.
 package simulation

@@ -74,16 +74,18 @@ func (e *evidence) failure(m *meaning, now time.Time) Failure {
 	if h := w.choose(f.Class); h.given() {
 		f.ReadyAt, f.ReadySource = now.Add(h.wait), h.source
 	}
-	f.Unsure, f.NoModel = e.unsure(m, &f), f.Class == Invalid && e.missesModel(f.Status)
+	f.Unsure, f.NoModel = e.unsure(m, &f, w), f.Class == Invalid && e.missesModel(f.Status)
 	return f
 }
 
 // unsure reports whether a passing failure could have given the reply that was read as f.
-func (e *evidence) unsure(m *meaning, f *Failure) bool {
+func (e *evidence) unsure(m *meaning, f *Failure, w waits) bool {
 	lasting := f.Class == Quota || f.Class == Billing || f.Class == Auth
 	switch {
-	case !lasting, m.added, !f.ReadyAt.IsZero():
+	case !lasting, m.added:
 		return false
+	case !f.ReadyAt.IsZero(): // a throttle that only its header makes a quota may be a stray
+		return m.class == Throttled && !w.body.given() && f.Limit.Window < day
 	case e.says(phrase{slowDown}, phrase{"temporar"}):
 		return true
 	}
@@ -132,7 +134,7 @@ func (e *evidence) lastsLong(w waits, wait time.Duration) bool {
 	switch {
 	case w.body.wait >= longWait, wait >= longHeaderWait:
 		return true
-	case wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}):
+	case wait >= longWait && e.says(phrase{"account|subscription|quota|usage"}) && !e.says(phrase{atOnce}):
 		return true
 	}
 	return wait > shortWait && e.limit.refillWindow(w.body.wait) == day

@@ -36,3 +36,21 @@ func TestWeakEvidenceIsMarked(t *testing.T) {
 		t.Errorf("a user's rule is doubted: %+v", f)
 	}
 }
+
+func TestThrottleWithALongHeaderMayBeAStray(t *testing.T) {
+	for _, c := range []struct {
+		message, seconds string
+		class            Class
+		unsure           bool
+	}{
+		{"High concurrency usage", "10800", Throttled, false},
+		{"Too many requests for this account", "10800", Quota, true},
+		{"Too many requests", "86400", Quota, true},
+		{"Too many requests. Try again in 3 hours.", "10800", Quota, false},
+		{"Rate limit reached: 50 requests per day", "86400", Quota, false},
+	} {
+		if f := (Classifier{}).Reply(said(429, c.message, "Retry-After", c.seconds), time.Now()); f.Class != c.class || f.Unsure != c.unsure {
+			t.Errorf("%q for %s s: got %+v", c.message, c.seconds, f)
+		}
+	}
+}

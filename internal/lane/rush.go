@@ -13,8 +13,9 @@ import (
 //
 // Its methods allow a nil rush, which is over.
 type rush struct {
-	stops int
-	ends  []time.Time // of the calls that no new one has replaced yet, oldest first
+	began, deadline time.Time // of its first stop
+	stops           int
+	ends            []time.Time // of the calls that no new one has replaced yet, oldest first
 }
 
 const (
@@ -53,10 +54,11 @@ func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time)
 	defer l.mu.Unlock()
 	a := l.account
 	if a.rush.over(l.now) {
-		a.rush = new(rush)
+		a.rush = &rush{began: l.now, deadline: deadline}
 	}
 	r, until := a.rush, l.now
-	if r.stops++; r.stops > promptStops {
+	shared := deadline.Equal(r.deadline) && l.now.After(r.began) // later calls would have no more time
+	if r.stops++; r.stops > promptStops && !shared {
 		until = l.now.Add(min(time.Millisecond<<(2*min(r.stops-promptStops-1, mostDelays)), deadline.Sub(l.now)))
 	}
 	for a.rush == r && !r.over(l.now) && l.now.Before(until) && ctx.Err() == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
+	"github.com/retrywise-go/retrywise/policy"
 )
 
 // spent returns lanes whose next attempt is a minute away.
@@ -60,4 +61,17 @@ func TestCallsThatComeOnTheirOwnAreStoppedEarly(t *testing.T) {
 			wg.Wait()
 		})
 	}
+}
+
+func TestItemsUnderOneDeadlineAreStoppedEarly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes, r, start := spent(t), within(10*time.Second), time.Now()
+		for range 100 {
+			stopped(t, lanes, r, policy.StopDeadline, policy.Throttled)
+			lanes.Dismiss(t.Context(), &testKey, r.Deadline)
+		}
+		if took := time.Since(start); took > 10*time.Millisecond {
+			t.Errorf("took %v", took)
+		}
+	})
 }

@@ -95,12 +95,16 @@ func (l *leg) noteHangUp() {
 }
 
 // dismiss lets the lane delay a stop that comes before the deadline, if the caller would only make its next call.
+// A limit that outlasts MaxWait is not worth sitting out.
 func (l *leg) dismiss(err error) {
 	b, stopped := err.(*policy.Blocker)
-	early := stopped && b.Stop == policy.StopDeadline && b.Class.Transient()
-	if t := l.target; early && t.Lanes != nil && !l.covered() {
-		t.Lanes.Dismiss(l.run.caller, &t.Key, l.run.deadline)
-		l.run.tick()
+	if !stopped || b.Stop != policy.StopDeadline || !b.Class.Transient() {
+		return
+	}
+	r, t := l.run, l.target
+	if soon := b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit(); soon && t.Lanes != nil && !l.covered() {
+		t.Lanes.Dismiss(r.caller, &t.Key, r.deadline)
+		r.tick()
 	}
 }
 
