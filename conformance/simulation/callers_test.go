@@ -91,7 +91,7 @@ func TestOverloadOfCallersWhoHangUp(t *testing.T) {
 	w := plainWorld
 	w.capacity, w.load, w.hangUps = 2, 2, 1
 	for _, w.says = range []telling{saysNothing, saysHeaders} {
-		got, capacity := w.serve(t, setup{ours: true, lean: true}), int(w.capacity*w.lasts.Seconds())
+		got, capacity := w.serve(t, setup{ours: true}), int(w.capacity*w.lasts.Seconds())
 		if t.Logf("%s: %d answered and %d cut", w.says, len(got.answered), got.cut); len(got.answered) < capacity*95/100 || got.cut > capacity/50 {
 			t.Errorf("want 95%% of %d answered, and at most 2%% cut", capacity)
 		}

@@ -11,8 +11,8 @@
 //
 // A spent quota or an empty balance closes the lane, and calls stop unsent until a probe passes.
 //
-// Call [Lanes.Admit] before each attempt, and then [Ticket.Report] and [Ticket.Done]. Nothing runs
-// in the background.
+// Call [Lanes.Admit] before each attempt, and then [Ticket.Report] and [Ticket.Done]. Tell [Lanes.HungUp]
+// of a call that is cancelled, and [Lanes.Dismiss] of one that stops before its deadline. Nothing runs in the background.
 package lane
 
 import (

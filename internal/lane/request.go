@@ -113,10 +113,12 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 		default:
 			t, err = l.wait(ctx, &r, again)
 		}
-		if ready, guess := r.overruled(err); guess {
-			again, err = false, l.park(ctx, &r, ready, stated)
-		} else if again = true; err == nil && (r.Store == nil || t.confirm(ctx, r.Store, r.Nested)) {
+		if err == nil && (r.Store == nil || t.confirm(ctx, r.Store, r.Nested)) {
 			return t, nil
+		}
+		again = err == nil
+		if ready, guess := r.overruled(err); guess {
+			err = l.park(ctx, &r, ready, stated)
 		}
 		if err != nil {
 			return t, err
@@ -124,7 +126,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	}
 }
 
-// count notes the arrival of d, and returns its stop, which may be the given one or nil.
+// count notes the arrival of d, whose stop so far may be nil. It returns that, unless RetryRatio stops a call that might have been sent.
 func (l *lane) count(d *Request, stop *policy.Blocker) *policy.Blocker {
 	l.backlog.size.Add(sizeSpan, float64(d.Input+d.Cap))
 	if d.Attempt <= 1 {
