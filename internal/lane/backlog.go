@@ -19,7 +19,7 @@ type backlog struct {
 	service       moving.Average // of the seconds between departures from the queue
 	size          moving.Average // of the newcomers, in tokens
 	longest       time.Duration  // that a newcomer has lately had
-	cuts          moving.Average // the share of replies that their deadline has ended
+	cuts          moving.Average // the share of replies that a hurried call's deadline has ended
 }
 
 const (
@@ -81,7 +81,7 @@ func (b *backlog) departs(w *waiter) {
 // replied notes that the reply to t has ended.
 func (b *backlog) replied(t *Ticket, whole bool) {
 	took, cut := b.lane.now.Sub(t.Sent), 0.0
-	if !whole && took >= t.left {
+	if t.hurried && !whole && took >= t.left {
 		cut = 1
 	}
 	b.cuts.Add(replySpan, cut)

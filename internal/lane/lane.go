@@ -97,7 +97,7 @@ func (l *lane) attempt(d *Request) (a learn.Attempt) {
 func (l *lane) grant(d *Request, t *Ticket) {
 	*t = Ticket{
 		lane: l, mark: l.learned.Send(new(l.attempt(d)), l.now), Charge: l.rates.Take(l.demand(d), l.now),
-		retry: d.Attempt > 1, left: d.left(l.now),
+		retry: d.Attempt > 1, hurried: d.hurry > 0, left: d.left(l.now),
 	}
 	l.inFlight++
 	l.link.askAgain(placePoll)

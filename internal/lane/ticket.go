@@ -26,6 +26,7 @@ type Ticket struct {
 	tallied  bool          // a store has counted it for the day
 	probe    bool          // it tests a closed lane
 	retry    bool
+	hurried  bool
 	reported bool
 	refused  bool // the provider did no work
 }
