@@ -183,7 +183,7 @@ func TestBusyWorldsKeepTheirPaceAtTheFirstRefusal(t *testing.T) {
 	}
 }
 
-// The limit has let 40 calls a second through for a minute, and is then spent for ten seconds.
+// The window lets 40 calls a second through until it is spent, some eight seconds before it opens again.
 func TestBusyWorldsResumeAtTheirFormerPace(t *testing.T) {
 	w := plainWorld
 	w.seed, w.limit, w.capacity, w.load, w.lasts, w.refusal = 0, fixedWindow, 35, 1.15, 110*time.Second, 2*time.Second

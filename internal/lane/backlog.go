@@ -166,7 +166,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 // full reports whether MaxQueue leaves no place for d.
 func (b *backlog) full(d *Request) bool {
 	most := b.lane.rates.Limits.MaxQueue
-	return most > 0 && b.lane.queue.len()+b.lane.parked >= most && d.displaceable()
+	return most > 0 && b.lane.queued() >= most && d.displaceable()
 }
 
 // shedWaiter returns why w should leave the queue to the others, or nil. A lone call is always tried.

@@ -57,6 +57,9 @@ func (l *lane) advance(now time.Time) time.Time {
 	return l.now
 }
 
+// queued returns how many calls wait, in the queue or parked.
+func (l *lane) queued() int { return l.queue.len() + l.parked }
+
 // delay returns how long d must wait, if it is next.
 func (l *lane) delay(d *Request) time.Duration {
 	if most := l.rates.Limits.InFlight; most > 0 && l.inFlight >= most && !d.Nested {

@@ -123,7 +123,7 @@ func (ls *Lanes) makeRoom(now time.Time) {
 		l := ls.all[0]
 		l.mu.Lock()
 		unwanted := i >= dropSearch || !l.used && l.health.pause(now).state == pace.Open
-		l.dropped, l.used = unwanted && l.inFlight+l.queue.len()+l.parked == 0, false
+		l.dropped, l.used = unwanted && l.inFlight+l.queued() == 0, false
 		l.mu.Unlock()
 		ls.all[0], ls.all = nil, ls.all[1:]
 		if !l.dropped {

@@ -40,10 +40,11 @@ func (d *Request) priority() int {
 
 // task names d's line within its party. Last attempts share one.
 func (d *Request) task() fair.Party {
-	if d.Last {
-		return fair.Party{Priority: d.priority()}
+	line := fair.Party{Priority: d.priority()}
+	if !d.Last {
+		line.Tenant = strconv.FormatUint(d.Turn, 10)
 	}
-	return fair.Party{Tenant: strconv.FormatUint(d.Turn, 10), Priority: d.hurry}
+	return line
 }
 
 func (q *queue) len() int { return q.all.Len() }

@@ -98,7 +98,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 			continue
 		}
 		if !counted {
-			stop, counted = l.count(&r, stop), true
+			stop, counted = l.arrive(&r, stop), true
 		}
 		if stop == nil && !again && !free {
 			stop = cmp.Or(l.impatientStop(&r, &r), l.backlog.shedNewcomer(&r))
@@ -126,8 +126,8 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	}
 }
 
-// count notes the arrival of d, whose stop so far may be nil. It returns that, unless RetryRatio stops a call that might have been sent.
-func (l *lane) count(d *Request, stop *policy.Blocker) *policy.Blocker {
+// arrive notes d, whose stop so far may be nil. It returns that, unless RetryRatio stops a call that might have been sent.
+func (l *lane) arrive(d *Request, stop *policy.Blocker) *policy.Blocker {
 	l.backlog.size.Add(sizeSpan, float64(d.Input+d.Cap))
 	if d.Attempt <= 1 {
 		l.account.rush = l.account.rush.arrived(l.now)
@@ -135,7 +135,7 @@ func (l *lane) count(d *Request, stop *policy.Blocker) *policy.Blocker {
 	if stop != nil && !d.presumed {
 		return stop
 	}
-	return cmp.Or(l.countRetry(d), stop)
+	return cmp.Or(l.countCall(d), stop)
 }
 
 // wait queues d until it is decided. It unlocks the lane. A call that comes again has had its

@@ -33,7 +33,7 @@ func (ls *Lanes) Snapshot() []pace.Status {
 
 func (l *lane) status() pace.Status {
 	p := l.health.pause(l.now)
-	s := pace.Status{Key: l.key, State: p.state, HeldUntil: p.until, Queued: l.queue.len() + l.parked, InFlight: l.inFlight, MaxInFlight: l.rates.Limits.InFlight}
+	s := pace.Status{Key: l.key, State: p.state, HeldUntil: p.until, Queued: l.queued(), InFlight: l.inFlight, MaxInFlight: l.rates.Limits.InFlight}
 	add := func(source pace.Source, unit policy.Unit, amount int64, window time.Duration) {
 		if amount > 0 {
 			s.Rates = append(s.Rates, pace.Rate{Limit: policy.Limit{Unit: unit, Amount: amount, Window: window}, Source: source})

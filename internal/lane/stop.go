@@ -99,9 +99,9 @@ func (h *health) deadlineStop(turn time.Time) *policy.Blocker {
 // A reserve lets a lane with few calls retry at all, and a long healthy spell can save up only so many retries.
 const retryReserve, retrySavings = 10, 100
 
-// countRetry charges d to the lane's allowance of retries, or returns why it cannot. Each call
+// countCall charges d to the lane's allowance of retries, or returns why it cannot. Each call
 // earns a part of a retry.
-func (l *lane) countRetry(d *Request) *policy.Blocker {
+func (l *lane) countCall(d *Request) *policy.Blocker {
 	switch {
 	case l.config.RetryRatio <= 0:
 	case d.Attempt <= 1:

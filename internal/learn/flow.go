@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -30,10 +31,7 @@ func (f *flow) send(now time.Time) (number uint64) {
 
 // answered returns the replies a second, over a minute at least.
 func (f *flow) answered(now time.Time) float64 {
-	since := f.lastMinute.since
-	if f.lastMinute.count == 0 {
-		since = f.thisMinute.since
-	}
+	since := cmp.Or(f.lastMinute.since, f.thisMinute.since)
 	return float64(f.lastMinute.count+f.thisMinute.count) / max(now.Sub(since), time.Minute).Seconds()
 }
 
