@@ -15,11 +15,12 @@ import (
 
 // callers are the traits of a world whose callers do not each make one call, under the same deadline.
 type callers struct {
-	hangUps   float64 // the share that state none, and cancel instead, as when a server's client disconnects
-	tempers   tempers
-	followUps int  // calls that each makes after its first. It counts as answered only if all are.
-	inTasks   bool // each has a task of its own
-	workers   int  // if set, they are the items of a batch, and so many run at a time
+	hangUps      float64 // the share that state none, and cancel instead, as when a server's client disconnects
+	tempers      tempers
+	followUps    int  // calls that each makes after its first. It counts as answered only if all are.
+	inTasks      bool // each has a task of its own
+	workers      int  // if set, they are the items of a batch, and so many run at a time
+	batchWorkers int  // the workers of a batch that begins after a minute, and has no deadline. Its calls are not counted.
 }
 
 type tempers string
@@ -44,6 +45,22 @@ func (w world) withCallers() world {
 		w.deadline *= 2
 	}
 	return w
+}
+
+// besideABatch gives w light traffic, and a batch in the same program.
+func (w world) besideABatch() world {
+	r := rand.New(rand.NewPCG(w.seed, 79))
+	w.batchWorkers, w.load, w.inTasks = oneOf(r, 8, 64, 300), oneOf(r, 0.05, 0.2, 0.6), r.IntN(3) == 0
+	return w
+}
+
+// runBeside makes the batch's calls, which need half of what the last model's limit allows.
+func (w world) runBeside(call client) {
+	if w.batchWorkers > 0 {
+		time.Sleep(time.Minute)
+		item := arrival{model: w.models - 1, tokens: meanTokens}
+		work(call, w.batchWorkers, int(w.capacityOf(item.model, 0)*w.lasts.Seconds()/2), func(int) arrival { return item })
+	}
 }
 
 // giveCaller draws how long a's caller waits. If that varies, it is from a third of the deadline to three times it.
@@ -135,6 +152,9 @@ func TestWorldsOfOtherCallers(t *testing.T) {
 		},
 		"quick calls have no time for the queue of slow ones": func(w *world) {
 			w.tempers, w.limit, w.inTasks = someQuick, inFlight, true
+		},
+		"a batch with no deadline fills the queue": func(w *world) {
+			w.batchWorkers, w.load = 300, 0.3
 		},
 		"workers who are stopped at once run through their batch": func(w *world) {
 			w.workers, w.limit, w.capacity = 8, slidingWindow, 0.5

@@ -111,6 +111,7 @@ func (w world) serve(t *testing.T, s setup) (got service) {
 		if w.workers > 0 {
 			all = all[:min(len(all), calls)]
 		}
+		wg.Go(func() { w.runBeside(call) })
 		for _, a := range all {
 			if w.workers > 0 {
 				busy <- struct{}{}

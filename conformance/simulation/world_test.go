@@ -151,6 +151,7 @@ func (w world) String() string {
 		{w.faults > 0, fmt.Sprint(w.faults, " faults")}, {w.outage > 0, fmt.Sprint("outages of ", w.outage)},
 		{w.hangUps > 0, fmt.Sprint(w.hangUps, " hang up")}, {w.tempers != alike, string(w.tempers)},
 		{w.followUps > 0, fmt.Sprint(w.followUps, " follow-ups")}, {w.inTasks, "in tasks"}, {w.workers > 0, fmt.Sprint(w.workers, " workers")},
+		{w.batchWorkers > 0, fmt.Sprint("beside a batch on ", w.batchWorkers, " workers")},
 		{w.models > 1, fmt.Sprint(w.models, " models")}, {w.separate, "separate limits"}, {w.lopsided, "one slow model"},
 	} {
 		if trait.has {

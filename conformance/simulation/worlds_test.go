@@ -2,14 +2,10 @@ package simulation_test
 
 import (
 	"cmp"
-	"context"
 	"flag"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 )
 
@@ -19,6 +15,7 @@ var (
 	wide       = flag.Bool("wide", false, "draw the worlds' rates and times from wide ranges")
 	harsh      = flag.Bool("harsh", false, "give each world one of ten hardships")
 	otherKinds = flag.Bool("callers", false, "give each world one of ten other kinds of callers")
+	beside     = flag.Bool("beside", false, "run a batch beside each world's calls, which are then under its limit")
 	busy       = flag.Bool("busy", false, "give each world a limit of 15 to 80 calls a second")
 	lean       = flag.Bool("lean", false, "replace openai-go with a quicker loop that retries as it does")
 )
@@ -68,6 +65,9 @@ func TestWorlds(t *testing.T) {
 		}
 		if *otherKinds {
 			w = w.withCallers()
+		}
+		if *beside {
+			w = w.besideABatch()
 		}
 		c := w.compare(t, *lean || *worlds == 0)
 		answered, sdkAnswered = answered+len(c.ours.answered), sdkAnswered+len(c.sdk.answered)
@@ -192,92 +192,6 @@ func TestBusyWorldsResumeAtTheirFormerPace(t *testing.T) {
 	}
 }
 
-// batch makes so many calls on so many workers, with no deadline, and spreads them over the models.
-func (w world) batch(t *testing.T, s setup, workers, calls int) (failed int64, took time.Duration, refusals int) {
-	synctest.Test(t, func(*testing.T) {
-		p := newProvider(w)
-		call := s.connect(p)
-		var next, failures atomic.Int64
-		var wg sync.WaitGroup
-		for range workers {
-			wg.Go(func() {
-				for i := int(next.Add(1)); i <= calls; i = int(next.Add(1)) {
-					if call(context.Background(), arrival{model: i % w.models, tokens: meanTokens}) != nil {
-						failures.Add(1)
-					}
-				}
-			})
-		}
-		wg.Wait()
-		failed, took, refusals = failures.Load(), time.Since(p.start), p.refusals
-	})
-	return failed, took, refusals
-}
-
-func TestUnstatedLimitsLoseNoCall(t *testing.T) {
-	check := func(w world, workers, calls int, ideal time.Duration) {
-		var times []time.Duration
-		for w.seed = range *seeds {
-			failed, took, refusals := w.batch(t, setup{ours: true, lean: true}, workers, calls)
-			if times = append(times, took); failed > 0 {
-				t.Errorf("%d failed and %d were refused, in world %v", failed, refusals, w)
-			}
-		}
-		// No seed fixes the jitter or the order of goroutines, and a rare batch waits long for its last attempts.
-		slices.Sort(times)
-		usual, slowest := percentile(times, 50), slices.Max(times)
-		if t.Logf("usually %v, at worst %v, of an ideal %v in world %v", usual, slowest, ideal, w); usual > ideal*135/100 || slowest > 2*ideal {
-			t.Error("want at most 1.35 times the ideal usually, and twice it at worst")
-		}
-	}
-	for _, reply := range []time.Duration{3 * time.Second, 20 * time.Second, time.Minute} {
-		w := plainWorld
-		w.limit, w.says, w.reply, w.capacity = inFlight, saysNothing, replyTimes{least: reply, most: reply}, 3/reply.Seconds()
-		for _, w.models = range []int{1, 4} {
-			check(w, 8, 40, 14*reply)
-		}
-	}
-	for _, says := range []telling{saysNothing, saysRetryAfter, saysHeaders} {
-		w := plainWorld
-		w.says, w.models, w.reply = says, 16, replyTimes{least: replyTime, most: replyTime}
-		check(w, workers, calls, 100*time.Second)
-	}
-	// The slowest of four separate limits is a tenth of their sum.
-	w := plainWorld
-	w.says, w.models, w.separate, w.reply = saysNothing, 4, true, replyTimes{least: replyTime, most: replyTime}
-	check(w, workers, calls, 250*time.Second)
-}
-
-// A request that leaves as a window opens may arrive sooner than the one whose place it takes did.
-func TestBatchOverAWindowLosesNoCall(t *testing.T) {
-	w := plainWorld
-	w.capacity, w.journey = 0.25, 50*time.Millisecond
-	for _, w.limit = range []limitKind{fixedWindow, slidingWindow} {
-		for _, w.says = range []telling{saysRetryAfter, saysHeaders} {
-			for w.seed = range *seeds {
-				if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, workers, 200); failed > 0 {
-					t.Errorf("%d calls failed in world %v", failed, w)
-				}
-			}
-		}
-	}
-}
-
-// The first pace is eight times too quick for this limit, and no refusal says so.
-func TestLastAttemptsOutwaitASlowLimit(t *testing.T) {
-	const batches = 100
-	w := plainWorld
-	w.says, w.capacity, w.reply = saysNothing, 0.25, replyTimes{least: time.Second / 5, most: time.Second}
-	var lost int64
-	for w.seed = range uint64(batches) {
-		failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 4, 20)
-		lost += failed
-	}
-	if t.Logf("%d calls failed", lost); lost > batches*2/5 {
-		t.Errorf("want at most %d", batches*2/5)
-	}
-}
-
 // Each lane of this world gains room for one call every 7 to 84 s, and no refusal says when.
 func TestSlowLanesUnderOverloadAreTestedOften(t *testing.T) {
 	if got := randomWorld(30076).medianRatio(t); got < 1 {
@@ -292,88 +206,6 @@ func TestModelsShareALimitThatCountsRefusals(t *testing.T) {
 	got := w.serve(t, setup{ours: true, lean: true})
 	if capacity := int(w.capacity * w.lasts.Seconds()); len(got.answered) < capacity/2 {
 		t.Errorf("%d were answered, of a possible %d", len(got.answered), capacity)
-	}
-}
-
-// A lane that is refused only while the others take the places has not failed for MaxWait.
-func TestLongBatchOnASharedCapLosesNoCall(t *testing.T) {
-	w := plainWorld
-	w.limit, w.says, w.capacity, w.models = inFlight, saysNothing, 0.5, 6
-	if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 200, 300); failed > 0 {
-		t.Errorf("%d calls failed", failed)
-	}
-}
-
-// The cap has spared the account from refusals for minutes, but its pace must still meter the backlog when the cap rises.
-func TestBacklogOfManyModelsDoesNotLeaveAtOnce(t *testing.T) {
-	w := plainWorld
-	w.limit, w.says, w.capacity, w.models, w.change = inFlight, saysNothing, 0.5, 6, 2
-	w.reply = replyTimes{least: 6 * time.Second, most: 6 * time.Second}
-	const waiting = 200
-	// The first wave is refused whatever the lanes do.
-	if failed, _, refusals := w.batch(t, setup{ours: true, lean: true}, waiting, 500); failed > 0 || refusals > waiting*7/4 {
-		t.Errorf("%d calls failed, and %d attempts were refused", failed, refusals)
-	}
-}
-
-// One refusal in ten is also what a lane draws at its limit.
-func TestFrequentStraysSeldomPaceABatch(t *testing.T) {
-	const batches = 48
-	w := plainWorld
-	w.limit, w.strays, w.strayHint, w.reply = noLimit, 0.1, time.Second, replyTimes{least: replyTime, most: replyTime}
-	var slow int
-	for w.seed = range uint64(batches) {
-		if _, took, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls); took > 25*time.Second {
-			slow++
-		}
-	}
-	if t.Logf("%d took over 25 s", slow); slow > batches/8 {
-		t.Errorf("want at most %d", batches/8)
-	}
-}
-
-// Each lane sees a call or two a minute, which is too few to tell that the limit is shared.
-func TestModelsShareASlowWindow(t *testing.T) {
-	const batches, calls = 30, 60
-	w := plainWorld
-	w.limit, w.models, w.capacity = slidingWindow, 4, 0.1
-	var lost int64
-	for w.seed = range uint64(batches) {
-		failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 8, calls)
-		lost += failed
-	}
-	if t.Logf("%d calls failed", lost); lost > batches*calls/40 {
-		t.Errorf("want at most %d", batches*calls/40)
-	}
-}
-
-// Each hint of the storm runs out in vain, and says nothing of the limit that follows.
-func TestBatchOutlastsAStormOfShortHints(t *testing.T) {
-	w := plainWorld
-	w.storm, w.strayHint = 80*time.Second, time.Second
-	for _, w.models = range []int{1, 6} {
-		const calls, ideal = 300, time.Minute
-		if failed, took, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls); failed > 0 || took-w.storm > 6*ideal {
-			t.Errorf("%d calls failed, and the rest took %v, in world %v", failed, took, w)
-		}
-	}
-}
-
-func TestBatchOfAFewCallsAMinute(t *testing.T) {
-	for name, c := range map[string]struct {
-		says           telling
-		countsRefusals bool
-		perMinute      float64
-		mostLost       int64
-	}{
-		"a last attempt must rest for over 30 s":      {saysRetryAfter, false, 2, 0},
-		"tests 16 s apart would keep the limit spent": {saysNothing, true, 3, 15},
-	} {
-		w := plainWorld
-		w.says, w.countsRefusals, w.capacity = c.says, c.countsRefusals, c.perMinute/60
-		if failed, _, _ := w.batch(t, setup{ours: true, lean: true}, 16, 40); failed > c.mostLost {
-			t.Errorf("%s: %d calls of 40 failed", name, failed)
-		}
 	}
 }
 

@@ -35,12 +35,14 @@ const (
 	hurries = 4
 	// cutWorth is by how much the queue shortens under pressure, for the share of replies that are cut.
 	cutWorth = 150
+	// urgency is the time left under which a call goes ahead of those that have more, or no deadline.
+	urgency = 5 * time.Minute
 )
 
 func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.now) }
 
 // pressed reports whether d competes with calls that are running out of time.
-func (l *lane) pressed(d *Request) bool { return !d.Deadline.IsZero() && l.underPressure() }
+func (l *lane) pressed(d *Request) bool { return d.left(l.now) <= urgency && l.underPressure() }
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
@@ -58,10 +60,10 @@ func (b *backlog) sendBy(d *Request) time.Time {
 // rank sets d's hurry. Under pressure, a call with less time than others goes ahead of them. It is a quicker kind,
 // or a later step of work that has used room already.
 func (b *backlog) rank(d *Request) {
-	if d.Deadline.IsZero() {
+	left := max(d.left(cmp.Or(d.Began, d.Now)), 1)
+	if left > urgency {
 		return
 	}
-	left := max(d.left(cmp.Or(d.Began, d.Now)), 1)
 	if b.longest = moving.Peak(b.longest, left, replySpan); b.lane.underPressure() {
 		d.hurry = min(int(hurries*(1-left.Seconds()/b.longest.Seconds())), hurries-1)
 	}
@@ -175,7 +177,7 @@ func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	if lone := l.queue.len() == 1 && !l.hasRivals(); lone || !b.late(&w.Request) {
 		return nil
 	}
-	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, hurry: w.hurry})
+	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, Now: w.Now, Deadline: w.Deadline, hurry: w.hurry})
 	return b.shed(span.Later(likely, l.wakeAt))
 }
 

@@ -27,7 +27,7 @@ func TestMaxQueueRefusesNewCallsOnly(t *testing.T) {
 func TestOverloadedLaneSendsSmallCallsFirst(t *testing.T) {
 	for overloaded, want := range map[bool]time.Duration{false: 3 * time.Second, true: time.Second} {
 		synctest.Test(t, func(t *testing.T) {
-			lanes, deadline := limited(pace.Limits{RequestsPerMinute: 60}), time.Now().Add(time.Hour)
+			lanes, deadline := limited(pace.Limits{RequestsPerMinute: 60}), time.Now().Add(time.Minute)
 			admit(t, lanes, lane.Request{})
 			enqueue(t, lanes, 2, lane.Request{Input: 1000, Deadline: deadline})
 			if overloaded {

@@ -28,6 +28,9 @@ func (l *lane) next() *waiter {
 
 // risky reports whether w would only test the water, or should stand aside.
 func (l *lane) risky(w *waiter) bool {
+	if canWait := l.now.Sub(w.Now) < min(l.config.maxWait, w.left(l.now)); w.Last && canWait && l.learned.Unsettled(l.now) {
+		return true
+	}
 	return l.health.outage.isProbing() || l.learned.Testing(l.now) || l.learned.Aside(new(l.attempt(&w.Request)), l.now) > 0
 }
 

@@ -55,11 +55,15 @@ func (h *hangUps) presume(d *Request, now time.Time) {
 	}
 	age := now.Sub(d.Began)
 	left := h.usual - age
-	if left <= 0 {
+	outlasted := left <= 0
+	if outlasted {
 		left, h.outlasted = age, now
 	}
 	if learn.Affordable(left, d.left(now)) > 0 {
 		d.Deadline, d.presumed = now.Add(left), true
+		if outlasted {
+			d.hurry = -1 // it may be a batch's, and waits among those
+		}
 	}
 }
 

@@ -23,10 +23,10 @@ func hangUp(lanes *lane.Lanes, apart, waited time.Duration) {
 	}
 }
 
-// crowd starts so many calls, which cannot be cancelled and end as soon as they are let go.
+// crowd starts so many urgent calls, which cannot be cancelled and end as soon as they are let go.
 func crowd(t *testing.T, lanes *lane.Lanes, wg *sync.WaitGroup, n int) {
 	for range n {
-		wg.Go(func() { attempt(t, lanes, lane.Request{}, policy.Failure{}) })
+		wg.Go(func() { attempt(t, lanes, within(4*time.Minute), policy.Failure{}) })
 	}
 	synctest.Wait()
 }
@@ -46,15 +46,17 @@ func TestCallThatWouldBeCancelledLetsLaterOnesGoFirst(t *testing.T) {
 			hangUp(lanes, c.apart, c.waited)
 			time.Sleep(c.ago)
 			var wg sync.WaitGroup
-			crowd(t, lanes, &wg, 30)
+			crowd(t, lanes, &wg, 15)
 			var first time.Duration
-			wg.Go(func() { first = attempt(t, lanes, lane.Request{Began: time.Now()}, policy.Failure{}) })
+			cancellable := within(4 * time.Minute)
+			cancellable.Began = time.Now()
+			wg.Go(func() { first = attempt(t, lanes, cancellable, policy.Failure{}) })
 			synctest.Wait()
-			if s := lanes.Snapshot()[0]; s.Queued != 30 {
-				t.Errorf("%s: %d calls are said to wait, want 30", name, s.Queued)
+			if s := lanes.Snapshot()[0]; s.Queued != 15 {
+				t.Errorf("%s: %d calls are said to wait, want 15", name, s.Queued)
 			}
-			second := attempt(t, lanes, lane.Request{}, policy.Failure{})
-			if wg.Wait(); first > second != c.overtaken || first > 40*time.Second {
+			second := attempt(t, lanes, within(4*time.Minute), policy.Failure{})
+			if wg.Wait(); first > second != c.overtaken || first > 20*time.Second {
 				t.Errorf("%s: the first call waited %v, and the second %v", name, first, second)
 			}
 		})
@@ -63,11 +65,11 @@ func TestCallThatWouldBeCancelledLetsLaterOnesGoFirst(t *testing.T) {
 
 func TestPresumedDeadlineLeavesAStatedOneInForce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lanes := limited(pace.Limits{RequestsPerMinute: 60})
+		lanes := limited(pace.Limits{RequestsPerMinute: 2})
 		hangUp(lanes, time.Second, callersWait)
 		var wg sync.WaitGroup
-		crowd(t, lanes, &wg, 100)
-		r := within(time.Minute)
+		crowd(t, lanes, &wg, 2)
+		r := within(25 * time.Second)
 		r.Began = time.Now()
 		_, err := admitNow(t.Context(), lanes, r)
 		if b, ok := policy.AsBlocker(err); !ok || b.Stop != policy.StopDeadline || time.Now().After(r.Deadline) {

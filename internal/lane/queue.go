@@ -17,6 +17,7 @@ type waiter struct {
 	ticket  Ticket
 	stop    error
 
+	task           fair.Party // names its line
 	line           *list.List // nil once it is decided
 	place, arrival *list.Element
 }
@@ -30,19 +31,14 @@ type queue struct {
 	all     list.List // the nested waiters, and then the others in order of arrival
 }
 
-// priority orders the lines of one party: last attempts go first, and then the most hurried.
-func (d *Request) priority() int {
+// lineName names d's line within its party. Last attempts share the first. Urgent calls follow, the most hurried first.
+func (d *Request) lineName() fair.Party {
 	if d.Last {
-		return hurries
+		return fair.Party{Priority: hurries + 1}
 	}
-	return d.hurry
-}
-
-// task names d's line within its party. Last attempts share one.
-func (d *Request) task() fair.Party {
-	line := fair.Party{Priority: d.priority()}
-	if !d.Last {
-		line.Tenant = strconv.FormatUint(d.Turn, 10)
+	line := fair.Party{Tenant: strconv.FormatUint(d.Turn, 10)}
+	if d.left(d.Now) <= urgency {
+		line.Priority = 1 + d.hurry
 	}
 	return line
 }
@@ -52,14 +48,15 @@ func (q *queue) len() int { return q.all.Len() }
 // push adds w. A retry goes ahead of its task's new calls, and one that is returning to its place ahead of all.
 func (q *queue) push(w *waiter, returning bool) {
 	tasks := q.parties.Join(w.Party)
-	w.line = tasks.Join(w.task())
+	w.task = w.lineName()
+	w.line = tasks.Join(w.task)
 	w.place, w.arrival = w.line.PushBack(w), q.all.PushBack(w)
 	if returning || w.Attempt > 1 && !w.Last {
 		w.line.MoveToFront(w.place)
 	}
 	if returning {
 		q.parties.Return(w.Party)
-		tasks.Return(w.task())
+		tasks.Return(w.task)
 	}
 	if w.NestedInAccount {
 		q.all.MoveToFront(w.arrival)
@@ -69,7 +66,7 @@ func (q *queue) push(w *waiter, returning bool) {
 // pass lets w go, and sends its party and its task to the back of their rotations.
 func (q *queue) pass(w *waiter) {
 	q.parties.Serve(w.Party)
-	q.parties.Line(w.Party).Serve(w.task())
+	q.parties.Line(w.Party).Serve(w.task)
 	q.remove(w)
 }
 
@@ -85,7 +82,7 @@ func (q *queue) stop(w *waiter, reason *policy.Blocker) bool {
 func (q *queue) remove(w *waiter) {
 	w.line.Remove(w.place)
 	q.all.Remove(w.arrival)
-	q.parties.Line(w.Party).Leave(w.task())
+	q.parties.Line(w.Party).Leave(w.task)
 	q.parties.Leave(w.Party)
 	w.line = nil
 	close(w.decided)
@@ -110,7 +107,7 @@ func (q *queue) peers(yield func(*waiter) bool) {
 	for line := range q.parties.Next().All {
 		for e := line.Front(); e != nil; e, n = e.Next(), n+1 {
 			w := waiterAt(e)
-			if n == sight || w.priority() != head.priority() {
+			if n == sight || w.task.Priority != head.task.Priority {
 				return
 			}
 			if !w.Deadline.IsZero() && !yield(w) {
@@ -136,7 +133,8 @@ func (q *queue) ahead(d *Request) (n int) {
 		return 0
 	}
 	if tasks := q.parties.Line(d.Party); tasks != nil {
-		n = tasks.Ahead(d.task(), cmp.Or(tasks.Line(d.task()), new(list.List)).Len())
+		task := d.lineName()
+		n = tasks.Ahead(task, cmp.Or(tasks.Line(task), new(list.List)).Len())
 	}
 	return q.parties.Ahead(d.Party, n)
 }

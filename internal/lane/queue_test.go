@@ -50,16 +50,41 @@ func TestTasksTakeTurnsWithRetriesFirst(t *testing.T) {
 	})
 }
 
+func TestUrgentCallsGoAheadOfThoseThatCanWait(t *testing.T) {
+	for name, request := range map[string]func(i int) lane.Request{
+		"no deadline":     func(int) lane.Request { return lane.Request{} },
+		"a distant one":   func(int) lane.Request { return within(time.Hour) },
+		"a task for each": func(i int) lane.Request { return lane.Request{Turn: uint64(i + 1)} },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lanes := limited(pace.Limits{RequestsPerMinute: 60})
+			var wg sync.WaitGroup
+			for i := range 100 {
+				wg.Go(func() { attempt(t, lanes, request(i), policy.Failure{}) })
+			}
+			synctest.Wait()
+			for range 20 {
+				wg.Go(func() { attempt(t, lanes, within(time.Minute), policy.Failure{}) })
+			}
+			time.Sleep(23 * time.Second) // every tenth turn is the others'
+			if waited := attempt(t, lanes, within(3*time.Second), policy.Failure{}); waited > time.Second {
+				t.Errorf("%s: an urgent call waited %v", name, waited)
+			}
+			wg.Wait()
+		})
+	}
+}
+
 func TestDeadlineInALongQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lanes := limited(pace.Limits{RequestsPerMinute: 30})
-		for range 200 {
-			go func() { _ = call(t.Context(), lanes, &provider{}, job{}, lane.Request{Turn: 1}) }()
+		lanes, batch := limited(pace.Limits{RequestsPerMinute: 30}), lane.Request{Turn: 1, Deadline: time.Now().Add(4 * time.Minute)}
+		for range 100 {
+			go func() { _ = call(t.Context(), lanes, &provider{}, job{}, batch) }()
 		}
 		synctest.Wait()
 		deadline := time.Now().Add(10 * time.Second)
 		b := stopped(t, lanes, lane.Request{Turn: 1, Deadline: deadline}, policy.StopDeadline, policy.Throttled)
-		if d := time.Until(b.ReadyAt); d < 400*time.Second || d > 410*time.Second {
+		if d := time.Until(b.ReadyAt); d < 200*time.Second || d > 210*time.Second {
 			t.Errorf("the batch's own call is told to come back in %v", d)
 		}
 		var told time.Time

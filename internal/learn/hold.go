@@ -47,13 +47,11 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	misled := h.tests > 2 && !v.pressed && !v.sent.Before(h.cause.ReadyAt) // a hint that has run out in vain is as good as none
 	h.cause = *v.refusal
 
-	hint, opens := h.cause.ReadyAt.Sub(now), p.untilWindowOpens(now)
-	// A hint that points to when the window opens shows it spent. A stray's may do so by chance, but not twice.
-	pointsToWindow := min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent)
+	hint := h.cause.ReadyAt.Sub(now)
 	pause := min(hint, max(h.belief, least))
 	switch {
-	case pointsToWindow && (h.run > 1 || h.window > 0):
-		spent, h.run, pause = true, max(h.run, 2), min(hint, opens+hintError/10)
+	case v.pointsToWindow(p, now) && (h.run > 1 || h.window > 0): // a stray may do so by chance, but not twice
+		spent, h.run, pause = true, max(h.run, 2), min(hint, p.untilWindowOpens(now)+hintError/10)
 	case h.tests == 0 && (h.run != 2 || v.pressed): // the rest of a wave must not put off the first test
 		if pause = min(hint, h.belief); pause <= hintError {
 			return false
@@ -67,6 +65,15 @@ func (h *hold) refuse(v *verdict, p *pacer, now time.Time) (spent bool) {
 	}
 	h.until = span.Later(h.until, now.Add(pause))
 	return spent
+}
+
+// pointsToWindow reports whether v is a refusal whose hint ends when the oldest admission of the last minute expires.
+func (v *verdict) pointsToWindow(p *pacer, now time.Time) bool {
+	if v.refusal == nil {
+		return false
+	}
+	hint, opens := v.refusal.ReadyAt.Sub(now), p.untilWindowOpens(now)
+	return min(hint, opens) > hintError && (hint-opens).Abs() <= hintError+now.Sub(v.sent)
 }
 
 // extendRun counts the refusal v. If it was a test that left before the latest hint, it bears that out.

@@ -121,7 +121,8 @@ func (l *Lane) Send(a *Attempt, now time.Time) Mark {
 // await opens a verdict in both learners.
 func (l *Lane) await(a *Attempt, now time.Time) {
 	own, joint, guide := l.learner, l.Account.learner, l.guide(now)
-	v := verdict{sent: now, size: a.Size, last: a.Last && !a.Pressed, pressed: a.Pressed, excused: l.Capped(now)}
+	v := verdict{sent: now, size: a.Size, pressed: a.Pressed, excused: l.Capped(now)}
+	v.retry, v.last = a.Retry && !a.Pressed, a.Last && !a.Pressed
 	v.doubled = a.Pressed && guide != nil && guide.doubles()
 	if own != nil && joint.isJoint() {
 		v.contest = &contest{lane: l}

@@ -46,7 +46,7 @@ func (n *learner) learn(v *verdict, now time.Time) {
 	if v.moot {
 		return
 	}
-	stray := n.byChance(v)
+	stray := n.byChance(v, v.pointsToWindow(&n.pacer, now))
 	if v.contest != nil {
 		v.contest.enter(n, v)
 	}

@@ -33,7 +33,7 @@ const (
 	headroom, doubledHeadroom = 1.2, 1.1
 	// Under pressure, so many admissions and as many seconds with no refusal start a ramp.
 	calm = 3
-	// Under pressure, the verdicts that are awaited together raise a ramp by at most so many steps.
+	// The verdicts that are awaited together raise a ramp by at most so many steps.
 	rampsAhead = 2
 	// Under pressure, a lane under this rate speeds up in larger steps, since it has fewer. They are at most so many times larger.
 	briskRate, mostBrisk = 5, 10
@@ -62,6 +62,9 @@ func (p *pacer) proven() (rate float64) {
 
 // gap returns the time between attempts, which is 0 while the lane is unpaced.
 func (p *pacer) gap() time.Duration { return span.ToGain(1, p.rate) }
+
+// settled reports whether the pace has found the limit. Until then, saved-up room may inflate it.
+func (p *pacer) settled() bool { return !p.ramping && p.share <= unsettledShare }
 
 // needless reports whether the lane is idle, and has lately been refused so seldom that it needs no pace.
 func (p *pacer) needless(now time.Time) bool {
@@ -108,10 +111,10 @@ func (p *pacer) stepUp(v *verdict, unheard int, hearsLate bool) (step, mostLead 
 	step = min(speedUp*float64(p.streak), topSpeedUp)
 	calmSpell := !v.doubled && float64(p.streak) > calm*(1+p.rate)
 	switch {
-	case v.pressed && (p.ramping || calmSpell):
+	case p.ramping, v.pressed && calmSpell:
 		return rampUp / max(float64(unheard)/rampsAhead, 1), 2 * lead
-	case p.ramping:
-		return rampUp, 2 * lead
+	case v.retry: // its refusal would leave a last attempt, which is slow
+		return step / 2, lead
 	case v.pressed && !hearsLate:
 		return step * min(max(briskRate/p.rate, 1), mostBrisk), lead
 	}

@@ -13,6 +13,10 @@ const LongestPrecaution = 2 * longestIdle
 const (
 	// These are in gaps: before a retry, and before a last attempt.
 	beforeRetry, beforeLast = 1.5, 3.0
+	// settledLead bounds the proven gap, as a multiple of a settled pace's.
+	settledLead = 1.5
+	// settlingRate is the least pace that makes enough attempts to settle while a last attempt waits.
+	settlingRate = 0.25
 	// unpacedGap bounds the gap of a lane that has no pace, whose proven rate may only be its callers'.
 	unpacedGap = 1500 * time.Millisecond
 	// longestIdle is the most that a lane idles in order to make room for a last attempt.
@@ -37,6 +41,15 @@ func (l *Lane) Aside(a *Attempt, now time.Time) time.Duration {
 	return Affordable(wait-now.Sub(a.Since), a.Left)
 }
 
+// Unsettled reports whether a last attempt would need a far longer rest now than once other attempts have found the limit.
+func (l *Lane) Unsettled(now time.Time) bool {
+	n := l.guide(now)
+	if n == nil || n.pacer.rate < settlingRate || n.strays.doubt >= enoughDoubt { // the pace would not settle soon
+		return false
+	}
+	return !n.pacer.settled() || n.tooSoon > span.Scale(n.pacer.gap(), settledLead)
+}
+
 // precaution returns how long a should wait by what n knows, so that no call runs out of attempts.
 // The lane finds the limit with first attempts. It leaves more room before a retry, and most before a last one.
 func (l *Lane) precaution(n *learner, a *Attempt, now time.Time) (wait time.Duration) {
@@ -45,6 +58,8 @@ func (l *Lane) precaution(n *learner, a *Attempt, now time.Time) (wait time.Dura
 	blind := n.hold.tests > 0 && n.hold.cause.ReadyAt.IsZero()
 	switch {
 	case a.Pressed, l.guide(now).strays.frequent, n.onCredit(a, now):
+	case a.Retry && n.hearsWave():
+		wait = n.untilVerdict(now)
 	case blind && time.Minute < shut && shut < l.Account.MaxWait:
 		wait = min(shut, LongestPrecaution) - idle // a window would have opened, so the tests may be what keeps the limit spent
 	case a.Last:
@@ -68,7 +83,11 @@ func (l *Lane) precaution(n *learner, a *Attempt, now time.Time) (wait time.Dura
 // restBeforeLast returns how much longer a lane, which n may guide, must idle until n's limit surely has room for a.
 func (n *learner) restBeforeLast(a *Attempt, guides bool, now time.Time) (wait time.Duration) {
 	p := &n.pacer
-	gap := max(p.gap(), min(span.ToGain(1, p.proven()), lead*p.gap()))
+	most := float64(lead)
+	if p.settled() {
+		most = settledLead
+	}
+	gap := max(p.gap(), min(span.ToGain(1, p.proven()), span.Scale(p.gap(), most)))
 	if p.rate == 0 && guides && (n.hold.run == 0 || n.awaits()) {
 		gap = min(span.ToGain(1, p.proven()), unpacedGap)
 	}

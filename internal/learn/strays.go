@@ -17,6 +17,7 @@ type strays struct {
 
 	credit   float64 // 0 outside a trial
 	refused  int
+	verdicts int
 	frequent bool    // the trial has been passed, and goes on for as long as it has credit
 	pace     float64 // before it began
 	base     float64 // the admissions a second that a limit would explain
@@ -34,6 +35,8 @@ const (
 	// Credit is counted in refusals.
 	firstCredit, passCredit, mostCredit, earned = 4, 10, 16, 2
 	leastRefused, baseHeadroom, mostRoom        = 3, 1.5, 3
+	// Strays are frequent only if one attempt in so many meets one.
+	rarest = 6
 	// Strays may make a run of so many refusals, and of so many more for each unit of doubt.
 	chanceRun, doubtedRun = 6, 2.5
 	longRest              = 16 // gaps
@@ -41,16 +44,17 @@ const (
 	trialGap, mostFailed = 5 * time.Second, 4
 )
 
-// byChance takes in a verdict, and reports whether it is a refusal that should teach nothing.
-func (n *learner) byChance(v *verdict) bool {
+// byChance takes in a verdict, and reports whether it is a refusal that should teach nothing. One that a spent window explains is none.
+func (n *learner) byChance(v *verdict, explained bool) bool {
 	switch s, p := &n.strays, &n.pacer; {
 	case v.early, v.excused, v.foreign:
 		return false
 	case s.credit > 0:
 		s.spend(v, p)
-		return v.refusal != nil
+		return v.refusal != nil && !explained
 	case v.refusal == nil:
 		s.doubt, s.rested = max(s.doubt-doubtFade, 0), false
+	case explained:
 	case v.onTrial:
 		return true
 	case !v.pressed && n.untried(v.level): // a cap may explain it
@@ -82,7 +86,7 @@ func (n *learner) addDoubt(v *verdict) bool {
 func (n *learner) beginTrial(now time.Time, passed bool) {
 	s, p := &n.strays, &n.pacer
 	s.doubt, s.credit, s.refused, s.frequent = keptDoubt*s.doubt, firstCredit, 0, passed
-	s.pace, s.began, s.latest = cmp.Or(p.rate, startRate), now, now
+	s.verdicts, s.pace, s.began, s.latest = 0, cmp.Or(p.rate, startRate), now, now
 	// Precautions may have kept the proven rate far under the limit, which could admit one attempt after each longer rest.
 	rest := max(n.tooSoon, now.Sub(n.trail.admitted), shortestLag)
 	s.base, s.room = max(baseHeadroom*p.proven(), 1/rest.Seconds()), 0
@@ -90,6 +94,7 @@ func (n *learner) beginTrial(now time.Time, passed bool) {
 
 // spend charges v to the trial. Once that is passed the pace ramps up, and if it then meets a limit it falls back.
 func (s *strays) spend(v *verdict, p *pacer) {
+	s.verdicts++
 	switch {
 	case v.refusal != nil:
 		s.credit, s.refused = s.credit-1, s.refused+1
@@ -99,7 +104,7 @@ func (s *strays) spend(v *verdict, p *pacer) {
 		room := s.room + s.base*v.sent.Sub(s.latest).Seconds() - min(v.size, 1)
 		s.credit = min(s.credit+earned*max(-room, 0), passCredit)
 		s.room, s.latest = max(room, 0), v.sent
-		s.frequent = s.credit == passCredit && s.refused >= leastRefused
+		s.frequent = s.credit == passCredit && s.refused >= max(leastRefused, s.verdicts/rarest)
 	}
 	if s.credit >= 1 && s.room <= mostRoom {
 		return

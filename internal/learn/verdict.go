@@ -13,6 +13,8 @@ const (
 	shortestLag    = 10 * time.Millisecond
 	// longestJourney is the head start with which one attempt surely arrives before another.
 	longestJourney = 100 * time.Millisecond
+	// A wave is more refusals than leastWave, and than one in waveShare of the attempts that await a verdict.
+	leastWave, waveShare = 2, 16
 )
 
 // A verdict is whether the provider admitted one attempt. A refusal is quicker than a reply, so an
@@ -26,6 +28,7 @@ type verdict struct {
 	doubled bool      // it left at half a gap, in case the one before was refused
 	pressed bool      // calls were running out of time, so idle room cost more than a refusal
 	onTrial bool      // it left in a trial that had been passed
+	retry   bool      // its call had been refused before, so it took a precaution
 	last    bool      // it was its call's last, and took every precaution
 	early   bool      // it left before the learner began
 	tests   *levelCap // the learner's cap that it tested, or nil
@@ -92,6 +95,9 @@ func (n *learner) untilVerdict(now time.Time) time.Duration {
 	}
 	return n.lag - now.Sub(n.pending[0].sent)
 }
+
+// hearsWave reports whether many refusals have come that are yet to be learned from, since an earlier attempt has no verdict.
+func (n *learner) hearsWave() bool { return n.heard-n.judged > leastWave+len(n.pending)/waveShare }
 
 // advance learns from the verdicts that are known by now, in the order of sending. It returns n, or
 // nil if n is nil or has grown stale. A backlog keeps it, since that would otherwise leave all at once.
