@@ -90,7 +90,7 @@ func (l *lane) wait(ctx context.Context, d *Request) (Ticket, error) {
 	w := &waiter{decided: make(chan struct{})}
 	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
-	w.Began, w.presumed, w.hurry = d.Began, d.presumed, d.hurry
+	w.Began, w.standing = d.Began, d.standing
 	l.queue.push(w, d.returning)
 	l.dispatch()
 	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open
@@ -115,7 +115,7 @@ func (l *lane) wait(ctx context.Context, d *Request) (Ticket, error) {
 		w.ticket.Unused()
 		return Ticket{}, err
 	}
-	d.Deadline, d.presumed = w.Deadline, w.presumed
+	d.Deadline, d.standing = w.Deadline, w.standing
 	return w.ticket, w.stop
 }
 

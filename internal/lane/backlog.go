@@ -177,7 +177,7 @@ func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 	if lone := l.queue.len() == 1 && !l.hasRivals(); lone || !b.late(&w.Request) {
 		return nil
 	}
-	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, Now: w.Now, Deadline: w.Deadline, hurry: w.hurry})
+	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, Now: w.Now, Deadline: w.Deadline, standing: w.standing})
 	return b.shed(span.Later(likely, l.wakeAt))
 }
 

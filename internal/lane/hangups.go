@@ -60,10 +60,7 @@ func (h *hangUps) presume(d *Request, now time.Time) {
 		left, h.outlasted = age, now
 	}
 	if learn.Affordable(left, d.left(now)) > 0 {
-		d.Deadline, d.presumed = now.Add(left), true
-		if outlasted {
-			d.hurry = -1 // it may be a batch's, and waits among those
-		}
+		d.Deadline, d.presumed, d.outlasted = now.Add(left), true, outlasted
 	}
 }
 

@@ -31,14 +31,15 @@ type queue struct {
 	all     list.List // the nested waiters, and then the others in order of arrival
 }
 
-// lineName names d's line within its party. Last attempts share the first. Urgent calls follow, the most hurried first.
+// lineName names d's line within its party. Urgent calls go before the rest. Among either, last attempts
+// share the first line, and then the most hurried go.
 func (d *Request) lineName() fair.Party {
-	if d.Last {
-		return fair.Party{Priority: hurries + 1}
+	line := fair.Party{Priority: hurries}
+	if !d.Last {
+		line = fair.Party{Priority: d.hurry, Tenant: strconv.FormatUint(d.Turn, 10)}
 	}
-	line := fair.Party{Tenant: strconv.FormatUint(d.Turn, 10)}
-	if d.left(d.Now) <= urgency {
-		line.Priority = 1 + d.hurry
+	if d.left(d.Now) <= urgency && !d.outlasted {
+		line.Priority += hurries + 1
 	}
 	return line
 }

@@ -48,8 +48,14 @@ type Request struct {
 
 	counted   bool // its lane has noted its arrival
 	returning bool // it has had its turn, only to be sent back by the store, and keeps its place
+	standing
+}
+
+// A standing is what a lane has made of a call.
+type standing struct {
 	presumed  bool // its Deadline is a guess at when its caller hangs up
-	hurry     int  // 0 for a call that has as much time as any, and -1 for one that has outlasted its presumed deadline
+	outlasted bool // it is older than most calls that are cancelled, so it may be a batch's
+	hurry     int  // from 0, for a call that has as much time as any
 }
 
 // announce calls OnWait, unless it has been called.
