@@ -67,3 +67,23 @@ func TestBusyModelDoesNotStarveThrottledOnes(t *testing.T) {
 		})
 	}
 }
+
+func TestOtherModelsOldRefusalsDoNotTakeALaneDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lanes, refusal := limited(pace.Limits{}), policy.Failure{Class: policy.Throttled, Status: 429}
+		on := func(model string) lane.Request { return lane.Request{Key: pace.Key{Model: model}} }
+		for range 5 {
+			attempt(t, lanes, on("rare"), refusal)
+			attempt(t, lanes, on("rarer"), refusal)
+		}
+		for range 150 {
+			time.Sleep(time.Second)
+			attempt(t, lanes, on("busy"), policy.Failure{})
+		}
+		attempt(t, lanes, on("busy"), refusal)
+		attempt(t, lanes, on("busy"), refusal)
+		if s := lanes.Snapshot()[0]; s.State == pace.Down {
+			t.Errorf("after two refusals: %+v", s)
+		}
+	})
+}

@@ -32,7 +32,7 @@ func (l *Lane) ShutFor(now time.Time) time.Duration {
 	if n.hold.tests < 2 || float64(n.hold.run) < chanceRun+doubtedRun*n.strays.doubt {
 		return 0
 	}
-	return now.Sub(n.hold.since)
+	return now.Sub(span.Later(n.hold.since, l.learner.hold.since)) // an account's run may be other lanes'
 }
 
 // Shut reports whether the provider has refused a test of a hold, and admitted nothing since.
