@@ -9,5 +9,7 @@
 //
 //	go -C conformance test ./simulation -run TestWorlds -worlds 200 -lean -v
 //
-// -wide, -harsh, -busy and -callers each draw other worlds.
+// -wide, -harsh, -busy, -callers and -beside each draw other worlds. This runs a batch in each:
+//
+//	go -C conformance test ./simulation -run TestRandomBatches -batches 200 -v
 package simulation
