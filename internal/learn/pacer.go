@@ -33,7 +33,7 @@ const (
 	headroom, doubledHeadroom = 1.2, 1.1
 	// Under pressure, so many admissions and as many seconds with no refusal start a ramp.
 	calm = 3
-	// The verdicts that are awaited together raise a ramp by at most so many steps.
+	// Under pressure, the verdicts that are awaited together raise a ramp by at most so many steps.
 	rampsAhead = 2
 	// Under pressure, a lane under this rate speeds up in larger steps, since it has fewer. They are at most so many times larger.
 	briskRate, mostBrisk = 5, 10
@@ -111,8 +111,10 @@ func (p *pacer) stepUp(v *verdict, unheard int, hearsLate bool) (step, mostLead 
 	step = min(speedUp*float64(p.streak), topSpeedUp)
 	calmSpell := !v.doubled && float64(p.streak) > calm*(1+p.rate)
 	switch {
-	case p.ramping, v.pressed && calmSpell:
+	case v.pressed && (p.ramping || calmSpell):
 		return rampUp / max(float64(unheard)/rampsAhead, 1), 2 * lead
+	case p.ramping:
+		return rampUp, 2 * lead
 	case v.retry: // its refusal would leave a last attempt, which is slow
 		return step / 2, lead
 	case v.pressed && !hearsLate:
