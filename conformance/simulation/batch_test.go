@@ -40,23 +40,28 @@ func callNumber(r llmtest.Request) uint64 {
 	return n
 }
 
-// runBatch makes the calls on so many workers, and returns how many failed.
-func runBatch(ctx context.Context, call caller, workers int, prompts []string) int {
+// work runs the items from 1 to last on so many workers, and returns how many failed.
+func work(workers, last int, item func(i int) error) int64 {
 	var (
 		next, failed atomic.Int64
 		wg           sync.WaitGroup
 	)
 	for range workers {
 		wg.Go(func() {
-			for i := next.Add(1); i <= int64(len(prompts)); i = next.Add(1) {
-				if call(ctx, prompts[i-1]) != nil {
+			for i := int(next.Add(1)); i <= last; i = int(next.Add(1)) {
+				if item(i) != nil {
 					failed.Add(1)
 				}
 			}
 		})
 	}
 	wg.Wait()
-	return int(failed.Load())
+	return failed.Load()
+}
+
+// runBatch makes the calls on so many workers, and returns how many failed.
+func runBatch(ctx context.Context, call caller, workers int, prompts []string) int {
+	return int(work(workers, len(prompts), func(i int) error { return call(ctx, prompts[i-1]) }))
 }
 
 // An outcome is what a batch cost.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"flag"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,28 +12,14 @@ import (
 
 var batchWorlds = flag.Uint64("batches", 0, "how many random worlds to run a batch in")
 
-// work makes so many calls on so many workers, with no deadline, and returns how many failed.
-func work(call client, workers, calls int, item func(i int) arrival) int64 {
-	var next, failed atomic.Int64
-	var wg sync.WaitGroup
-	for range workers {
-		wg.Go(func() {
-			for i := int(next.Add(1)); i <= calls; i = int(next.Add(1)) {
-				if call(context.Background(), item(i)) != nil {
-					failed.Add(1)
-				}
-			}
-		})
-	}
-	wg.Wait()
-	return failed.Load()
-}
-
-// batch spreads such work over the world's models.
+// batch makes so many calls on so many workers, with no deadline, and spreads them over the models.
 func (w world) batch(t *testing.T, s setup, workers, calls int) (failed int64, took time.Duration, refusals int) {
 	synctest.Test(t, func(*testing.T) {
 		p := newProvider(w)
-		failed = work(s.connect(p), workers, calls, func(i int) arrival { return arrival{model: i % w.models, tokens: meanTokens} })
+		call := s.connect(p)
+		failed = work(workers, calls, func(i int) error {
+			return call(context.Background(), arrival{model: i % w.models, tokens: meanTokens})
+		})
 		took, refusals = time.Since(p.start), p.refusals
 	})
 	return failed, took, refusals
@@ -48,7 +32,7 @@ type batchRun struct {
 	slowdown             float64 // from the time that the limit, or the workers, need for the calls
 }
 
-func (w world) runBatch(t *testing.T, workers int) batchRun {
+func (w world) sizedBatch(t *testing.T, workers int) batchRun {
 	const span = 450
 	if w.change, w.lopsided, w.separate = 0, false, false; w.limit == noLimit {
 		w.limit = smallBucket
@@ -64,7 +48,7 @@ func TestRandomBatches(t *testing.T) {
 	var calls, lost, slow int
 	for i := range cmp.Or(*batchWorlds, 12) {
 		seed := *firstWorld + i
-		b := randomWorld(seed).runBatch(t, []int{8, 64, 300, 1000}[seed%4])
+		b := randomWorld(seed).sizedBatch(t, []int{8, 64, 300, 1000}[seed%4])
 		if all, calls, lost = append(all, b), calls+b.calls, lost+b.lost; b.slowdown > 1.35 {
 			slow++
 		}

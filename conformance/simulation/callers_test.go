@@ -59,7 +59,7 @@ func (w world) runBeside(call client) {
 	if w.batchWorkers > 0 {
 		time.Sleep(time.Minute)
 		item := arrival{model: w.models - 1, tokens: meanTokens}
-		work(call, w.batchWorkers, int(w.capacityOf(item.model, 0)*w.lasts.Seconds()/2), func(int) arrival { return item })
+		work(w.batchWorkers, int(w.capacityOf(item.model, 0)*w.lasts.Seconds()/2), func(int) error { return call(context.Background(), item) })
 	}
 }
 
