@@ -24,7 +24,7 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 	r.Store, r.Input, r.Cap = cmp.Or(ls.config.Store, r.Store), ratelimit.Bounded(r.Input), ratelimit.Bounded(r.Cap)
 	r.Last, r.NestedInAccount = r.Last && r.Attempt > 1, r.Nested || r.NestedInAccount
 	// A call comes again if its store sends it back, or after it was parked.
-	for stated := r.Deadline; err == nil; r.Now = time.Now() {
+	for stated := r.Deadline; ; r.Now = time.Now() {
 		l, free, stop := ls.judge(ctx, &r)
 		switch {
 		case stop != nil:
@@ -43,8 +43,10 @@ func (ls *Lanes) Admit(ctx context.Context, r Request) (t Ticket, err error) {
 		if ready, guess := r.overruled(err); guess {
 			err = l.park(ctx, &r, ready, stated)
 		}
+		if err != nil {
+			return t, err
+		}
 	}
-	return t, err
 }
 
 // judge returns d's lane, locked, and whether d is free to leave at once or must stop. Otherwise it is to wait.

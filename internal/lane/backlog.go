@@ -42,7 +42,7 @@ const (
 func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.now) }
 
 // pressed reports whether d competes with calls that are running out of time.
-func (l *lane) pressed(d *Request) bool { return d.left(l.now) <= urgency && l.underPressure() }
+func (l *lane) pressed(d *Request) bool { return d.urgent(l.now) && l.underPressure() }
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
@@ -60,10 +60,11 @@ func (b *backlog) sendBy(d *Request) time.Time {
 // rank sets d's hurry. Under pressure, a call with less time than others goes ahead of them. It is a quicker kind,
 // or a later step of work that has used room already.
 func (b *backlog) rank(d *Request) {
-	left := max(d.left(cmp.Or(d.Began, d.Now)), 1)
-	if left > urgency {
+	began := cmp.Or(d.Began, d.Now)
+	if !d.urgent(began) {
 		return
 	}
+	left := max(d.left(began), 1)
 	if b.longest = moving.Peak(b.longest, left, replySpan); b.lane.underPressure() {
 		d.hurry = min(int(hurries*(1-left.Seconds()/b.longest.Seconds())), hurries-1)
 	}

@@ -15,7 +15,7 @@ func (l *lane) next() *waiter {
 	case !pressed && l.risky(w):
 		w = w.lightest(q.newest, l.weight)
 	}
-	// A last attempt gives way to urgent calls, but for at most MaxWait, so that they cannot starve it.
+	// A last attempt gives way to calls that cannot sit out its rest, but for at most MaxWait, so that they cannot starve it.
 	if w.Last && l.now.Sub(w.Now) <= l.config.maxWait {
 		w = w.lightest(q.newest, l.leisure)
 	}

@@ -38,7 +38,7 @@ func (d *Request) lineName() fair.Party {
 	if !d.Last {
 		line = fair.Party{Priority: d.hurry, Tenant: strconv.FormatUint(d.Turn, 10)}
 	}
-	if d.left(d.Now) <= urgency && !d.outlasted {
+	if d.urgent(d.Now) && !d.outlasted {
 		line.Priority += hurries + 1
 	}
 	return line

@@ -66,6 +66,9 @@ func (d *Request) announce(until time.Time, held bool) {
 	}
 }
 
+// urgent reports whether d has so little time left that it goes ahead of calls that can wait.
+func (d *Request) urgent(now time.Time) bool { return d.left(now) <= urgency }
+
 // left returns the time until d's deadline, which is forever if it has none.
 func (d *Request) left(now time.Time) time.Duration {
 	if d.Deadline.IsZero() {
