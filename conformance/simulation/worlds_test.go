@@ -161,6 +161,16 @@ func TestOverloadIsShedEarly(t *testing.T) {
 	}
 }
 
+// Some SDKs allow each call ten minutes, so it is not urgent until it has waited for five.
+func TestOverloadWithLongDeadlinesIsShedEarly(t *testing.T) {
+	w := plainWorld
+	w.capacity, w.load, w.lasts, w.deadline = 0.5, 2, 40*time.Minute, 10*time.Minute
+	got := w.serve(t, setup{ours: true, lean: true})
+	if waited := percentile(got.failed, 50); len(got.answered) < 1200 || waited > time.Second {
+		t.Errorf("%d were answered, where the limit allows 1,200, and the rest waited %v", len(got.answered), waited)
+	}
+}
+
 func TestStraysDelayOnlyTheirOwnCalls(t *testing.T) {
 	w := plainWorld
 	w.limit, w.capacity, w.load, w.lasts, w.strays, w.strayHint = noLimit, 100, 1, time.Minute, 0.01, 10*time.Second

@@ -140,13 +140,13 @@ func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 // the answers and the refusals quicker. A waiter that is stale, or that it outranks in a full queue, stops in its place.
 func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
-	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
+	likely, certain := b.turn(d)
+	if d.urgent(likely) && l.underPressure() { // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
 		trust *= 1 + cutWorth*b.cuts.Mean // callers may need their time for further calls
 	} else if b.service.Samples < leastDepartures {
 		trust = 0
 	}
-	likely, certain := b.turn(d)
 	at := span.Later(certain, l.now.Add(span.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
 	switch timed := !d.Deadline.IsZero(); {
