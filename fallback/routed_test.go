@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/retrywise-go/retrywise/llmtest"
@@ -68,5 +69,18 @@ func TestRouteLeavesTheLastProviderItsRetries(t *testing.T) {
 		got, err := r.run(t.Context())
 		wantAnswer(t, got, err, "a", false)
 		r.wantRequests(t, 5, 0, 0)
+	})
+}
+
+func TestRouteThatWasLeftAgainIsNoStandIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig()
+		r.hosts["a"] = llmtest.New(llmtest.Config{Script: []llmtest.Fault{llmtest.Throttle(10 * time.Second)}})
+		r.hosts["spare"] = llmtest.New(llmtest.Config{Fault: llmtest.Always(llmtest.EmptyBalance())})
+		r.client.Transport = transport.New(transport.Config{Base: r.hosts, Fallback: []transport.Route{{From: "a", BaseURL: "https://spare/v1"}}})
+		r.plan.Providers = r.plan.Providers[:1]
+		if got, err := r.run(t.Context()); err != nil || got.FellBack || r.hosts["spare"].Requests() != 1 {
+			t.Errorf("got %+v and %v, after %d requests to the route", got, err, r.hosts["spare"].Requests())
+		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/failover"
 	"github.com/retrywise-go/retrywise/internal/loop"
@@ -28,7 +29,8 @@ type Result[T any] struct {
 // would repeat it; see [Plan.Retractable]. The limit of a tool, or of an embedding, moves nothing.
 //
 // If the pipeline's error holds a real error beside a limit, Run returns the real one. If every
-// provider is limited, it returns the stop of the one that will be ready first.
+// provider is limited, it runs the pipeline once more on one that it left only to spare a wait. Failing
+// that, it returns the stop of the one that will be ready first.
 //
 // FellBack is also set if a route, or a plan inside the pipeline, stood in for the provider.
 func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Provider) (T, error)) (Result[T], error) {
@@ -43,6 +45,12 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 		if move != nil {
 			loop.RecordMove(task.WithObservers(ctx, p.Observers...), *move)
 		}
+		if wait := order.Wait(); wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+		}
 		var value T
 		offer := order.Offer(ctx, loop.OfferOf(ctx))
 		// Each try has a hard stop of its own, so that one provider's failure does not stop the next.
@@ -54,7 +62,9 @@ func Run[T any](ctx context.Context, p Plan, pipeline func(context.Context, Prov
 		if err == nil {
 			order.End(ctx, true, offer.Wrote())
 			choice := p.choice(order)
-			choice.FellBack = choice.FellBack || offer.Moved()
+			if choice.FellBack = choice.FellBack || offer.Moved(); choice.FellBack {
+				loop.OfferOf(ctx).NoteMove()
+			}
 			return Result[T]{value, choice}, nil
 		}
 		limit, err := sift(err, offer)

@@ -72,6 +72,27 @@ func apart(base http.RoundTripper) func(string) llms.Model {
 	return func(name string) llms.Model { return sharing(base)(name) }
 }
 
+// ways holds each way to move work from a to b, and then to c.
+var ways = map[string]func(base http.RoundTripper) work{
+	"routes": func(base http.RoundTripper) work {
+		m := clientOf("a", transport.New(transport.Config{Base: base, Fallback: []transport.Route{
+			{From: "a", BaseURL: "https://b/v1"}, {From: "a", BaseURL: "https://c/v1"},
+		}}))
+		return func(ctx context.Context) error {
+			_, err := fallback.Run(ctx, fallback.Plan{Providers: []fallback.Provider{{Name: "a"}}},
+				func(ctx context.Context, _ fallback.Provider) (int, error) { return 0, greet(ctx, m) })
+			return err
+		}
+	},
+	"plan, one transport":     func(base http.RoundTripper) work { return planOver("", sharing(base)) },
+	"plan, a transport each":  func(base http.RoundTripper) work { return planOver("", apart(base)) },
+	"model, one transport":    func(base http.RoundTripper) work { return modelOver("", sharing(base)) },
+	"model, a transport each": func(base http.RoundTripper) work { return modelOver("", apart(base)) },
+	"model, no transport": func(base http.RoundTripper) work {
+		return modelOver("", func(name string) llms.Model { return clientOf(name, base) })
+	},
+}
+
 func wantAlternate(t *testing.T, err error, want string) {
 	t.Helper()
 	if b, ok := policy.AsBlocker(err); !ok || !b.Class.RateLimit() || b.Alternate != want {
@@ -80,25 +101,6 @@ func wantAlternate(t *testing.T, err error, want string) {
 }
 
 func TestStopNamesNoLimitedAlternate(t *testing.T) {
-	ways := map[string]func(base http.RoundTripper) work{
-		"routes": func(base http.RoundTripper) work {
-			m := clientOf("a", transport.New(transport.Config{Base: base, Fallback: []transport.Route{
-				{From: "a", BaseURL: "https://b/v1"}, {From: "a", BaseURL: "https://c/v1"},
-			}}))
-			return func(ctx context.Context) error {
-				_, err := fallback.Run(ctx, fallback.Plan{Providers: []fallback.Provider{{Name: "a"}}},
-					func(ctx context.Context, _ fallback.Provider) (int, error) { return 0, greet(ctx, m) })
-				return err
-			}
-		},
-		"plan, one transport":     func(base http.RoundTripper) work { return planOver("", sharing(base)) },
-		"plan, a transport each":  func(base http.RoundTripper) work { return planOver("", apart(base)) },
-		"model, one transport":    func(base http.RoundTripper) work { return modelOver("", sharing(base)) },
-		"model, a transport each": func(base http.RoundTripper) work { return modelOver("", apart(base)) },
-		"model, no transport": func(base http.RoundTripper) work {
-			return modelOver("", func(name string) llms.Model { return clientOf(name, base) })
-		},
-	}
 	for name, way := range ways {
 		for _, limit := range []func(time.Duration) llmtest.Fault{llmtest.DailyQuota, llmtest.Throttle} {
 			t.Run(fmt.Sprint(name, ", ", limit(0)), func(t *testing.T) {

@@ -2,7 +2,9 @@ package failover
 
 import (
 	"cmp"
+	"time"
 
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -68,19 +70,43 @@ func (o *Order) provider(at int) (p Provider) {
 	return p
 }
 
-// untried returns the first provider after o's that is not known to be limited, or one with no name.
-func (o *Offer) untried() Provider {
+// successors yields each provider after o's, with the lane of its target and the one that was noted for it.
+func (o *Offer) successors(yield func(Provider, [2]Lane) bool) {
 	order := o.order
 	roster := order.roster(o.at)
 	for at := o.at + 1; at < len(order.queue()); at++ {
-		p := order.provider(at)
-		direct := order.targets != nil && order.targets.Lane(order.queue()[at]).limited()
-		noted := roster != nil && roster.lane(p.Name).limited()
-		if !direct && !noted {
+		p, lanes := order.provider(at), [2]Lane{}
+		if order.targets != nil {
+			lanes[0] = order.targets.Lane(order.queue()[at])
+		}
+		if roster != nil {
+			lanes[1] = roster.lane(p.Name)
+		}
+		if !yield(p, lanes) {
+			return
+		}
+	}
+}
+
+// untried returns the first provider after o's that is not known to be limited, or one with no name.
+func (o *Offer) untried() Provider {
+	for p, lanes := range o.successors {
+		if !lanes[0].limited() && !lanes[1].limited() {
 			return p
 		}
 	}
 	return Provider{}
+}
+
+// WaitElsewhere returns the least that the work could expect to wait, if a failure of class c moved it.
+func (o *Offer) WaitElsewhere(c policy.Class) time.Duration {
+	least := span.Forever
+	for o = o.taker(c, false); o != nil; o = o.outer.taker(c, false) {
+		for _, lanes := range o.successors {
+			least = min(least, max(lanes[0].wait(), lanes[1].wait()))
+		}
+	}
+	return least
 }
 
 // alternate returns the provider to name after a failure of class c, or one with no name.

@@ -14,6 +14,10 @@ type Limit struct {
 	held bool
 	// rejected is set if it is the caller's verdict on a reply.
 	rejected bool
+	// deadEnd is set if the work may go back from it, but not on.
+	deadEnd bool
+	// resumes is set if the work could have waited for the limit, to the time from which it may.
+	resumes *time.Time
 
 	err error // as it was reported
 	// passes ranks limits, and is never reported. With no ready time, a short limit counts as passing
@@ -41,10 +45,14 @@ func (o *Offer) Limit(err error) *Limit {
 	}
 	unfit := why.rejected || why.noModel && moves.MissingModel
 	wanted := moves.On(b.Class) || unfit
-	if !wanted || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
+	deadEnd := !wanted && held && unable(b.Class) && o.order.wayBack(o) >= 0
+	if !wanted && !deadEnd || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
 		return nil
 	}
-	l := &Limit{blocker: b, held: held, rejected: why.rejected, err: err, passes: b.ReadyAt}
+	l := &Limit{blocker: b, held: held, rejected: why.rejected, deadEnd: deadEnd, err: err, passes: b.ReadyAt}
+	if b.Stop == policy.StopWait && b.Class == policy.Throttled {
+		l.resumes = o.madeWay.Load()
+	}
 	switch {
 	case !b.ReadyAt.IsZero():
 	case b.Class.Transient():
@@ -65,6 +73,14 @@ func Rejection(op string, attempts int, err error) *policy.Blocker {
 		Stop: policy.StopTerminal, Class: policy.Invalid, Op: op, Attempts: attempts, Cause: err,
 		Reason: "gave a reply that the check rejected", Next: "change the prompt, the model or the check",
 	}
+}
+
+// unable reports whether failures of class c are the provider's own, and no fault that its user should mend.
+func unable(c policy.Class) bool { return c.Transient() || c == policy.TooLarge }
+
+// outwaited reports whether l is a throttle that has had the usual waits and retries.
+func (l *Limit) outwaited() bool {
+	return l.blocker.Stop == policy.StopAttempts && l.blocker.Class == policy.Throttled
 }
 
 // Outlasts reports whether l will pass later than other.

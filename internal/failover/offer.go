@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/writes"
 	"github.com/retrywise-go/retrywise/policy"
@@ -27,7 +28,11 @@ type Offer struct {
 	order *Order
 	at    int // the provider's place in the order's queue
 
+	last bool // the work has come back, and stays
+
 	delivered, generated, moved atomic.Bool
+	// madeWay is set once a call has stopped only for an alternate's sake, to when it could have gone on.
+	madeWay atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	foreign map[string]struct{} // the lines of stops that are not the provider's
@@ -52,7 +57,7 @@ func (o *Offer) taker(c policy.Class, evenIfPinned bool) *Offer {
 	return nil
 }
 
-func (o *Offer) hasSuccessor() bool { return o.at+1 < len(o.order.queue()) }
+func (o *Offer) hasSuccessor() bool { return !o.last && o.at+1 < len(o.order.queue()) }
 
 // MovesOn reports whether a failure of class c would move the work to an alternate.
 func (o *Offer) MovesOn(c policy.Class) bool { return o.taker(c, false) != nil }
@@ -70,6 +75,14 @@ func (o *Offer) MovesFor(c policy.Class) *Moves {
 func (o *Offer) NoteDelivery(end *Offer) {
 	for ; o != nil && o != end; o = o.outer {
 		o.delivered.Store(true)
+	}
+}
+
+// NoteMadeWay notes that a throttled call has stopped only so that the work can move. It must not go on here before
+// the given time, which may be zero.
+func (o *Offer) NoteMadeWay(notBefore time.Time) {
+	for ; o != nil; o = o.outer {
+		o.madeWay.Store(&notBefore)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/policy"
@@ -28,8 +29,9 @@ type Order struct {
 	lineUp sync.Once
 	queued []int
 
-	soonest   *Limit // of the providers that have been left, the limit that passes first
-	soonestAt int
+	limits []*Limit // under which providers have been left, by place in queue
+	// back is set once the work has gone back to a provider, to the time from which it may go on there.
+	back *time.Time
 
 	targets Targets // nil for a pipeline
 	mu      sync.Mutex
@@ -92,7 +94,8 @@ func (o *Order) Offer(ctx context.Context, outer *Offer) *Offer {
 	if offer.order != nil {
 		offer = new(Offer)
 	}
-	offer.Provider, offer.outer, offer.order, offer.at = o.plan.Providers[o.Index()].Name, outer, o, o.at
+	offer.Provider, offer.outer, offer.order = o.plan.Providers[o.Index()].Name, outer, o
+	offer.at, offer.last = o.at, o.back != nil
 	return offer
 }
 
@@ -106,9 +109,13 @@ func (o *Order) remember(ctx context.Context) {
 }
 
 // Leave takes the work from a provider that has met l under offer. It returns the move to the next
-// provider, or else the error to report: if all are limited, that of the one that is ready first.
+// provider, or back to one that was only throttled. Otherwise it returns the error to report: if all are
+// limited, that of the one that is ready first.
 func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error) {
-	next := o.provider(o.at + 1)
+	var next Provider
+	if offer.hasSuccessor() && !l.deadEnd {
+		next = o.provider(o.at + 1)
+	}
 	switch {
 	case offer.Committed():
 		if next.Name != "" {
@@ -121,16 +128,49 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 	case ctx.Err() != nil:
 		return nil, l.err
 	}
-	if o.soonest == nil || l.passes.Before(o.soonest.passes) {
-		o.soonest, o.soonestAt = l, o.at
+	if o.limits == nil {
+		o.limits = make([]*Limit, len(o.queue()))
 	}
-	if next.Name == "" {
+	back := o.wayBack(offer)
+	switch o.limits[o.at] = l; {
+	case next.Name != "":
+		o.at++
+	case back >= 0 && !l.outwaited():
+		o.at, o.back = back, o.limits[back].resumes
+	default:
 		// Any alternate that the last provider's stop names is an enclosing plan's.
-		o.at = o.soonestAt
-		return nil, o.soonest.offering(Provider{Name: l.blocker.Alternate, Label: l.blocker.AlternateLabel})
+		o.at = o.soonest(func(*Limit) bool { return true })
+		return nil, o.limits[o.at].offering(Provider{Name: l.blocker.Alternate, Label: l.blocker.AlternateLabel})
 	}
-	o.at++
-	return &Move{From: offer.Provider, To: next.Name, Class: l.blocker.Class}, nil
+	return &Move{From: offer.Provider, To: o.provider(o.at).Name, Class: l.blocker.Class}, nil
+}
+
+// wayBack returns the place in the queue of a provider that the work could have waited for, or -1. Work goes
+// back only once, and not while a plan around it has an alternate.
+func (o *Order) wayBack(from *Offer) int {
+	if o.back != nil || from.outer.MovesOn(policy.Throttled) {
+		return -1
+	}
+	return o.soonest(func(left *Limit) bool { return left.resumes != nil })
+}
+
+// soonest returns the place in the queue of the provider whose limit passes first, of those that count, or -1.
+func (o *Order) soonest(counts func(*Limit) bool) int {
+	first := -1
+	for at, l := range o.limits {
+		if l != nil && counts(l) && (first < 0 || o.limits[first].Outlasts(l)) {
+			first = at
+		}
+	}
+	return first
+}
+
+// Wait returns how long the work must wait before its provider has it. Only work that has gone back does. A nil Order has no wait.
+func (o *Order) Wait() time.Duration {
+	if o == nil || o.back == nil {
+		return 0
+	}
+	return time.Until(*o.back)
 }
 
 // End ends the work. A rerun starts on the same provider if it succeeded or made a write there.

@@ -3,6 +3,7 @@ package failover
 import (
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
@@ -15,6 +16,13 @@ type Lane struct {
 }
 
 func (l Lane) limited() bool { return l.Set != nil && l.Set.Limited(l.Key) }
+
+func (l Lane) wait() time.Duration {
+	if l.Set == nil {
+		return 0
+	}
+	return l.Set.Wait(l.Key)
+}
 
 // maxNames bounds the roster of a program that makes up its providers' names.
 const maxNames = 1024

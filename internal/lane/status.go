@@ -59,6 +59,17 @@ func (ls *Lanes) Limited(key pace.Key) bool {
 	return l.status().ReadyAt.After(l.now) || l.refusal(&Request{Patience: l.now}) != nil
 }
 
+// Wait returns how long a call that came now could expect to wait. It is forever if the call would be stopped.
+func (ls *Lanes) Wait(key pace.Key) time.Duration {
+	l := ls.lock(&key, time.Now())
+	defer l.mu.Unlock()
+	o := l.outlook(&Request{Now: l.now})
+	if o.Stops {
+		return span.Forever
+	}
+	return max(o.Wait, l.status().ReadyAt.Sub(l.now))
+}
+
 // An Outlook is what a lane would do with an attempt that came now.
 type Outlook struct {
 	// Wait is the likely time until it would be sent, and Least the time until any attempt could be.
@@ -73,6 +84,10 @@ type Outlook struct {
 func (ls *Lanes) Outlook(d *Request) Outlook {
 	l := ls.lock(&d.Key, d.Now)
 	defer l.mu.Unlock()
+	return l.outlook(d)
+}
+
+func (l *lane) outlook(d *Request) Outlook {
 	o := Outlook{Least: l.delay(d), Probing: l.health.closure != nil || l.health.outage.isProbing(), Stops: l.refusal(d) != nil}
 	if o.Least == 0 && l.queue.len() == 0 {
 		return o

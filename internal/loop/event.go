@@ -137,9 +137,7 @@ func (l *leg) recordMove(move failover.Move) {
 
 // RecordMove records a move of work to another provider.
 func RecordMove(ctx context.Context, move failover.Move) {
-	at := placeOf(ctx)
-	at.offer.NoteMove()
-	if at.recorder != nil {
+	if at := placeOf(ctx); at.recorder != nil {
 		at.recorder.Record(ctx, Event{Kind: FallbackTaken, Move: &move})
 	}
 }

@@ -57,6 +57,9 @@ func (l *leg) pursue() (*leg, error) {
 	if err := l.run.Lapse.resume(l); err != nil {
 		return l, err
 	}
+	if err := l.sleep(l.run.order.Wait()); err != nil {
+		return l, err
+	}
 	for target := l.target; ; target = l.run.Targets.Target(l.provider) {
 		a, err := l.admit(target)
 		if err != nil {
@@ -203,6 +206,9 @@ func (r *run) outcome() Outcome {
 	}
 	l := r.leg
 	o := Outcome{Provider: l.provider, FellBack: r.order != nil && r.order.FellBack()}
+	if o.FellBack {
+		r.at.offer.NoteMove()
+	}
 	if a := l.last; a != nil {
 		o.Reply, o.Covered = a.Result.Reply, a.Covered()
 	}

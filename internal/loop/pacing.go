@@ -68,6 +68,9 @@ func (a *Attempt) enterLane() (err error) {
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
 	impatient := stopped && b.Stop == policy.StopWait && l.offer.MovesOn(policy.Throttled)
+	if impatient && b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit() {
+		l.offer.NoteMadeWay(time.Time{}) // the lane will make it wait
+	}
 	if !impatient || l.offer.MovesOn(b.Class) {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/bound"
-	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -68,8 +68,6 @@ func (rs *retries) pause(l *leg, n int) (time.Duration, *policy.Blocker) {
 	if n <= promptRetries && toldToRetryNow(&result.Failure, r.now) {
 		least, jitter = 0, 0
 	}
-	limit := r.now.Add(l.target.Policy.WaitLimit())
-	limit = scope.Earlier(limit, rs.patience(l, result.Failure.Class))
 	ready := r.now.Add(least)
 	if r.Lapse != nil {
 		r.Lapse.left.notBefore = ready
@@ -80,7 +78,11 @@ func (rs *retries) pause(l *leg, n int) (time.Duration, *policy.Blocker) {
 		}
 		jitter = min(jitter, sendBy.Sub(ready)/4) // jitter must not cost the attempt its time
 	}
-	if ready.After(limit) {
+	if least > l.target.Policy.WaitLimit() {
+		return 0, l.blocker(policy.StopWait)
+	}
+	if until := rs.patience(l, result.Failure.Class); !until.IsZero() && ready.After(until) {
+		l.offer.NoteMadeWay(ready)
 		return 0, l.blocker(policy.StopWait)
 	}
 	return least + jitter, nil
@@ -90,14 +92,22 @@ func (rs *retries) pause(l *leg, n int) (time.Duration, *policy.Blocker) {
 const hintGrace = 750 * time.Millisecond
 
 // patience returns until when the leg waits for a failure of class c, or zero if that would not move it.
-// Its first failure of a class is waited out, if the provider has said that it will soon pass.
+// It waits for as long as it would have to elsewhere. Its first failure of a class is waited out, if the
+// provider has said that it will soon pass.
 func (rs *retries) patience(l *leg, c policy.Class) time.Time {
 	moves := l.offer.MovesFor(c)
 	if moves == nil {
 		return time.Time{}
 	}
+	elsewhere := l.offer.WaitElsewhere(c)
+	if elsewhere == span.Forever {
+		return time.Time{}
+	}
 	wait, hint := moves.Waits()
 	until, f := l.began.Add(wait), &l.result().Failure
+	if elsewhere > 0 {
+		until = span.Later(until, l.run.now.Add(elsewhere))
+	}
 	if f.ReadyAt.IsZero() || rs.failures[f.Class] != 1 || hint == 0 {
 		return until
 	}
