@@ -231,6 +231,14 @@ func TestAnSDKsTimeoutIsForOneAttempt(t *testing.T) {
 			"openai-go": func(ctx context.Context, e clients.Endpoint) error {
 				return chat(ctx, clients.NewOpenAI(e), openaioption.WithRequestTimeout(timeout))(prompt)
 			},
+			"anthropic's http.Client": func(ctx context.Context, e clients.Endpoint) error {
+				e.HTTP.Timeout = timeout
+				return message(ctx, clients.NewAnthropic(e))(prompt)
+			},
+			"openai-go's http.Client": func(ctx context.Context, e clients.Endpoint) error {
+				e.HTTP.Timeout = timeout
+				return chat(ctx, clients.NewOpenAI(e))(prompt)
+			},
 		} {
 			t.Run(sdk+"/"+c.name, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {

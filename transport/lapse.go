@@ -13,8 +13,8 @@ import (
 // lapseOf says how req goes stale while it waits. It is nil for a request that never does.
 func (t *Transport) lapseOf(req *http.Request) (*loop.Lapse, *policy.Blocker) {
 	expiry := wire.ExpiryOf(req)
-	timeout, sleeps := deliver.AttemptTimeout(req)
-	if expiry.At.IsZero() && timeout == 0 {
+	timeout := deliver.AttemptTimeout(req)
+	if expiry.At.IsZero() && timeout.Length == 0 {
 		return nil, nil
 	}
 	if expiry.Google && wire.LeaksGoogleToken(req) {
@@ -23,7 +23,8 @@ func (t *Transport) lapseOf(req *http.Request) (*loop.Lapse, *policy.Blocker) {
 			Next: "give Google's SDK an http.Client of its own, as from Transport.Client",
 		}
 	}
-	lapse := &loop.Lapse{Desk: &t.desk, Resent: deliver.Resent(req), Expires: expiry.At, Timeout: timeout, Sleeps: sleeps}
+	lapse := &loop.Lapse{Desk: &t.desk, Resent: deliver.Resent(req), Expires: expiry.At}
+	lapse.Timeout, lapse.Sleeps, lapse.Presumed = timeout.Length, timeout.Sleeps, timeout.Presumed
 	lapse.Renews = !expiry.At.IsZero() && deliver.HowToRenew(req, expiry) != deliver.Never
 	if expiry.Google && !lapse.Renews {
 		lapse.Expires = time.Time{} // it is probably good, and there is no other

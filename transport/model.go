@@ -162,6 +162,9 @@ func (c *modelCall) respond(o loop.Outcome, err error) (*http.Response, error) {
 	x, ok := o.Reply.(*modelExchange)
 	if !ok {
 		x = &modelExchange{} // nothing was sent
+		if earlier, ok := o.Earlier.(*modelExchange); ok {
+			x.failure = earlier.failure
+		}
 	}
 	if x.resp != nil {
 		x.resp.Request = t.origin

@@ -45,6 +45,9 @@ func (t *Transport) other(ctx context.Context, req *http.Request, body payload, 
 	billed := t.billed(ctx, c)
 	defer billed.handOver()
 	t.pools.join(c, endpoint)
+	if lapse != nil && lapse.Presumed { // finding out would cost the caller the real last response
+		lapse.Timeout = 0
+	}
 	resp, err := c.respond(loop.Run(ctx, loop.Call{Kind: loop.Request, Effect: c.effect, Targets: &c.target, Lapse: lapse}))
 	return t.jobs.read(req, resp, err)
 }

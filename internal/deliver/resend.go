@@ -66,22 +66,32 @@ func Resent(req *http.Request) bool {
 	return retries > 0 || attempt > 1 || req.Response != nil
 }
 
-// AttemptTimeout returns the SDK's timeout for one attempt, if that is the deadline of req's context,
-// or else 0. sleeps is set if the SDK's wait before its next attempt is not under that timeout.
-func AttemptTimeout(req *http.Request) (timeout time.Duration, sleeps bool) {
+// A Timeout is a client's for one attempt, which is the deadline of its request's context.
+type Timeout struct {
+	// Length is 0 if there is none.
+	Length time.Duration
+	// Sleeps is set if the SDK's wait before its next attempt is not under it.
+	Sleeps bool
+	// Presumed is set if the deadline may be the caller's own. An http.Client shows that it has a Timeout, but not how long that is.
+	Presumed bool
+}
+
+// AttemptTimeout returns that of req, if its SDK would make req again.
+func AttemptTimeout(req *http.Request) Timeout {
 	values := req.Header["X-Stainless-Timeout"]
-	if len(values) == 0 {
-		return 0, false
+	clientTimed := req.Cancel != nil && byStainless(req) && !Proxied(req) //nolint:staticcheck // http.Client sets it for its Timeout
+	if len(values) == 0 && !clientTimed {
+		return Timeout{}
 	}
-	seconds, err := strconv.ParseInt(values[0], 10, 32)
 	deadline, _ := req.Context().Deadline()
-	// The header is rounded down, and middleware may have taken a moment. An earlier deadline is the
-	// caller's own.
-	timeout = time.Until(deadline)
-	if off := timeout - time.Duration(seconds)*time.Second; err != nil || timeout <= 0 || off.Abs() >= time.Second {
-		return 0, byAnthropic(req)
+	t := Timeout{Length: time.Until(deadline), Sleeps: len(values) == 0 || byAnthropic(req)}
+	// The header is rounded down, and middleware may have taken a moment. An earlier deadline is not the SDK's.
+	seconds, err := strconv.ParseInt(req.Header.Get("X-Stainless-Timeout"), 10, 32)
+	t.Presumed = err != nil || (t.Length-time.Duration(seconds)*time.Second).Abs() >= time.Second
+	if t.Length <= 0 || t.Presumed && !clientTimed {
+		return Timeout{}
 	}
-	return timeout, byAnthropic(req)
+	return t
 }
 
 // Again returns what RoundTrip must return to have req made anew, after wait. A client that has no

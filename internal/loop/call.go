@@ -198,6 +198,8 @@ type Outcome struct {
 	FellBack bool
 	// Reply is that of the last attempt on that provider, or nil.
 	Reply Reply
+	// Earlier is the last reply from before the call was handed back, if its stop dates from then. It is only to be read.
+	Earlier Reply
 	// Covered is set if that attempt turned out to wrap another call, which did the retrying and the
 	// counting. Its reply must go back untouched.
 	Covered bool

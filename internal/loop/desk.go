@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/lane"
@@ -17,9 +18,11 @@ import (
 // zero Desk is ready for concurrent use.
 type Desk struct {
 	mu   sync.Mutex
-	kept map[resume.Fingerprint][]*progress // identical calls take them in any order
+	kept map[resume.Fingerprint][]*progress // by what identical calls have in common
 	// booked is, for each lane, the first turn that no call has been told to come back for.
 	booked map[pace.Key]time.Time
+	// clientTimeout is the presumed timeout that has last proved to be one.
+	clientTimeout atomic.Int64
 }
 
 // progress is what a call has done and earned.
@@ -27,10 +30,14 @@ type progress struct {
 	attempts  int
 	failures  map[policy.Class]int
 	notBefore time.Time // the end of its backoff
+	due       time.Time // when its client was told to come back
 	turn      turn
 	// deadline and timeout are those of the client's attempt.
 	deadline time.Time
 	timeout  time.Duration
+	// stop is set if the call was handed back only to test that deadline, and reply is then its last or nil.
+	stop  *policy.Blocker
+	reply Reply
 }
 
 // A turn is a lane's ticket that no attempt holds. The zero turn is none.
@@ -69,6 +76,7 @@ func (d *Desk) leave(id *writes.Identity, p *progress, wait time.Duration) {
 		return
 	}
 	key := id.Signature
+	p.due = time.Now().Add(wait)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.kept == nil {
@@ -82,17 +90,21 @@ func (d *Desk) leave(id *writes.Identity, p *progress, wait time.Duration) {
 	})
 }
 
-// take fills p with what an identical call has left, and reports whether there was any. A turn is
-// taken first, since it holds up its lane.
-func (d *Desk) take(id *writes.Identity, p *progress) bool {
-	kept := d.remove(id.Signature, func(kept *progress) bool { return kept.turn.held })
-	if kept == nil {
-		kept = d.remove(id.Signature, func(*progress) bool { return true })
+// take fills p with what an identical call has left, and reports whether there was any. One with the same
+// deadline is the call's own. Otherwise a turn is taken first, since it holds up its lane, and then what is due.
+func (d *Desk) take(id *writes.Identity, deadline time.Time, p *progress) bool {
+	for _, wanted := range [...]func(*progress) bool{
+		func(kept *progress) bool { return kept.stop != nil && kept.deadline.Equal(deadline) },
+		func(kept *progress) bool { return kept.turn.held },
+		func(kept *progress) bool { return !kept.due.After(time.Now()) },
+		func(*progress) bool { return true },
+	} {
+		if kept := d.remove(id.Signature, wanted); kept != nil {
+			*p = *kept
+			return true
+		}
 	}
-	if kept != nil {
-		*p = *kept
-	}
-	return kept != nil
+	return false
 }
 
 func (d *Desk) remove(key resume.Fingerprint, wanted func(*progress) bool) *progress {

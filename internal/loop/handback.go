@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
@@ -69,15 +72,24 @@ func (lapse *Lapse) afterTimeout(l *leg, b *policy.Blocker) (*HandBack, bool) {
 	if status.HeldUntil.After(pause) {
 		pause = status.HeldUntil
 	}
+	if lapse.Presumed {
+		// Such a timeout may be a server's only bound. So a call outlasts it for the provider, as under a bare SDK, but not for a queue.
+		if pause = span.Later(pause, l.roomAt(status, ready)); l.last == nil && pause.Sub(r.now) < lapse.Timeout/4 {
+			return nil, false
+		}
+		if !lapse.proven {
+			return lapse.inquire(l, b)
+		}
+	}
 	if pause.Sub(r.now) > table.WaitLimit() {
 		b.Stop, b.Cause = policy.StopWait, l.result().Err
 		return nil, false
 	}
 	comeBack, queueEnd := pause, cmp.Or(ready, r.now) // a lane that has learned its pace promises no time
-	if queued := b.Class == policy.Throttled || l.last == nil; queued && lapse.Sleeps {
+	if queued := b.Class == policy.Throttled || l.last == nil; queued && lapse.Sleeps && !lapse.Presumed {
 		turn := lapse.Desk.book(l.target.Key, queueEnd, spacing(status))
-		if early := turn.Add(-lapse.Timeout / 2); early.After(pause) {
-			comeBack = early // it queues for the rest
+		if early := turn.Add(-lapse.Timeout / 4); early.After(pause) {
+			comeBack = early // it queues for the rest, and under pressure must afford that twice
 		}
 	}
 	waitsPast := func(end time.Time) bool { return ready.After(end) || pause.After(end) }
@@ -94,6 +106,16 @@ func (lapse *Lapse) afterTimeout(l *leg, b *policy.Blocker) (*HandBack, bool) {
 	}
 	_ = l.sleep(r.deadline.Sub(r.now) - room) // the client sees for itself if it is cancelled
 	return &HandBack{Stop: b}, true
+}
+
+// roomAt returns when the provider would take the leg's attempt if no other call were waiting. That is by ready at the latest.
+func (l *leg) roomAt(status pace.Status, ready time.Time) time.Time {
+	t := l.target
+	if t.Lanes == nil || ready.IsZero() {
+		return ready
+	}
+	least := t.Lanes.Outlook(&lane.Request{Key: t.Key, Now: l.run.now, Input: t.Input, Cap: t.Cap}).Least
+	return scope.Earlier(ready, span.Later(l.run.now.Add(least), status.ReadyAt))
 }
 
 func (t *Target) laneStatus() pace.Status {

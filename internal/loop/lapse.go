@@ -25,9 +25,13 @@ type Lapse struct {
 	// set if the client can wait between attempts for longer than that.
 	Timeout time.Duration
 	Sleeps  bool
+	// Presumed is set if the timeout is an http.Client's, so that the deadline may be the caller's own after all.
+	Presumed bool
 
 	// earlier is what the call has taken up, and left what it leaves.
 	earlier, left progress
+	// proven is set once a presumed timeout is known to be one, and repeats if the call ends in the stop that it was handed back with.
+	proven, repeats bool
 }
 
 // expiryMargin is the time that a request may take to arrive. It is less than the time by which
@@ -40,17 +44,18 @@ func (lapse *Lapse) resume(l *leg) error {
 	if lapse == nil || l != &r.first {
 		return nil
 	}
-	resumed := lapse.Resent && lapse.Desk.take(l.identify(AtHand), &lapse.earlier)
+	deadline, _ := r.ctx.Deadline()
+	resumed := lapse.Resent && lapse.Desk.take(l.identify(AtHand), deadline, &lapse.earlier)
 	if !resumed && !lapse.Expires.After(r.now) {
 		lapse.Expires = time.Time{} // it is not our doing, and our clock may be wrong
 	}
 	if early := lapse.Expires.Add(-expiryMargin); early.After(r.now) {
 		lapse.Expires = early
 	}
-	deadline, _ := r.ctx.Deadline()
 	if resumed && deadline.Equal(lapse.earlier.deadline) { // a redirect stays within the SDK's attempt
 		lapse.Timeout = lapse.earlier.timeout
 	}
+	lapse.weighPresumption(deadline)
 	if s := r.at.Scope; s != nil && !s.Deadline.IsZero() && !s.Deadline.After(deadline) {
 		lapse.Timeout = 0
 	}
@@ -63,6 +68,9 @@ func (lapse *Lapse) resume(l *leg) error {
 	lapse.Renews = lapse.Renews && lapse.Expires.After(r.now) // or it has just failed to
 	if l.retries.failures = lapse.earlier.failures; len(l.retries.failures) > 0 {
 		l.retries.reason = Backoff
+	}
+	if err := lapse.repeatStop(r); err != nil {
+		return err
 	}
 	return l.sleep(lapse.earlier.notBefore.Sub(r.now))
 }
@@ -131,7 +139,7 @@ func (lapse *Lapse) shortOfTime(l *leg) bool {
 	if last := l.last; last != nil && !last.Result.Failure.Silent {
 		need = max(need, last.Took)
 	}
-	return lapse.Timeout > 0 && r.deadline.Sub(r.now) < need
+	return lapse.Timeout > 0 && lapse.Presumed == lapse.proven && r.deadline.Sub(r.now) < need
 }
 
 // blameCredential rewords a stop at a deadline, if that was only the end of the credential.

@@ -209,6 +209,9 @@ func (r *run) outcome() Outcome {
 	if o.FellBack {
 		r.at.offer.NoteMove()
 	}
+	if r.Lapse.repeated() {
+		o.Earlier = r.Lapse.earlier.reply
+	}
 	if a := l.last; a != nil {
 		o.Reply, o.Covered = a.Result.Reply, a.Covered()
 	}

@@ -105,7 +105,7 @@ func (l *leg) dismiss(err error) {
 		return
 	}
 	r, t := l.run, l.target
-	if soon := b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit(); soon && t.Lanes != nil && !l.covered() {
+	if soon := b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit(); soon && t.Lanes != nil && !l.covered() && !r.Lapse.repeated() {
 		t.Lanes.Dismiss(r.caller, &t.Key, r.deadline)
 		r.tick()
 	}
