@@ -23,6 +23,8 @@ type Desk struct {
 	booked map[pace.Key]time.Time
 	// clientTimeout is the presumed timeout that has last proved to be one.
 	clientTimeout atomic.Int64
+	// longPause is the end of the latest pause that took much of such a timeout.
+	longPause atomic.Pointer[time.Time]
 }
 
 // progress is what a call has done and earned.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/retrywise-go/retrywise/internal/lane"
-	"github.com/retrywise-go/retrywise/internal/scope"
 	"github.com/retrywise-go/retrywise/internal/span"
 	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
@@ -73,8 +71,7 @@ func (lapse *Lapse) afterTimeout(l *leg, b *policy.Blocker) (*HandBack, bool) {
 		pause = status.HeldUntil
 	}
 	if lapse.Presumed {
-		// Such a timeout may be a server's only bound. So a call outlasts it for the provider, as under a bare SDK, but not for a queue.
-		if pause = span.Later(pause, l.roomAt(status, ready)); l.last == nil && pause.Sub(r.now) < lapse.Timeout/4 {
+		if pause = lapse.presumedPause(l, span.Later(pause, l.roomAt(status, ready))); pause.IsZero() {
 			return nil, false
 		}
 		if !lapse.proven {
@@ -106,16 +103,6 @@ func (lapse *Lapse) afterTimeout(l *leg, b *policy.Blocker) (*HandBack, bool) {
 	}
 	_ = l.sleep(r.deadline.Sub(r.now) - room) // the client sees for itself if it is cancelled
 	return &HandBack{Stop: b}, true
-}
-
-// roomAt returns when the provider would take the leg's attempt if no other call were waiting. That is by ready at the latest.
-func (l *leg) roomAt(status pace.Status, ready time.Time) time.Time {
-	t := l.target
-	if t.Lanes == nil || ready.IsZero() {
-		return ready
-	}
-	least := t.Lanes.Outlook(&lane.Request{Key: t.Key, Now: l.run.now, Input: t.Input, Cap: t.Cap}).Least
-	return scope.Earlier(ready, span.Later(l.run.now.Add(least), status.ReadyAt))
 }
 
 func (t *Target) laneStatus() pace.Status {

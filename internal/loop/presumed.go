@@ -3,6 +3,10 @@ package loop
 import (
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
+	"github.com/retrywise-go/retrywise/internal/scope"
+	"github.com/retrywise-go/retrywise/internal/span"
+	"github.com/retrywise-go/retrywise/pace"
 	"github.com/retrywise-go/retrywise/policy"
 )
 
@@ -16,7 +20,37 @@ const (
 	inquiryWait = time.Millisecond
 	// timeoutError allows for the time between the start of a timeout and the transport.
 	timeoutError = 100 * time.Millisecond
+	// windowMemory spans a few windows, not all of which need end in a pause.
+	windowMemory = 5 * time.Minute
 )
+
+// presumedPause returns when a call that its provider keeps out until pause should come back, or zero if it should stop.
+//
+// The timeout may be a server's only bound, so a call outlasts it only where it would under a bare SDK. That
+// sleeps through a spent window, and fails soon on a limit that a queue would smooth out.
+func (lapse *Lapse) presumedPause(l *leg, pause time.Time) time.Time {
+	r, latest := l.run, &lapse.Desk.longPause
+	switch at := latest.Load(); {
+	case pause.Sub(r.now) >= lapse.Timeout/4:
+		latest.Store(&pause)
+	case l.last != nil:
+	case at != nil && r.now.Sub(*at) < windowMemory: // only the queue has spared it such a pause
+		return r.deadline
+	default:
+		return time.Time{}
+	}
+	return span.Later(pause, r.now)
+}
+
+// roomAt returns when the provider would take the leg's attempt if no other call were waiting. That is by ready at the latest.
+func (l *leg) roomAt(status pace.Status, ready time.Time) time.Time {
+	t := l.target
+	if t.Lanes == nil || ready.IsZero() {
+		return ready
+	}
+	least := t.Lanes.Outlook(&lane.Request{Key: t.Key, Now: l.run.now, Input: t.Input, Cap: t.Cap}).Least
+	return scope.Earlier(ready, span.Later(l.run.now.Add(least), status.ReadyAt))
+}
 
 // inquire returns the HandBack that tests the deadline behind b, if the call would find its progress again.
 func (lapse *Lapse) inquire(l *leg, b *policy.Blocker) (*HandBack, bool) {
