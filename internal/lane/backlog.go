@@ -20,6 +20,7 @@ type backlog struct {
 	size          moving.Average // of the newcomers, in tokens
 	longest       time.Duration  // that a newcomer has lately had
 	cuts          moving.Average // the share of replies that a hurried call's deadline has ended
+	shedAt        time.Time
 }
 
 const (
@@ -140,13 +141,15 @@ func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 // the answers and the refusals quicker. A waiter that is stale, or that it outranks in a full queue, stops in its place.
 func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
-	likely, certain := b.turn(d)
-	if d.urgent(likely) && l.underPressure() { // under a limit on tokens, a large call takes the room of several small ones
+	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
 		trust *= 1 + cutWorth*b.cuts.Mean // callers may need their time for further calls
 	} else if b.service.Samples < leastDepartures {
 		trust = 0
+	} else if l.now.Sub(b.shedAt) < urgency {
+		trust = 1
 	}
+	likely, certain := b.turn(d)
 	at := span.Later(certain, l.now.Add(span.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
 	switch timed := !d.Deadline.IsZero(); {
@@ -183,6 +186,7 @@ func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 }
 
 func (b *backlog) shed(turn time.Time) *policy.Blocker {
+	b.shedAt = b.lane.now
 	b.lane.account.learned.Press(b.lane.now)
 	return b.lane.health.deadlineStop(turn)
 }
