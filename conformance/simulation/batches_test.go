@@ -10,15 +10,22 @@ import (
 	"time"
 )
 
-var batchWorlds = flag.Uint64("batches", 0, "how many random worlds to run a batch in")
+var (
+	batchWorlds = flag.Uint64("batches", 0, "how many random worlds to run a batch in")
+	timeouts    = flag.Float64("timeouts", 0, "give each call of those batches so many times the time that it needs")
+)
 
-// batch makes so many calls on so many workers, with no deadline, and spreads them over the models.
+// batch makes so many calls on so many workers, and spreads them over the models. Each has w's timeout, if there is one.
 func (w world) batch(t *testing.T, s setup, workers, calls int) (failed int64, took time.Duration, refusals int) {
 	synctest.Test(t, func(*testing.T) {
 		p := newProvider(w)
 		call := s.connect(p)
 		failed = work(workers, calls, func(i int) error {
-			return call(context.Background(), arrival{model: i % w.models, tokens: meanTokens})
+			a := arrival{model: i % w.models, tokens: meanTokens, patience: w.timeout}
+			if w.timeout > 0 {
+				return w.makeCalls(call, a)
+			}
+			return call(context.Background(), a)
 		})
 		took, refusals = time.Since(p.start), p.refusals
 	})
@@ -38,9 +45,15 @@ func (w world) sizedBatch(t *testing.T, workers int) batchRun {
 		w.limit = smallBucket
 	}
 	calls := int(span * w.capacity)
+	w.timeout = time.Duration(*timeouts * float64(w.queueOf(min(workers, calls))))
 	lost, took, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls)
 	ideal := max(span, float64(calls)/float64(workers)*(w.reply.least+w.reply.most).Seconds()/2)
 	return batchRun{w, workers, calls, int(lost), took.Seconds() / ideal}
+}
+
+// queueOf returns the time that a call needs behind so many others, which allows for a window and for the slowest reply.
+func (w world) queueOf(workers int) time.Duration {
+	return time.Duration(float64(workers)/w.capacity*float64(time.Second)) + time.Minute + 3*w.reply.most
 }
 
 func TestRandomBatches(t *testing.T) {
@@ -61,6 +74,25 @@ func TestRandomBatches(t *testing.T) {
 	t.Logf("%d batches lost %d of %d calls; the median took %.2f times the ideal, and %d took over 1.35", len(all), lost, calls, usual, slow)
 	if lost > calls/100 || usual > 1.35 {
 		t.Error("want at most 1 call in 100 lost, and a median of at most 1.35")
+	}
+}
+
+// Each call waits for over half of its time, as a server's would under overload. Only a few of the first wave need fail.
+func TestWorkersWithTimeEnoughLoseFewCalls(t *testing.T) {
+	const batches, calls = 8, 300
+	w := plainWorld
+	w.capacity, w.timeout = 0.5, 4*time.Minute
+	for models, most := range map[int]int64{1: 15, 6: 30} {
+		w.models = models
+		var lost []int64
+		for w.seed = range uint64(batches) {
+			failed, _, _ := w.batch(t, setup{ours: true, lean: true}, workers, calls)
+			lost = append(lost, failed)
+		}
+		slices.Sort(lost)
+		if t.Logf("%d models: lost %v", w.models, lost); lost[batches/2] > most {
+			t.Errorf("want a median of at most %d", most)
+		}
 	}
 }
 

@@ -17,10 +17,11 @@ import (
 type callers struct {
 	hangUps      float64 // the share that state none, and cancel instead, as when a server's client disconnects
 	tempers      tempers
-	followUps    int  // calls that each makes after its first. It counts as answered only if all are.
-	inTasks      bool // each has a task of its own
-	workers      int  // if set, they are the items of a batch, and so many run at a time
-	batchWorkers int  // the workers of a batch that begins after a minute, and has no deadline. Its calls are not counted.
+	followUps    int           // calls that each makes after its first. It counts as answered only if all are.
+	inTasks      bool          // each has a task of its own
+	workers      int           // if set, they are the items of a batch, and so many run at a time
+	timeout      time.Duration // for each call of [world.batch], or 0
+	batchWorkers int           // the workers of a batch that begins after a minute, and has no deadline. Its calls are not counted.
 }
 
 type tempers string
@@ -141,6 +142,34 @@ func TestBatchBesideCallersWhoHangUpLosesNoCall(t *testing.T) {
 			t.Errorf("took %v, of an ideal %v", took, ideal)
 		}
 		others.Wait()
+	})
+}
+
+// A lone caller looks like a batch's worker, but the crowd that follows does not.
+func TestBurstAfterALoneCallerIsShedEarly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := plainWorld
+		w.says = saysHeaders
+		call := setup{ours: true, lean: true}.connect(newProvider(w))
+		a := arrival{tokens: meanTokens, patience: w.deadline}
+		work(1, 20, func(int) error { return w.makeCalls(call, a) })
+		var early, late atomic.Int32
+		var crowd sync.WaitGroup
+		for range 1000 {
+			time.Sleep(20 * time.Millisecond)
+			crowd.Go(func() {
+				switch began, err := time.Now(), w.makeCalls(call, a); {
+				case err == nil:
+				case time.Since(began) < time.Second:
+					early.Add(1)
+				default:
+					late.Add(1)
+				}
+			})
+		}
+		if crowd.Wait(); early.Load() <= late.Load() {
+			t.Errorf("%d calls were refused early, and %d late", early.Load(), late.Load())
+		}
 	})
 }
 

@@ -17,6 +17,7 @@ type account struct {
 	mu      sync.Mutex // guards its lanes too
 	learned learn.Account
 	hangUps hangUps
+	crew    crew
 	rush    *rush   // nil unless calls have just been stopped early
 	waiting []*lane // those whose calls wait for what it has learned
 }
@@ -49,7 +50,14 @@ func (l *lane) dispatchAll() {
 // weigh sets l's order among those lanes.
 func (l *lane) weigh() {
 	l.rank, l.due = 0, l.learned.Due(l.now)
-	if l.queue.len() > 0 && (l.pressed(&l.queue.head().Request) || l.learned.Testing(l.now)) {
+	if l.queue.len() == 0 {
+		return
+	}
+	head := &l.queue.head().Request
+	if l.account.crew.has(head) { // with equal turns, the workers would gather in one lane and time out there
+		l.due = l.next().Began
+	}
+	if l.pressed(head) || l.learned.Testing(l.now) {
 		l.rank = l.weight(l.next())
 	}
 }

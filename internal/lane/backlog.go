@@ -20,7 +20,6 @@ type backlog struct {
 	size          moving.Average // of the newcomers, in tokens
 	longest       time.Duration  // that a newcomer has lately had
 	cuts          moving.Average // the share of replies that a hurried call's deadline has ended
-	shedAt        time.Time
 }
 
 const (
@@ -43,7 +42,16 @@ const (
 func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.now) }
 
 // pressed reports whether d competes with calls that are running out of time.
-func (l *lane) pressed(d *Request) bool { return d.urgent(l.now) && l.underPressure() }
+func (l *lane) pressed(d *Request) bool {
+	return d.urgent(l.now) && l.underPressure() && !l.account.crew.has(d)
+}
+
+// press notes that d has run out of time, or nearly.
+func (l *lane) press(d *Request) {
+	if !l.account.crew.has(d) {
+		l.account.learned.Press(l.now)
+	}
+}
 
 // sendBy returns the latest time at which a call that has a deadline is worth sending, if another
 // call could go in its place.
@@ -78,7 +86,7 @@ func (b *backlog) departs(w *waiter) {
 		b.service.Add(departures, l.now.Sub(span.Later(l.learned.LastSent, w.Now)).Seconds())
 	}
 	if !w.Deadline.IsZero() && l.now.Sub(w.Now) > b.sendBy(&w.Request).Sub(l.now) {
-		l.account.learned.Press(l.now) // it has used half of the time that it may wait
+		l.press(&w.Request) // it has used half of the time that it may wait
 	}
 }
 
@@ -141,22 +149,23 @@ func (b *backlog) turn(d *Request) (likely, certain time.Time) {
 // the answers and the refusals quicker. A waiter that is stale, or that it outranks in a full queue, stops in its place.
 func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
-	if l.pressed(d) { // under a limit on tokens, a large call takes the room of several small ones
+	likely, certain := b.turn(d)
+	switch {
+	case l.account.crew.has(d): // its worker would only bring the next
+		trust = 0
+	case d.urgent(likely) && l.underPressure(): // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)
 		trust *= 1 + cutWorth*b.cuts.Mean // callers may need their time for further calls
-	} else if b.service.Samples < leastDepartures {
+	case b.service.Samples < leastDepartures:
 		trust = 0
-	} else if l.now.Sub(b.shedAt) < urgency {
-		trust = 1
 	}
-	likely, certain := b.turn(d)
 	at := span.Later(certain, l.now.Add(span.Seconds(trust*float64(ahead)*b.service.Mean)))
 	var instead *waiter
 	switch timed := !d.Deadline.IsZero(); {
 	case timed && certain.After(d.Deadline):
-		stop = b.shed(likely)
+		stop = b.shed(d, likely)
 	case timed && ahead > 1 && at.After(b.sendBy(d)):
-		stop, instead = b.shed(likely), b.stale(d)
+		stop, instead = b.shed(d, likely), b.stale(d)
 	case b.full(d):
 		if instead = l.queue.outranked(d); instead != nil {
 			likely, _ = b.turn(&instead.Request)
@@ -182,11 +191,10 @@ func (b *backlog) shedWaiter(w *waiter) *policy.Blocker {
 		return nil
 	}
 	likely, _ := b.turn(&Request{Party: w.Party, Turn: w.Turn, Now: w.Now, Deadline: w.Deadline, standing: w.standing})
-	return b.shed(span.Later(likely, l.wakeAt))
+	return b.shed(&w.Request, span.Later(likely, l.wakeAt))
 }
 
-func (b *backlog) shed(turn time.Time) *policy.Blocker {
-	b.shedAt = b.lane.now
-	b.lane.account.learned.Press(b.lane.now)
+func (b *backlog) shed(d *Request, turn time.Time) *policy.Blocker {
+	b.lane.press(d)
 	return b.lane.health.deadlineStop(turn)
 }

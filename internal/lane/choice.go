@@ -9,9 +9,11 @@ const lightHandicap, sizeWorth, hurryWorth = 1.5, 10, 100
 // next returns the waiter to send next: the head of the queue, unless that would do harm.
 func (l *lane) next() *waiter {
 	q, w := &l.queue, l.queue.head()
-	switch pressed := l.pressed(&w.Request); {
+	switch pressed, oldest := l.pressed(&w.Request), waiterAt(q.all.Front()); {
 	case pressed && !l.backlog.late(&w.Request): // a late call must come up, to be shed
 		w = w.lightest(q.peers, l.weight)
+	case l.overdue(oldest, w):
+		w = oldest
 	case !pressed && l.risky(w):
 		w = w.lightest(q.newest, l.weight)
 	}
@@ -24,6 +26,13 @@ func (l *lane) next() *waiter {
 		return first
 	}
 	return w
+}
+
+// overdue reports whether w is a worker's call that has used a third of its time, and so should go before a younger head
+// of its party. Retries and tests may otherwise go on passing it.
+func (l *lane) overdue(w, head *waiter) bool {
+	passed := w.Party == head.Party && !head.Began.Before(w.Began)
+	return passed && l.account.crew.has(&w.Request) && l.now.Sub(w.Began) > w.left(l.now)/2
 }
 
 // risky reports whether w would only test the water, or should stand aside.

@@ -100,7 +100,7 @@ func (l *lane) attempt(d *Request) (a learn.Attempt) {
 func (l *lane) grant(d *Request, t *Ticket) {
 	*t = Ticket{
 		lane: l, mark: l.learned.Send(new(l.attempt(d)), l.now), Charge: l.rates.Take(l.demand(d), l.now),
-		retry: d.Attempt > 1, hurried: d.hurry > 0, left: d.left(l.now),
+		retry: d.Attempt > 1, hurried: d.hurry > 0, left: d.left(l.now), timeout: d.timeout(),
 	}
 	l.inFlight++
 	l.link.askAgain(placePoll)
@@ -129,7 +129,7 @@ func (l *lane) dispatch() {
 			l.wake(wait)
 			return
 		}
-		l.queue.stop(w, l.backlog.shed(l.now.Add(wait)))
+		l.queue.stop(w, l.backlog.shed(&w.Request, l.now.Add(wait)))
 	}
 	l.wake(span.Forever)
 }

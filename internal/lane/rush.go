@@ -49,9 +49,12 @@ func (r *rush) arrived(now time.Time) *rush {
 
 // Dismiss notes that a call has been stopped before its deadline, and returns when its caller should be told.
 // That is at once, except in a rush.
-func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time) {
+func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, began, deadline time.Time) {
 	l := ls.lock(key, time.Now())
 	defer l.mu.Unlock()
+	if l.status().ReadyAt.Sub(l.now) > l.config.maxWait { // such a limit is not worth sitting out
+		return
+	}
 	a := l.account
 	if a.rush.over(l.now) {
 		a.rush = &rush{began: l.now, deadline: deadline}
@@ -65,4 +68,5 @@ func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time)
 		l.sleep(ctx, min(until.Sub(l.now), rushPoll))
 	}
 	a.rush.ended(l.now)
+	a.crew.freed(deadline.Sub(began), l.now)
 }

@@ -22,6 +22,7 @@ type Ticket struct {
 	store    pace.Store
 	mark     learn.Mark
 	left     time.Duration // until its call's deadline, when it was sent
+	timeout  time.Duration // that its call began with
 	drawn    bool          // a Pacer has charged it too
 	tallied  bool          // a store has counted it for the day
 	probe    bool          // it tests a closed lane
@@ -129,6 +130,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	l.inFlight--
 	if !t.refused {
 		l.account.rush.ended(l.now)
+		l.account.crew.freed(t.timeout, l.now)
 		l.learned.Replied(l.now)
 		l.backlog.replied(t, known)
 	}

@@ -15,7 +15,7 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 	r := l.run
 	request := lane.Request{
 		Key: t.Key, Now: r.now, Input: t.Input, Cap: t.Cap, Deadline: l.sendBy(),
-		Attempt: l.attempts + 1, Last: l.retries.onLast(l), Nested: r.enclosing().holdsLane(t),
+		Attempt: r.Lapse.earlierAttempts(l) + l.attempts + 1, Last: l.retries.onLast(l), Nested: r.enclosing().holdsLane(t),
 		NestedInAccount: r.enclosing().holdsAccount(t),
 	}
 	if r.caller.Done() != nil {
@@ -98,15 +98,14 @@ func (l *leg) noteHangUp() {
 }
 
 // dismiss lets the lane delay a stop that comes before the deadline, if the caller would only make its next call.
-// A limit that outlasts MaxWait is not worth sitting out.
 func (l *leg) dismiss(err error) {
 	b, stopped := err.(*policy.Blocker)
 	if !stopped || b.Stop != policy.StopDeadline || !b.Class.Transient() {
 		return
 	}
 	r, t := l.run, l.target
-	if soon := b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit(); soon && t.Lanes != nil && !l.covered() && !r.Lapse.repeated() {
-		t.Lanes.Dismiss(r.caller, &t.Key, r.deadline)
+	if t.Lanes != nil && !l.covered() && !r.Lapse.repeated() {
+		t.Lanes.Dismiss(r.caller, &t.Key, l.began, r.deadline)
 		r.tick()
 	}
 }

@@ -152,8 +152,9 @@ func (*retries) stopAfter(l *leg, result *Result) error {
 
 // onLast reports whether one more failure like the last would end the leg.
 func (rs *retries) onLast(l *leg) bool {
-	if l.last == nil {
-		return l.precedent.earlier != nil
+	if l.last == nil { // it may have been throttled before it was handed back
+		throttles := rs.failures[policy.Throttled]
+		return l.precedent.earlier != nil || throttles > 0 && throttles+1 >= l.target.Policy.Row(policy.Throttled).Attempts
 	}
 	allowed, _ := l.run.Kind.allowance(l)
 	return rs.failures[l.last.Result.Failure.Class]+1 >= allowed
