@@ -54,7 +54,7 @@ func (l *lane) weigh() {
 		return
 	}
 	head := &l.queue.head().Request
-	if l.account.crew.has(head) { // with equal turns, the workers would gather in one lane and time out there
+	if l.account.crew.has(head) && !l.underPressure() { // with equal turns, workers would gather in one lane and time out
 		l.due = l.next().Began
 	}
 	if l.pressed(head) || l.learned.Testing(l.now) {

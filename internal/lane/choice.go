@@ -28,11 +28,12 @@ func (l *lane) next() *waiter {
 	return w
 }
 
-// overdue reports whether w is a worker's call that has used a third of its time, and so should go before a younger head
-// of its party. Retries and tests may otherwise go on passing it.
+// overdue reports whether w is a worker's call that has used a third of its time, and so should go before a younger one
+// at the head. Retries and tests may otherwise go on passing it.
 func (l *lane) overdue(w, head *waiter) bool {
-	passed := w.Party == head.Party && !head.Began.Before(w.Began)
-	return passed && l.account.crew.has(&w.Request) && l.now.Sub(w.Began) > w.left(l.now)/2
+	crew := &l.account.crew
+	peers := crew.has(&w.Request) && crew.has(&head.Request) && w.Party == head.Party
+	return peers && !head.Began.Before(w.Began) && l.now.Sub(w.Began) > w.left(l.now)/2
 }
 
 // risky reports whether w would only test the water, or should stand aside.

@@ -10,7 +10,7 @@ import (
 // A crew is a batch's workers, who give each call the same timeout. They look like a server under overload, but
 // their backlog cannot grow, and a call that is stopped only makes way for the next. So theirs is no pressure.
 //
-// An account has one while nearly every call that ends is replaced at once by one with the same timeout, and few others come.
+// An account has one while nearly every call that is answered is replaced at once by one with the same timeout.
 // Only new calls change that, so a crew lasts to the end of its batch.
 type crew struct {
 	timeout  time.Duration
@@ -45,8 +45,8 @@ func (c *crew) has(d *Request) bool {
 	return c.replaced.Samples >= leastReplaced && c.replaced.Mean > crewShare && alike(d.timeout(), c.timeout)
 }
 
-// freed notes that a call with the given timeout has been answered, or stopped for its deadline.
-func (c *crew) freed(timeout time.Duration, now time.Time) {
+// replied notes the end of the reply to a call with the given timeout.
+func (c *crew) replied(timeout time.Duration, now time.Time) {
 	if timeout > 0 {
 		c.expire(now)
 		c.free, c.freedAt, c.ended = c.free+1, now, timeout
@@ -64,12 +64,9 @@ func (c *crew) arrived(timeout time.Duration, now time.Time) {
 	if !c.arrivedAt.IsZero() {
 		c.gap.Add(crewSpan, now.Sub(c.arrivedAt).Seconds())
 	}
-	switch c.arrivedAt = now; {
-	case c.free > 0 && alike(timeout, c.ended):
+	if c.arrivedAt = now; c.free > 0 && alike(timeout, c.ended) {
 		c.replaced.Add(crewSpan, 1)
 		c.free, c.timeout = c.free-1, timeout
-	case alike(timeout, c.timeout): // there are more callers than there were
-		c.replaced.Add(crewSpan, 0)
 	}
 }
 

@@ -49,7 +49,7 @@ func (r *rush) arrived(now time.Time) *rush {
 
 // Dismiss notes that a call has been stopped before its deadline, and returns when its caller should be told.
 // That is at once, except in a rush.
-func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, began, deadline time.Time) {
+func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time) {
 	l := ls.lock(key, time.Now())
 	defer l.mu.Unlock()
 	if l.status().ReadyAt.Sub(l.now) > l.config.maxWait { // such a limit is not worth sitting out
@@ -68,5 +68,4 @@ func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, began, deadline tim
 		l.sleep(ctx, min(until.Sub(l.now), rushPoll))
 	}
 	a.rush.ended(l.now)
-	a.crew.freed(deadline.Sub(began), l.now)
 }

@@ -130,7 +130,7 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	l.inFlight--
 	if !t.refused {
 		l.account.rush.ended(l.now)
-		l.account.crew.freed(t.timeout, l.now)
+		l.account.crew.replied(t.timeout, l.now)
 		l.learned.Replied(l.now)
 		l.backlog.replied(t, known)
 	}
