@@ -96,6 +96,20 @@ func TestWorkersWithTimeEnoughLoseFewCalls(t *testing.T) {
 	}
 }
 
+// All its calls begin together, so each that leaves in the second half has waited for most of its time.
+func TestBatchThatFitsItsDeadlineLosesNoCall(t *testing.T) {
+	w := plainWorld
+	w.timeout = 170 * time.Second
+	var lost []int64
+	for w.seed = range uint64(5) {
+		failed, _, _ := w.batch(t, setup{ours: true, lean: true}, calls, calls)
+		lost = append(lost, failed)
+	}
+	if slices.Sort(lost); lost[2] > 0 {
+		t.Errorf("lost %v calls", lost)
+	}
+}
+
 // The first refusals are back, and their calls ready to retry, long before the last are.
 func TestRetriesAwaitASlowWaveOfRefusals(t *testing.T) {
 	const workers = 225

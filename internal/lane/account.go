@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/retrywise-go/retrywise/internal/learn"
 	"github.com/retrywise-go/retrywise/pace"
@@ -16,6 +17,7 @@ type account struct {
 
 	mu      sync.Mutex // guards its lanes too
 	learned learn.Account
+	horizon time.Time // the deadline of the latest call to come with one
 	hangUps hangUps
 	crew    crew
 	rush    *rush   // nil unless calls have just been stopped early

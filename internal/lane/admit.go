@@ -78,6 +78,7 @@ func (l *lane) arrive(d *Request, stop *policy.Blocker) *policy.Blocker {
 	l.backlog.size.Add(sizeSpan, float64(d.Input+d.Cap))
 	if d.Attempt <= 1 {
 		l.account.rush = l.account.rush.arrived(l.now)
+		l.account.horizon = cmp.Or(d.Deadline, l.account.horizon)
 		l.account.crew.arrived(d.timeout(), l.now)
 	}
 	if stop != nil && !d.presumed {

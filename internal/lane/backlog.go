@@ -85,9 +85,18 @@ func (b *backlog) departs(w *waiter) {
 	if !l.learned.Shut(l.now) { // a hold says nothing of how quickly the queue will then move
 		b.service.Add(departures, l.now.Sub(span.Later(l.learned.LastSent, w.Now)).Seconds())
 	}
-	if !w.Deadline.IsZero() && l.now.Sub(w.Now) > b.sendBy(&w.Request).Sub(l.now) {
-		l.press(&w.Request) // it has used half of the time that it may wait
+	if !w.Deadline.IsZero() && b.overloaded(w) {
+		l.press(&w.Request)
 	}
+}
+
+// overloaded reports whether w, which leaves now, has used half of the time that it may wait. If the calls behind
+// it have much the same deadline they are one batch, which need not fail unless it would take longer than that.
+func (b *backlog) overloaded(w *waiter) bool {
+	l := b.lane
+	waited, spare := l.now.Sub(w.Now), b.sendBy(&w.Request).Sub(l.now)
+	oneBatch := l.account.horizon.Sub(w.Deadline).Abs() <= waited/4
+	return waited > spare && (!oneBatch || span.Seconds(float64(l.queue.len())*b.service.Mean) > spare)
 }
 
 // replied notes that the reply to t has ended.
