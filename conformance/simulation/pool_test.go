@@ -65,7 +65,8 @@ func (l limiter) ideal(calls, perMinute int) time.Duration {
 }
 
 // runPool makes a batch through a pool of the given keys, each of which reaches its provider as that key.
-func runPool(ctx context.Context, keys []string, providers map[string]*llmtest.Provider, calls int) (o outcome) {
+// Each call has the timeout, unless that is 0.
+func runPool(ctx context.Context, keys []string, providers map[string]*llmtest.Provider, calls int, timeout time.Duration) (o outcome) {
 	var members []transport.Member
 	for _, key := range keys {
 		members = append(members, transport.Member{APIKey: "sk-" + key})
@@ -85,6 +86,11 @@ func runPool(ctx context.Context, keys []string, providers map[string]*llmtest.P
 	}
 	start := time.Now()
 	o.failed = runBatch(ctx, func(ctx context.Context, prompt string, _ ...option.RequestOption) error {
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
 		_, err := chattest.Chat{Prompt: prompt}.Do(ctx, rt)
 		return err
 	}, workers, prompts)
@@ -130,7 +136,7 @@ func TestPoolOfUnequalKeys(t *testing.T) {
 		}
 		keys := []string{"revoked", "spent", "sixty", "double", "fourfold"}
 		rand.New(rand.NewPCG(seed, 0)).Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-		o := runPool(t.Context(), keys, providers, calls)
+		o := runPool(t.Context(), keys, providers, calls, 0)
 		o.ideal = l.ideal(calls, 420)
 		return o
 	}
@@ -147,8 +153,20 @@ func TestPoolOfUnequalKeys(t *testing.T) {
 func TestPoolWhoseKeysShareAQuota(t *testing.T) {
 	const calls = 500
 	eachLimiter(t, 5, func(t *testing.T, l limiter, seed uint64) {
-		o := runPool(t.Context(), []string{"team/1", "team/2", "team/3"}, map[string]*llmtest.Provider{"team": l.provider(120, seed)}, calls)
+		o := runPool(t.Context(), []string{"team/1", "team/2", "team/3"}, map[string]*llmtest.Provider{"team": l.provider(120, seed)}, calls, 0)
 		o.ideal = l.ideal(calls, 120)
 		o.judge(t, bound{slowdown: 1.35})
+	})
+}
+
+// A worker's next call may go to another key, so no key's lane alone can tell the workers from a server.
+func TestPoolOfWorkersWithTimeouts(t *testing.T) {
+	const calls = 600
+	synctest.Test(t, func(t *testing.T) {
+		l := limiters[0]
+		providers := map[string]*llmtest.Provider{"a": l.provider(60, 0), "b": l.provider(60, 0), "c": l.provider(60, 0)}
+		if o := runPool(t.Context(), []string{"a", "b", "c"}, providers, calls, 35*time.Second); o.failed > calls/20 {
+			t.Errorf("%d calls failed", o.failed)
+		}
 	})
 }

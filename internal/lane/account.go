@@ -19,8 +19,7 @@ type account struct {
 	learned learn.Account
 	horizon time.Time // the deadline of the latest call to come with one
 	hangUps hangUps
-	crew    crew
-	rush    *rush   // nil unless calls have just been stopped early
+	callers Callers
 	waiting []*lane // those whose calls wait for what it has learned
 }
 
@@ -56,7 +55,7 @@ func (l *lane) weigh() {
 		return
 	}
 	head := &l.queue.head().Request
-	if l.account.crew.has(head) && !l.underPressure() { // with equal turns, workers would gather in one lane and time out
+	if l.fromCrew(head) && !l.underPressure() { // with equal turns, workers would gather in one lane and time out
 		l.due = l.next().Began
 	}
 	if l.pressed(head) || l.learned.Testing(l.now) {

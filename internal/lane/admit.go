@@ -77,9 +77,10 @@ func (ls *Lanes) judge(ctx context.Context, d *Request) (l *lane, free bool, sto
 func (l *lane) arrive(d *Request, stop *policy.Blocker) *policy.Blocker {
 	l.backlog.size.Add(sizeSpan, float64(d.Input+d.Cap))
 	if d.Attempt <= 1 {
-		l.account.rush = l.account.rush.arrived(l.now)
 		l.account.horizon = cmp.Or(d.Deadline, l.account.horizon)
-		l.account.crew.arrived(d.timeout(), l.now)
+	}
+	if timeout := d.timeout(); timeout > 0 && d.Attempt <= 1 && !d.Moved {
+		l.callersOf(d).arrived(timeout, l.now)
 	}
 	if stop != nil && !d.presumed {
 		return stop
@@ -94,7 +95,7 @@ func (l *lane) wait(ctx context.Context, d *Request) (Ticket, error) {
 	w := &waiter{decided: make(chan struct{})}
 	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
-	w.Began, w.standing = d.Began, d.standing
+	w.Began, w.Callers, w.standing = d.Began, d.Callers, d.standing
 	l.queue.push(w, d.returning)
 	l.dispatch()
 	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open

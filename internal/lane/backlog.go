@@ -43,12 +43,12 @@ func (l *lane) underPressure() bool { return l.account.learned.UnderPressure(l.n
 
 // pressed reports whether d competes with calls that are running out of time.
 func (l *lane) pressed(d *Request) bool {
-	return d.urgent(l.now) && l.underPressure() && !l.account.crew.has(d)
+	return d.urgent(l.now) && l.underPressure() && !l.fromCrew(d)
 }
 
 // press notes that d has run out of time, or nearly.
 func (l *lane) press(d *Request) {
-	if !l.account.crew.has(d) {
+	if !l.fromCrew(d) {
 		l.account.learned.Press(l.now)
 	}
 }
@@ -160,7 +160,7 @@ func (b *backlog) shedNewcomer(d *Request) (stop *policy.Blocker) {
 	l, ahead, trust := b.lane, b.lane.queue.ahead(d), 1/doubt
 	likely, certain := b.turn(d)
 	switch {
-	case l.account.crew.has(d): // its worker would only bring the next
+	case l.fromCrew(d): // its worker would only bring the next
 		trust = 0
 	case d.urgent(likely) && l.underPressure(): // under a limit on tokens, a large call takes the room of several small ones
 		trust = doubt * b.relativeSize(d) * b.relativeSize(d)

@@ -31,8 +31,7 @@ func (l *lane) next() *waiter {
 // overdue reports whether w is a worker's call that has used a third of its time, and so should go before a younger one
 // at the head. Retries and tests may otherwise go on passing it.
 func (l *lane) overdue(w, head *waiter) bool {
-	crew := &l.account.crew
-	peers := crew.has(&w.Request) && crew.has(&head.Request) && w.Party == head.Party
+	peers := l.fromCrew(&w.Request) && l.fromCrew(&head.Request) && w.Party == head.Party
 	return peers && !head.Began.Before(w.Began) && l.now.Sub(w.Began) > w.left(l.now)/2
 }
 

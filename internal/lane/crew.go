@@ -10,7 +10,7 @@ import (
 // A crew is a batch's workers, who give each call the same timeout. They look like a server under overload, but
 // their backlog cannot grow, and a call that is stopped only makes way for the next. So theirs is no pressure.
 //
-// An account has one while nearly every call that is answered is replaced at once by one with the same timeout.
+// Callers are one while nearly every call that is answered is replaced at once by one with the same timeout.
 // Only new calls change that, so a crew lasts to the end of its batch.
 type crew struct {
 	timeout  time.Duration
@@ -30,34 +30,16 @@ const (
 	turnaround, leastTurnaround = 0.1, 5 * time.Millisecond
 )
 
-// timeout returns the time that d began with, or 0 if it has stated no deadline.
-func (d *Request) timeout() time.Duration {
-	if d.presumed || d.Deadline.IsZero() || d.Began.IsZero() {
-		return 0
-	}
-	return d.Deadline.Sub(d.Began)
-}
-
 func alike(x, y time.Duration) bool { return (x - y).Abs() < x/100 }
-
-// has reports whether d is a worker's.
-func (c *crew) has(d *Request) bool {
-	return c.replaced.Samples >= leastReplaced && c.replaced.Mean > crewShare && alike(d.timeout(), c.timeout)
-}
 
 // replied notes the end of the reply to a call with the given timeout.
 func (c *crew) replied(timeout time.Duration, now time.Time) {
-	if timeout > 0 {
-		c.expire(now)
-		c.free, c.freedAt, c.ended = c.free+1, now, timeout
-	}
+	c.expire(now)
+	c.free, c.freedAt, c.ended = c.free+1, now, timeout
 }
 
-// arrived notes a new call.
-func (c *crew) arrived(timeout time.Duration, now time.Time) {
-	if timeout <= 0 {
-		return
-	}
+// arrived notes a new call, and returns the crew's timeout, or 0 if there is no crew.
+func (c *crew) arrived(timeout time.Duration, now time.Time) time.Duration {
 	for c.expire(now); c.missed > 0; c.missed-- {
 		c.replaced.Add(crewSpan, 0)
 	}
@@ -68,6 +50,10 @@ func (c *crew) arrived(timeout time.Duration, now time.Time) {
 		c.replaced.Add(crewSpan, 1)
 		c.free, c.timeout = c.free-1, timeout
 	}
+	if c.replaced.Samples < leastReplaced || c.replaced.Mean <= crewShare {
+		return 0
+	}
+	return c.timeout
 }
 
 func (c *crew) expire(now time.Time) {

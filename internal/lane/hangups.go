@@ -93,7 +93,7 @@ func (l *lane) park(ctx context.Context, d *Request, ready, stated time.Time) er
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sleep(ctx, min(time.Until(until), d.left(time.Now())))
+	sleep(ctx, l.mu, min(time.Until(until), d.left(time.Now())))
 	l.parked--
 	return ctx.Err()
 }

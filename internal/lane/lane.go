@@ -100,7 +100,7 @@ func (l *lane) attempt(d *Request) (a learn.Attempt) {
 func (l *lane) grant(d *Request, t *Ticket) {
 	*t = Ticket{
 		lane: l, mark: l.learned.Send(new(l.attempt(d)), l.now), Charge: l.rates.Take(l.demand(d), l.now),
-		retry: d.Attempt > 1, hurried: d.hurry > 0, left: d.left(l.now), timeout: d.timeout(),
+		retry: d.Attempt > 1, hurried: d.hurry > 0, left: d.left(l.now), timeout: d.timeout(), callers: l.callersOf(d),
 	}
 	l.inFlight++
 	l.link.askAgain(placePoll)
@@ -161,15 +161,14 @@ func (l *lane) after(wait time.Duration, f func()) *time.Timer {
 	})
 }
 
-// sleep unlocks the lane for so long, or until ctx ends.
-func (l *lane) sleep(ctx context.Context, d time.Duration) {
-	l.mu.Unlock()
+// sleep unlocks mu for so long, or until ctx ends.
+func sleep(ctx context.Context, mu *sync.Mutex, d time.Duration) {
+	mu.Unlock()
+	defer mu.Lock()
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-	l.mu.Lock()
-	l.advance(time.Now())
 }
 
 // turnAway stops the waiters that a new hold or closure rules out, wherever they stand.

@@ -40,6 +40,9 @@ type Request struct {
 	Patience time.Time
 	// Patient, if set, gives Patience. It is asked without locks, and not at all if the call can be sent at once.
 	Patient interface{ Patience() time.Time }
+	// Callers, if set, stands in for its account's. Moved says that the call has been to another lane of those callers.
+	Callers *Callers
+	Moved   bool
 	// Store is used when [Config.Store] is nil.
 	Store pace.Store
 	// OnWait, if set, is called once, without locks, if the call must wait. The time is an

@@ -3,8 +3,6 @@ package lane
 import (
 	"context"
 	"time"
-
-	"github.com/retrywise-go/retrywise/pace"
 )
 
 // A rush is a run of early stops among callers who each make a new call as soon as one ends. They are a
@@ -47,25 +45,28 @@ func (r *rush) arrived(now time.Time) *rush {
 	return r
 }
 
-// Dismiss notes that a call has been stopped before its deadline, and returns when its caller should be told.
+// Dismiss notes that d has been stopped before its deadline, and returns when its caller should be told.
 // That is at once, except in a rush.
-func (ls *Lanes) Dismiss(ctx context.Context, key *pace.Key, deadline time.Time) {
-	l := ls.lock(key, time.Now())
-	defer l.mu.Unlock()
-	if l.status().ReadyAt.Sub(l.now) > l.config.maxWait { // such a limit is not worth sitting out
+func (ls *Lanes) Dismiss(ctx context.Context, d *Request) {
+	l := ls.lock(&d.Key, time.Now())
+	c, lasting := l.callersOf(d), l.status().ReadyAt.Sub(l.now) > l.config.maxWait
+	l.mu.Unlock()
+	if lasting { // such a limit is not worth sitting out
 		return
 	}
-	a := l.account
-	if a.rush.over(l.now) {
-		a.rush = &rush{began: l.now, deadline: deadline}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if c.rush.over(now) {
+		c.rush = &rush{began: now, deadline: d.Deadline}
 	}
-	r, until := a.rush, l.now
-	shared := deadline.Equal(r.deadline) && l.now.After(r.began) // later calls would have no more time
+	r, until := c.rush, now
+	shared := d.Deadline.Equal(r.deadline) && now.After(r.began) // later calls would have no more time
 	if r.stops++; r.stops > promptStops && !shared {
-		until = l.now.Add(min(time.Millisecond<<(2*min(r.stops-promptStops-1, mostDelays)), deadline.Sub(l.now)))
+		until = now.Add(min(time.Millisecond<<(2*min(r.stops-promptStops-1, mostDelays)), d.left(now)))
 	}
-	for a.rush == r && !r.over(l.now) && l.now.Before(until) && ctx.Err() == nil {
-		l.sleep(ctx, min(until.Sub(l.now), rushPoll))
+	for ; c.rush == r && !r.over(now) && now.Before(until) && ctx.Err() == nil; now = time.Now() {
+		sleep(ctx, &c.mu, min(until.Sub(now), rushPoll))
 	}
-	a.rush.ended(l.now)
+	c.rush.ended(now)
 }

@@ -24,7 +24,7 @@ func stopEarly(t *testing.T, lanes *lane.Lanes) time.Duration {
 	if _, err := admitNow(t.Context(), lanes, r); err == nil {
 		t.Error("the call was let go")
 	}
-	lanes.Dismiss(t.Context(), &testKey, r.Deadline)
+	lanes.Dismiss(t.Context(), &r)
 	return time.Since(start)
 }
 
@@ -68,7 +68,7 @@ func TestItemsUnderOneDeadlineAreStoppedEarly(t *testing.T) {
 		lanes, r, start := spent(t), within(10*time.Second), time.Now()
 		for range 100 {
 			stopped(t, lanes, r, policy.StopDeadline, policy.Throttled)
-			lanes.Dismiss(t.Context(), &testKey, r.Deadline)
+			lanes.Dismiss(t.Context(), &r)
 		}
 		if took := time.Since(start); took > 10*time.Millisecond {
 			t.Errorf("took %v", took)

@@ -20,6 +20,7 @@ type Ticket struct {
 	ratelimit.Charge
 	lane     *lane
 	store    pace.Store
+	callers  *Callers
 	mark     learn.Mark
 	left     time.Duration // until its call's deadline, when it was sent
 	timeout  time.Duration // that its call began with
@@ -129,8 +130,9 @@ func (t *Ticket) release(used *budget.Usage, known bool) (requests, tokens int64
 	}
 	l.inFlight--
 	if !t.refused {
-		l.account.rush.ended(l.now)
-		l.account.crew.replied(t.timeout, l.now)
+		if t.timeout > 0 {
+			t.callers.replied(t.timeout, l.now)
+		}
 		l.learned.Replied(l.now)
 		l.backlog.replied(t, known)
 	}

@@ -46,6 +46,8 @@ type visit struct {
 	last map[int]*Attempt
 	// refused is set if the member's lane has stopped the attempt, which says nothing of the others.
 	refused bool
+	// queued is set once the leg has been to any member's lane.
+	queued bool
 }
 
 // errElsewhere ends a wait in one member's lane, once another member is the better choice.
@@ -97,6 +99,7 @@ func (v *visit) queue(ctx context.Context, lanes *lane.Lanes, request lane.Reque
 	// Members may share a quota, so a call that has been refused twice by this one takes care even if others are left.
 	made := v.With(v.Member).Attempts
 	request.Attempt, request.Last = made+1, request.Last && (made > 1 || !v.Others())
+	request.Callers, request.Moved, v.queued = v.callers(), v.queued, true
 	if !v.spreads() {
 		return lanes.Admit(ctx, request)
 	}
@@ -222,6 +225,14 @@ func (v *visit) passesOver() bool {
 		return false
 	}
 	return !result.Begun && result.Inner == nil && v.blames(&result.Failure)
+}
+
+// callers returns those of the pool, or nil if v is.
+func (v *visit) callers() *lane.Callers {
+	if v == nil {
+		return nil
+	}
+	return &v.Pool.Callers
 }
 
 // confine keeps the leg with its current member. v may be nil.

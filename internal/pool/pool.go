@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/retrywise-go/retrywise/internal/lane"
 	"github.com/retrywise-go/retrywise/pace"
 )
 
@@ -26,6 +27,9 @@ const maxSeats = 10_000
 
 // A Pool is safe for concurrent use.
 type Pool struct {
+	// Callers are those of all the members' lanes.
+	Callers lane.Callers
+
 	members []Member
 	// tasks has the member that each task used last, and holders the one that has each stored thing.
 	tasks, holders recent
@@ -85,10 +89,10 @@ func cloned(k pace.Key) pace.Key {
 }
 
 // Limits returns those of the first member in this lane that sets any.
-func (p *Pool) Limits(lane pace.Key) pace.Limits {
+func (p *Pool) Limits(key pace.Key) pace.Limits {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, s := range p.byLane[lane] {
+	for _, s := range p.byLane[key] {
 		if s.member.Limits != (pace.Limits{}) {
 			return s.member.Limits
 		}
