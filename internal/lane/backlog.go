@@ -60,7 +60,7 @@ func (b *backlog) sendBy(d *Request) time.Time {
 		return d.Deadline
 	}
 	left, slow := d.left(d.Now), b.slow()
-	if left < slow { // it may be a quicker kind of call
+	if d.allowed() < slow { // it may be a quicker kind of call
 		return d.Now.Add(span.Scale(left, fairWait))
 	}
 	return d.Now.Add(max(left-slow, span.Scale(left, leastWait)))
@@ -69,11 +69,10 @@ func (b *backlog) sendBy(d *Request) time.Time {
 // rank sets d's hurry. Under pressure, a call with less time than others goes ahead of them. It is a quicker kind,
 // or a later step of work that has used room already.
 func (b *backlog) rank(d *Request) {
-	began := cmp.Or(d.Began, d.Now)
-	if !d.urgent(began) {
+	left := max(d.allowed(), 1)
+	if left > urgency {
 		return
 	}
-	left := max(d.left(began), 1)
 	if b.longest = moving.Peak(b.longest, left, replySpan); b.lane.underPressure() {
 		d.hurry = min(int(hurries*(1-left.Seconds()/b.longest.Seconds())), hurries-1)
 	}
@@ -122,7 +121,7 @@ func (b *backlog) slow() time.Duration {
 // stale returns the waiter whose place d could make better use of, or nil: the head, once a reply may be too slow for it.
 func (b *backlog) stale(d *Request) *waiter {
 	w, now := b.lane.queue.head(), b.lane.now
-	quickKind := w.Attempt <= 1 && w.left(w.Now) < b.slow()
+	quickKind := w.Attempt <= 1 && w.allowed() < b.slow()
 	hasTime := quickKind || w.left(now) >= min(b.replies, d.left(now))
 	if hasTime || w.Nested || w.Party != d.Party {
 		return nil

@@ -39,11 +39,3 @@ func (c *Callers) replied(timeout time.Duration, now time.Time) {
 	c.rush.ended(now)
 	c.crew.replied(timeout, now)
 }
-
-// timeout returns the time that d began with, or 0 if it has stated no deadline.
-func (d *Request) timeout() time.Duration {
-	if d.presumed || d.Deadline.IsZero() {
-		return 0
-	}
-	return d.Deadline.Sub(cmp.Or(d.Began, d.Now))
-}

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/retrywise-go/retrywise/internal/fair"
@@ -78,4 +79,15 @@ func (d *Request) left(now time.Time) time.Duration {
 		return span.Forever
 	}
 	return d.Deadline.Sub(now)
+}
+
+// allowed returns the time that d began with.
+func (d *Request) allowed() time.Duration { return d.left(cmp.Or(d.Began, d.Now)) }
+
+// timeout returns that too, or 0 if d has stated no deadline.
+func (d *Request) timeout() time.Duration {
+	if d.presumed || d.Deadline.IsZero() {
+		return 0
+	}
+	return d.allowed()
 }
