@@ -145,8 +145,12 @@ var deadlines = map[string]func(*rig, time.Duration) error{
 func TestDeadline(t *testing.T) {
 	const limit = 10 * time.Second
 	for name, call := range deadlines {
+		bound := withContext()
+		if name == "client" { // for these SDKs it bounds one attempt, as TestAnSDKsTimeoutIsForOneAttempt checks
+			bound = slices.DeleteFunc(bound, func(c clients.Client) bool { return strings.HasPrefix(c.Name, "openai-go") || c.Name == "anthropic" })
+		}
 		t.Run(name+"/hint", func(t *testing.T) {
-			under(t, withContext(), func(r *rig) {
+			under(t, bound, func(r *rig) {
 				r.serve(lasting(llmtest.Throttle(30 * time.Second)))
 				err := call(r, limit)
 				r.wantRequests(1, 1)
@@ -155,7 +159,7 @@ func TestDeadline(t *testing.T) {
 			})
 		})
 		t.Run(name+"/silence", func(t *testing.T) {
-			under(t, withContext(), func(r *rig) {
+			under(t, bound, func(r *rig) {
 				r.serve(lasting(llmtest.Silence()))
 				start := time.Now()
 				err := call(r, limit)

@@ -14,6 +14,7 @@ import (
 	"github.com/retrywise-go/retrywise/policy"
 	"github.com/retrywise-go/retrywise/store/memory"
 	"github.com/retrywise-go/retrywise/task"
+	"github.com/retrywise-go/retrywise/transport"
 )
 
 // A standby is the provider a, and two alternates that share one fake.
@@ -114,4 +115,20 @@ func TestWorkGoesBackOnlyToALimitThatItCanWaitFor(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestShortOutageIsSatOutIfTheRouteIsSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		s := newStandby(llmtest.Config{Fault: func(llmtest.Request) (f llmtest.Fault) {
+			if time.Since(start) < 5*time.Second {
+				f = llmtest.Overload()
+			}
+			return f
+		}}, llmtest.EmptyBalance())
+		m := clientOf("a", transport.New(transport.Config{Base: s, FallbackOnOutage: true, Fallback: []transport.Route{{From: "a", BaseURL: "https://b/v1"}}}))
+		if failed := runWorkers(t.Context(), func(ctx context.Context) error { return greet(ctx, m) }); failed > 0 {
+			t.Errorf("%d calls failed", failed)
+		}
+	})
 }

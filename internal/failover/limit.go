@@ -45,12 +45,12 @@ func (o *Offer) Limit(err error) *Limit {
 	}
 	unfit := why.rejected || why.noModel && moves.MissingModel
 	wanted := moves.On(b.Class) || unfit
-	deadEnd := !wanted && held && unable(b.Class) && o.order.wayBack(o) >= 0
+	deadEnd := !wanted && held && unable(b.Class) && o.order.wayBack(o, b) >= 0
 	if !wanted && !deadEnd || b.Stop == policy.StopInDoubt || b.Stop == policy.StopBudget {
 		return nil
 	}
 	l := &Limit{blocker: b, held: held, rejected: why.rejected, deadEnd: deadEnd, err: err, passes: b.ReadyAt}
-	if b.Stop == policy.StopWait && b.Class == policy.Throttled {
+	if b.Stop == policy.StopWait && b.Class.Transient() {
 		l.resumes = o.madeWay.Load()
 	}
 	switch {
@@ -78,9 +78,11 @@ func Rejection(op string, attempts int, err error) *policy.Blocker {
 // unable reports whether failures of class c are the provider's own, and no fault that its user should mend.
 func unable(c policy.Class) bool { return c.Transient() || c == policy.TooLarge }
 
-// outwaited reports whether l is a throttle that has had the usual waits and retries.
-func (l *Limit) outwaited() bool {
-	return l.blocker.Stop == policy.StopAttempts && l.blocker.Class == policy.Throttled
+// beats reports whether l is worth going back to after b. It is not if the work has had the usual retries, unless
+// an outage took them and l is only a throttle.
+func (l *Limit) beats(b *policy.Blocker) bool {
+	milder := l.blocker.Class == policy.Throttled && b.Class != policy.Throttled
+	return l.resumes != nil && (b.Stop != policy.StopAttempts || milder)
 }
 
 // Outlasts reports whether l will pass later than other.

@@ -78,7 +78,7 @@ func (o *Offer) NoteDelivery(end *Offer) {
 	}
 }
 
-// NoteMadeWay notes that a throttled call has stopped only so that the work can move. It must not go on here before
+// NoteMadeWay notes that a call has stopped only so that the work can move. It must not go on here before
 // the given time, which may be zero.
 func (o *Offer) NoteMadeWay(notBefore time.Time) {
 	for ; o != nil; o = o.outer {

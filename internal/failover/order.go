@@ -109,7 +109,7 @@ func (o *Order) remember(ctx context.Context) {
 }
 
 // Leave takes the work from a provider that has met l under offer. It returns the move to the next
-// provider, or back to one that was only throttled. Otherwise it returns the error to report: if all are
+// provider, or back to one that it could have waited for. Otherwise it returns the error to report: if all are
 // limited, that of the one that is ready first.
 func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error) {
 	var next Provider
@@ -131,11 +131,11 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 	if o.limits == nil {
 		o.limits = make([]*Limit, len(o.queue()))
 	}
-	back := o.wayBack(offer)
+	back := o.wayBack(offer, l.blocker)
 	switch o.limits[o.at] = l; {
 	case next.Name != "":
 		o.at++
-	case back >= 0 && !l.outwaited():
+	case back >= 0:
 		o.at, o.back = back, o.limits[back].resumes
 	default:
 		// Any alternate that the last provider's stop names is an enclosing plan's.
@@ -145,13 +145,13 @@ func (o *Order) Leave(ctx context.Context, offer *Offer, l *Limit) (*Move, error
 	return &Move{From: offer.Provider, To: o.provider(o.at).Name, Class: l.blocker.Class}, nil
 }
 
-// wayBack returns the place in the queue of a provider that the work could have waited for, or -1. Work goes
-// back only once, and not while a plan around it has an alternate.
-func (o *Order) wayBack(from *Offer) int {
+// wayBack returns the place in the queue of a provider that the work could have waited for, now that it has met b, or -1.
+// Work goes back only once, and not while a plan around it has an alternate.
+func (o *Order) wayBack(from *Offer, b *policy.Blocker) int {
 	if o.back != nil || from.outer.MovesOn(policy.Throttled) {
 		return -1
 	}
-	return o.soonest(func(left *Limit) bool { return left.resumes != nil })
+	return o.soonest(func(left *Limit) bool { return left.beats(b) })
 }
 
 // soonest returns the place in the queue of the provider whose limit passes first, of those that count, or -1.

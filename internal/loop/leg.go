@@ -30,6 +30,8 @@ type leg struct {
 	began time.Time
 	// queued is how long it has waited in lanes.
 	queued time.Duration
+	// hasty is set if it last told a lane that it would rather move than wait long.
+	hasty bool
 
 	// identity is nil until something needs it.
 	identity  *writes.Identity

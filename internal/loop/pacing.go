@@ -33,7 +33,11 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 // A patient is a leg that tells its lane how long it will wait for a limit.
 type patient leg
 
-func (p *patient) Patience() time.Time { return p.retries.patience((*leg)(p), policy.Throttled) }
+func (p *patient) Patience() time.Time {
+	until := p.retries.patience((*leg)(p), policy.Throttled)
+	p.hasty = !until.IsZero()
+	return until
+}
 
 // enterLane waits for the attempt's turn in its target's lane. It waits only briefly for a limit that
 // an alternate would take over from.
@@ -68,7 +72,7 @@ func (a *Attempt) enterLane() (err error) {
 	a.ticket, err = l.visit.await(r.ctx, t.Lanes, &request)
 	b, stopped := err.(*policy.Blocker)
 	impatient := stopped && b.Stop == policy.StopWait && l.offer.MovesOn(policy.Throttled)
-	if impatient && b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit() {
+	if impatient && l.hasty && b.ReadyAt.Sub(r.now) <= t.Policy.WaitLimit() {
 		l.offer.NoteMadeWay(time.Time{}) // the lane will make it wait
 	}
 	if !impatient || l.offer.MovesOn(b.Class) {
