@@ -90,15 +90,17 @@ func Each[T any](ctx context.Context, b Batch, items []T, work func(context.Cont
 	outcomes = make([]Item, len(items))
 	started := make([]*pausingItem, len(items))
 	deadline, _ := ctx.Deadline()
+	deadline, workers := scope.Earlier(deadline, at.Scope.Deadline), cmp.Or(b.Concurrency, defaultConcurrency)
+	ownTimeouts := b.Item.Timeout > 0 && (deadline.IsZero() || b.Item.Timeout < time.Until(deadline))
 	batch.Run(ctx, batch.Config{
-		Items: len(items), Workers: cmp.Or(b.Concurrency, defaultConcurrency), Report: b.reporter(ctx),
-		MaxPause: b.MaxPause, Deadline: scope.Earlier(deadline, at.Scope.Deadline),
+		Items: len(items), Workers: workers, Report: b.reporter(ctx), MaxPause: b.MaxPause, Deadline: deadline,
 		Try: func(i int, last bool) batch.Result {
 			if started[i] != nil {
 				return started[i].try(last, &outcomes[i])
 			}
 			c := b.Item.config()
 			c.ID, c.Item, c.Asked = at.Scope.ID+"/"+strconv.Itoa(i), checkpoints[i], b.Item.limits()
+			c.Crew = ownTimeouts && len(items) > workers
 			itemWork := func(ctx context.Context) error {
 				if err := ctx.Err(); err != nil {
 					return err

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/retrywise-go/retrywise/task"
 )
 
 var (
@@ -94,6 +96,26 @@ func TestWorkersWithTimeEnoughLoseFewCalls(t *testing.T) {
 			t.Errorf("want a median of at most %d", most)
 		}
 	}
+}
+
+// An item's later calls have less time than its first, so only the batch itself can say that they are a worker's.
+func TestItemsWithTimeEnoughAreSeldomLost(t *testing.T) {
+	w := plainWorld
+	w.capacity = 2
+	synctest.Test(t, func(t *testing.T) {
+		call := setup{ours: true, lean: true}.connect(newProvider(w))
+		batch := task.Batch{Concurrency: workers, Item: task.Spec{Timeout: 140 * time.Second}}
+		outcomes, _ := task.Each(t.Context(), batch, make([]int, 300), func(ctx context.Context, _ int) (err error) {
+			for step := 0; step < 3 && err == nil; step++ {
+				err = call(ctx, arrival{tokens: meanTokens + step})
+				time.Sleep(300 * time.Millisecond)
+			}
+			return err
+		})
+		if lost := slices.DeleteFunc(outcomes, func(o task.Item) bool { return o.Err == nil }); len(lost) > 5 {
+			t.Errorf("%d items were lost", len(lost))
+		}
+	})
 }
 
 // All its calls begin together, so each that leaves in the second half has waited for most of its time.

@@ -95,7 +95,7 @@ func (l *lane) wait(ctx context.Context, d *Request) (Ticket, error) {
 	w := &waiter{decided: make(chan struct{})}
 	w.Now, w.Input, w.Cap, w.Party, w.Turn, w.Attempt, w.Last = l.now, d.Input, d.Cap, d.Party, d.Turn, d.Attempt, d.Last
 	w.Nested, w.NestedInAccount, w.Deadline, w.Patience = d.Nested, d.NestedInAccount, d.Deadline, d.Patience
-	w.Began, w.Callers, w.standing = d.Began, d.Callers, d.standing
+	w.Began, w.Crew, w.Callers, w.standing = d.Began, d.Crew, d.Callers, d.standing
 	l.queue.push(w, d.returning)
 	l.dispatch()
 	until, waits, held := span.Later(until, l.wakeAt), w.line != nil, l.health.pause(l.now).state != pace.Open

@@ -21,7 +21,7 @@ func (l *lane) callersOf(d *Request) *Callers { return cmp.Or(d.Callers, &l.acco
 
 // fromCrew reports whether d is a worker's.
 func (l *lane) fromCrew(d *Request) bool {
-	return alike(d.timeout(), time.Duration(l.callersOf(d).crewTimeout.Load()))
+	return d.Crew || alike(d.timeout(), time.Duration(l.callersOf(d).crewTimeout.Load()))
 }
 
 // arrived notes a new call with the given timeout.

@@ -32,7 +32,7 @@ func (l *lane) next() *waiter {
 // at the head. Retries and tests may otherwise go on passing it.
 func (l *lane) overdue(w, head *waiter) bool {
 	peers := l.fromCrew(&w.Request) && l.fromCrew(&head.Request) && w.Party == head.Party
-	return peers && !head.Began.Before(w.Began) && l.now.Sub(w.Began) > w.left(l.now)/2
+	return peers && !head.Deadline.Before(w.Deadline) && l.now.Sub(w.Began) > w.left(l.now)/2
 }
 
 // risky reports whether w would only test the water, or should stand aside.

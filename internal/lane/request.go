@@ -41,6 +41,8 @@ type Request struct {
 	Patience time.Time
 	// Patient, if set, gives Patience. It is asked without locks, and not at all if the call can be sent at once.
 	Patient interface{ Patience() time.Time }
+	// Crew says that the call is known to be a batch worker's, with a timeout for its item.
+	Crew bool
 	// Callers, if set, stands in for its account's. Moved says that the call has been to another lane of those callers.
 	Callers *Callers
 	Moved   bool

@@ -22,7 +22,7 @@ func (l *leg) laneRequest(t *Target) lane.Request {
 		request.Began = l.began
 	}
 	if s := r.at.Scope; s != nil {
-		request.Party, request.Turn = r.at.Party(), s.Turn
+		request.Party, request.Turn, request.Crew = r.at.Party(), s.Turn, s.Crew
 		if s.Store != nil {
 			request.Store = s.Store
 		}

@@ -44,6 +44,8 @@ type Config struct {
 	// Item is set for an item of a batch, whose ID is then no choice of the caller's. It is where the
 	// item's checkpoints are.
 	Item *checkpoint.Scope
+	// Crew is set inside an item that has a timeout of its own, and whose worker will then take another.
+	Crew bool
 	// Pauser is set inside an item of a batch that sits out limits.
 	Pauser Pauser
 }
@@ -146,7 +148,7 @@ func (s *Scope) inherit(p *Scope) {
 	s.Ledgers = p.Ledgers
 	s.Tenant, s.Priority = cmp.Or(s.Tenant, p.Tenant), cmp.Or(s.Priority, p.Priority)
 	s.Policy, s.Pauser = cmp.Or(s.Policy, p.Policy), cmp.Or(s.Pauser, p.Pauser)
-	s.ReplayToolCalls = s.ReplayToolCalls || p.ReplayToolCalls
+	s.ReplayToolCalls, s.Crew = s.ReplayToolCalls || p.ReplayToolCalls, s.Crew || p.Crew
 	if s.Store == nil {
 		s.Store = p.Store
 	}
