@@ -145,6 +145,26 @@ func TestBatchBesideCallersWhoHangUpLosesNoCall(t *testing.T) {
 	})
 }
 
+// crowd has so many callers come at even gaps, and returns how many failed within a second, and how many later.
+func (c callers) crowd(call client, a arrival, n int, gap time.Duration) (early, late int32) {
+	var soon, later atomic.Int32
+	var all sync.WaitGroup
+	for range n {
+		time.Sleep(gap)
+		all.Go(func() {
+			switch began, err := time.Now(), c.makeCalls(call, a); {
+			case err == nil:
+			case time.Since(began) < time.Second:
+				soon.Add(1)
+			default:
+				later.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return soon.Load(), later.Load()
+}
+
 // A lone caller looks like a batch's worker, but the crowd that follows does not.
 func TestBurstAfterALoneCallerIsShedEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -153,22 +173,8 @@ func TestBurstAfterALoneCallerIsShedEarly(t *testing.T) {
 		call := setup{ours: true, lean: true}.connect(newProvider(w))
 		a := arrival{tokens: meanTokens, patience: w.deadline}
 		work(1, 20, func(int) error { return w.makeCalls(call, a) })
-		var early, late atomic.Int32
-		var crowd sync.WaitGroup
-		for range 1000 {
-			time.Sleep(20 * time.Millisecond)
-			crowd.Go(func() {
-				switch began, err := time.Now(), w.makeCalls(call, a); {
-				case err == nil:
-				case time.Since(began) < time.Second:
-					early.Add(1)
-				default:
-					late.Add(1)
-				}
-			})
-		}
-		if crowd.Wait(); early.Load() <= late.Load() {
-			t.Errorf("%d calls were refused early, and %d late", early.Load(), late.Load())
+		if early, late := w.crowd(call, a, 1000, 20*time.Millisecond); early <= late {
+			t.Errorf("%d calls were refused early, and %d late", early, late)
 		}
 	})
 }
@@ -196,5 +202,22 @@ func TestWorldsOfOtherCallers(t *testing.T) {
 		if t.Logf("%s: %.2f times the answers of plain retries", trap, got); got < 0.9 {
 			t.Errorf("%s: want 0.9", trap)
 		}
+	}
+}
+
+// Each reply ends just as a new call comes, by the clock or because there are so many.
+func TestServersAreNotTakenForWorkers(t *testing.T) {
+	for name, c := range map[string]struct {
+		gap    time.Duration
+		places int
+	}{"in step": {250 * time.Millisecond, 3}, "busy": {2 * time.Millisecond, 250}} {
+		synctest.Test(t, func(t *testing.T) {
+			w := plainWorld
+			w.limit, w.capacity, w.reply = inFlight, float64(c.places), replyTimes{least: time.Second, most: time.Second}
+			call, a := setup{ours: true, lean: true}.connect(newProvider(w)), arrival{tokens: meanTokens, patience: 5 * time.Second}
+			if early, late := w.crowd(call, a, 4000, c.gap); early <= late {
+				t.Errorf("%s: %d calls were refused early, and %d late", name, early, late)
+			}
+		})
 	}
 }

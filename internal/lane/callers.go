@@ -36,6 +36,10 @@ func (c *Callers) arrived(timeout time.Duration, now time.Time) {
 func (c *Callers) replied(timeout time.Duration, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.freed(timeout, now)
+}
+
+func (c *Callers) freed(timeout time.Duration, now time.Time) {
 	c.rush.ended(now)
-	c.crew.replied(timeout, now)
+	c.crew.freed(timeout, now)
 }

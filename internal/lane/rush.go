@@ -68,5 +68,5 @@ func (ls *Lanes) Dismiss(ctx context.Context, d *Request) {
 	for ; c.rush == r && !r.over(now) && now.Before(until) && ctx.Err() == nil; now = time.Now() {
 		sleep(ctx, &c.mu, min(until.Sub(now), rushPoll))
 	}
-	c.rush.ended(now)
+	c.freed(d.timeout(), now)
 }

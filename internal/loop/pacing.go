@@ -109,7 +109,7 @@ func (l *leg) dismiss(err error) {
 	}
 	r, t := l.run, l.target
 	if t.Lanes != nil && !l.covered() && !r.Lapse.repeated() {
-		t.Lanes.Dismiss(r.caller, &lane.Request{Key: t.Key, Deadline: r.deadline, Callers: l.visit.callers()})
+		t.Lanes.Dismiss(r.caller, &lane.Request{Key: t.Key, Began: l.began, Deadline: r.deadline, Callers: l.visit.callers()})
 		r.tick()
 	}
 }
