@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/retrywise-go/retrywise/fallback"
@@ -173,4 +174,19 @@ func TestInvalidPlan(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestAnOutageThatIsNotTheAlternatesSendsNoWorkBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(llmtest.Always(llmtest.Throttle(10 * time.Second)))
+		r.hosts["vectors"] = llmtest.New(llmtest.Config{Fault: llmtest.Always(llmtest.Overload())})
+		_, err := fallback.Run(t.Context(), r.plan, func(ctx context.Context, p fallback.Provider) (string, error) {
+			if _, err := r.ask(ctx, p); err != nil {
+				return "", err
+			}
+			return r.post(ctx, "https://vectors/v1/embeddings", `{"model":"e","input":"hello"}`)
+		})
+		wantStop(t, err, policy.Unavailable, "")
+		r.wantRequests(t, 1, 1, 0)
+	})
 }

@@ -110,7 +110,7 @@ func (o *Offer) NoteForeign(b *policy.Blocker) {
 		if o.foreign == nil {
 			o.foreign = map[string]struct{}{}
 		}
-		if len(o.foreign) < maxForeign && o.order.plan.Moves.On(b.Class) {
+		if len(o.foreign) < maxForeign && (o.order.plan.Moves.On(b.Class) || unable(b.Class)) {
 			o.foreign[b.Error()] = struct{}{}
 		}
 		o.mu.Unlock()

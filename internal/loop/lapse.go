@@ -139,7 +139,7 @@ func (lapse *Lapse) shortOfTime(l *leg) bool {
 	if last := l.last; last != nil && !last.Result.Failure.Silent {
 		need = max(need, last.Took)
 	}
-	return lapse.Timeout > 0 && lapse.Presumed == lapse.proven && r.deadline.Sub(r.now) < need
+	return lapse.Timeout > 0 && (lapse.proven || !lapse.Presumed) && r.deadline.Sub(r.now) < need
 }
 
 // blameCredential rewords a stop at a deadline, if that was only the end of the credential.
